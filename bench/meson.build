@@ -1,0 +1,3 @@
+foreach folder : ['launch', 'compile', 'store']
+  subdir(folder)
+endforeach

@@ -1,0 +1,378 @@
+/* kiln: compile CUDA C++ once, run it in any context on any thread.
+ *
+ * Every call is thread-safe, except that nothing may use a cache while it is being destroyed.
+ * Every call leaves the thread's context stack as it found it, on errors too.
+ * A call that fails sets its output handle to NULL. */
+#ifndef KILN_H
+#define KILN_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define KILN_API __attribute__((visibility("default")))
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* The driver's own handle types, so CUstream and cudaStream_t pass without a cast or a CUDA header. */
+struct CUctx_st;
+struct CUfunc_st;
+struct CUstream_st;
+
+typedef struct kiln_cache kiln_cache;           /* owns programs, kernels and builds */
+typedef struct kiln_program kiln_program;       /* source, headers and options; immutable */
+typedef struct kiln_kernel kiln_kernel;         /* a program and one kernel name; valid in every context and thread */
+typedef struct kiln_build kiln_build;           /* one caller's interest in a background build */
+typedef struct kiln_header_set kiln_header_set; /* in-memory headers, hashed once; usable with any cache */
+
+/* ---- Errors ---- */
+
+/* Zero is success. The numbers never change. */
+typedef enum kiln_status {
+    KILN_OK = 0,
+    KILN_PENDING = 1,       /* not ready, and the caller asked not to wait; nothing was launched */
+    KILN_ERROR_INVALID = 2, /* a bad argument to kiln, or kernel arguments that don't fit the kernel */
+    KILN_ERROR_NO_MEMORY = 3,
+    KILN_ERROR_UNAVAILABLE = 4, /* no driver, device, NVRTC or nvJitLink */
+    KILN_ERROR_COMPILE = 5,     /* the message holds the compiler's log */
+    KILN_ERROR_NOT_FOUND = 6,   /* no such kernel or global in the program */
+    KILN_ERROR_CONTEXT = 7,     /* the target is ambiguous, contradictory or gone */
+    KILN_ERROR_DRIVER = 8,      /* the message names the call and its CUresult */
+    KILN_ERROR_CANCELLED = 9,
+    KILN_ERROR_LIMIT = 10,        /* past a documented limit of size, depth or time */
+    KILN_STATUS_MAX_ = 0x7fffffff /* leaves room for later codes */
+} kiln_status;
+
+/* What the calling thread's last failed call said. Never NULL; valid until the thread's next call into kiln. */
+KILN_API const char *kiln_error_message(void);
+
+/* The library's version, such as "0.1.0". */
+KILN_API const char *kiln_version(void);
+
+/* In every struct that starts with struct_size, a zero field means the default, and later releases only append,
+ * leaving no tail padding. A larger input is accepted if the unknown bytes are zero. Output stops at struct_size.
+ * Structs without struct_size never change. */
+
+/* ---- Caches ---- */
+
+enum { KILN_LOG_WARNING = 1, KILN_LOG_INFO = 2 /* adds why each miss happened */, KILN_LOG_DEBUG = 3 };
+
+/* Called on any thread, perhaps on several at once. It must not call kiln. */
+typedef void (*kiln_log_callback)(void *user, int level, const char *message);
+
+/* A file made by `kiln bundle`: its path, or else its bytes, which are not copied and must outlive the cache. */
+typedef struct kiln_bundle {
+    const char *path;
+    const void *data;
+    size_t size;
+} kiln_bundle;
+
+/* The application's own tier, behind all others. Keys are short strings that are safe as file names; values are
+ * opaque, and checked when read. Both calls run on kiln's threads, perhaps on several at once, and must not call kiln.
+ * kiln_cache_destroy waits for a call in progress, so give each a time limit. */
+typedef struct kiln_store {
+    size_t struct_size;
+    void *user;
+    /* On a hit, call deliver(sink, bytes, size) once before returning; it copies the bytes. Otherwise just return. */
+    void (*get)(void *user, const char *key, void (*deliver)(void *sink, const void *data, size_t size), void *sink);
+    /* Replaces any value under the key. NULL makes the store read-only. */
+    void (*put)(void *user, const char *key, const void *data, size_t size);
+} kiln_store;
+
+enum {
+    KILN_CACHE_SHARED_DIRECTORY =
+        1u << 0,                     /* $KILN_CACHE_SHARED=1: trust, and share with, the directory's other users */
+    KILN_CACHE_IN_PROCESS = 1u << 1, /* $KILN_IN_PROCESS=1: compile on threads, not in worker processes */
+};
+
+/* A field left zero takes the environment variable named beside it, and then the default. "" turns a path off. */
+typedef struct kiln_cache_options {
+    size_t struct_size;
+    const char *directory; /* $KILN_CACHE_DIR, else the user's XDG cache directory. "": memory only. */
+    uint32_t flags;
+    int32_t default_device;     /* KILN_DEVICE(ordinal): the target of a thread with no context that names none */
+    const char *nvrtc_path;     /* $KILN_NVRTC: the library, or a directory or toolkit that holds it */
+    const char *dump_directory; /* $KILN_DUMP_DIR: write sources here, for debuggers and profilers */
+    const char *record_path;    /* $KILN_RECORD: append the kernels used to this file, for `kiln bundle` */
+    const char *remote;         /* $KILN_REMOTE: a redis:// or rediss:// URL */
+    const kiln_bundle *bundles; /* $KILN_BUNDLES: paths separated by colons */
+    size_t bundle_count;
+    const kiln_store *store;
+    kiln_log_callback log; /* NULL: standard error if a level is set, else silence */
+    void *log_user;
+    uint32_t log_level;          /* $KILN_LOG (warning, info or debug); KILN_LOG_INFO for a callback */
+    uint32_t max_compiles;       /* $KILN_MAX_COMPILES: at once; as many as cores and memory allow */
+    uint32_t compile_timeout_ms; /* $KILN_COMPILE_TIMEOUT_MS: 10 minutes */
+    uint32_t max_modules;        /* $KILN_MAX_MODULES: loaded in each context; 1024 */
+    uint64_t max_memory_bytes;   /* $KILN_MAX_MEMORY: programs, images and remembered failures; 256 MiB */
+    uint64_t max_disk_bytes;     /* $KILN_MAX_DISK: 4 GiB */
+    uint64_t max_pch_bytes;      /* $KILN_MAX_PCH: precompiled headers; 1 GiB */
+} kiln_cache_options;
+
+/* Totals since the cache was created. Launches and lookups served from a kernel's own record are not counted. */
+typedef struct kiln_stats {
+    size_t struct_size;
+    uint64_t compiles; /* NVRTC calls made for code; a batch counts once, a PCH-only or scan-only call not at all */
+    uint64_t disk_hits;
+    uint64_t module_loads;
+    uint64_t links;
+    uint64_t pch_hits;                                                   /* compiles that used a precompiled header */
+    uint64_t module_hits, module_evictions, modules, module_bytes;       /* the last two: loaded now */
+    uint64_t memory_hits, memory_misses, memory_evictions, memory_bytes; /* the last: in use now */
+    uint64_t bundle_hits, bundle_misses, bundle_bytes;                   /* bytes, here and below: read and written */
+    uint64_t disk_misses, disk_evictions, disk_bytes;
+    uint64_t remote_hits, remote_misses, remote_bytes;
+    uint64_t store_hits, store_misses, store_bytes;
+    uint64_t compile_ns, link_ns, wait_ns, load_ns; /* summed over threads */
+} kiln_stats;
+
+/* The strings live as long as the cache. */
+typedef struct kiln_compiler_info {
+    size_t struct_size;
+    const char *nvrtc_path;
+    uint32_t nvrtc_version; /* 1000 * major + 10 * minor */
+    uint32_t workers;       /* how many worker processes may compile at once; 0 when compiling in this process */
+} kiln_compiler_info;
+
+/* Creating a cache, a program or a kernel compiles nothing and touches no GPU. Inputs are copied.
+ * A forked child cannot use the caches that it inherits, but can create its own. */
+KILN_API kiln_status kiln_cache_create(const kiln_cache_options *options_or_null, kiln_cache **out);
+
+/* Cancels builds, unloads modules and releases the primary contexts that the cache retained. A module that a graph
+ * still holds stays loaded until its context goes. Afterwards the cache's handles can be released, and nothing else.
+ * Here and in every release call, NULL does nothing. */
+KILN_API void kiln_cache_destroy(kiln_cache *cache);
+
+KILN_API kiln_status kiln_cache_stats(kiln_cache *cache, kiln_stats *stats);
+
+/* Finds NVRTC and starts the workers' server, if that has not happened yet, and says what is in use. */
+KILN_API kiln_status kiln_cache_compiler(kiln_cache *cache, kiln_compiler_info *info);
+
+/* Evicts all that nobody holds. Unloading waits for the device. Modules are unloaded from primary contexts and from
+ * the thread's current one. Any other context may be gone, so its modules are forgotten instead. */
+KILN_API kiln_status kiln_cache_trim(kiln_cache *cache);
+
+/* Optional notice that a live context is about to be destroyed or reset, and that no thread uses it any more.
+ * Drops the cache's records for it, those of held kernels too. */
+KILN_API kiln_status kiln_cache_forget_context(kiln_cache *cache, struct CUctx_st *context);
+
+/* ---- Programs ---- */
+
+typedef struct kiln_header {
+    const char *name; /* as #include spells it */
+    const char *text;
+    size_t text_size; /* 0: NUL-terminated */
+} kiln_header;
+
+KILN_API kiln_status kiln_header_set_create(const kiln_header *headers, size_t count, kiln_header_set **out);
+KILN_API void kiln_header_set_release(kiln_header_set *set); /* programs keep the sets that they use alive */
+
+/* An option that applies only from some architecture up. It cannot change where headers are found. */
+typedef struct kiln_arch_option {
+    const char *min_arch; /* such as "sm_80" */
+    const char *option;
+} kiln_arch_option;
+
+enum { KILN_PROGRAM_ARCH_SPECIFIC = 1u << 0 }; /* build for the device's own suffix: sm_90a on sm_90 */
+
+typedef struct kiln_program_desc {
+    size_t struct_size;
+    const char *name; /* for diagnostics */
+    const char *source;
+    size_t source_size; /* 0: NUL-terminated */
+    const char *const *options;
+    size_t option_count;
+    const kiln_header *headers;
+    size_t header_count;
+    const char *path; /* instead of source: a file, whose quoted includes are found beside it */
+    const kiln_arch_option *arch_options;
+    size_t arch_option_count;
+    kiln_header_set *const *header_sets; /* searched in order, after headers */
+    size_t header_set_count;
+    const char *const *fixed_directories; /* headers under these do not change while the process runs */
+    size_t fixed_directory_count;
+    /* Instantiations that share one module, and so their globals, with the non-template kernels.
+     * A variable template is listed as "&table<int>". */
+    const char *const *kernels;
+    size_t kernel_count;
+    uint64_t flags;
+} kiln_program_desc;
+
+/* Equal descriptions give the same program, unless a header on disk has changed since that one read it. */
+KILN_API kiln_status kiln_program_create(kiln_cache *cache, const kiln_program_desc *desc, kiln_program **out);
+KILN_API void kiln_program_release(kiln_program *program);
+
+enum { KILN_CODE_CUBIN = 1, KILN_CODE_PTX = 2, KILN_CODE_LTO_IR = 3, KILN_CODE_FATBIN = 4 };
+
+/* One input of a link: a program made from source, or else compiled code. */
+typedef struct kiln_fragment {
+    kiln_program *program;
+    const void *data;
+    size_t size;
+    uint32_t kind;     /* of data: a KILN_CODE_ value */
+    uint32_t reserved; /* must be zero */
+} kiln_fragment;
+
+enum { KILN_LINK_LTO = 1u << 0 }; /* optimise across fragments: a slower link, and often a faster kernel */
+
+typedef struct kiln_link_desc {
+    size_t struct_size;
+    const char *name; /* for diagnostics */
+    const kiln_fragment *fragments;
+    size_t fragment_count;
+    const char *const *options; /* for nvJitLink */
+    size_t option_count;
+    uint64_t flags;
+} kiln_link_desc;
+
+/* A program linked from fragments. Each fragment is built and cached on its own, and so is the result.
+ * Templates are instantiated in the first fragment that is a program. Like creating, this builds nothing yet. */
+KILN_API kiln_status kiln_program_link(kiln_cache *cache, const kiln_link_desc *desc, kiln_program **out);
+
+/* ---- Kernels ---- */
+
+/* name: "saxpy", "ns::fill" or "reduce<float, 256>". A wrong name is reported by the first call that builds it.
+ * A kernel keeps its program alive. While it is held, it keeps its code, its modules and their globals. */
+KILN_API kiln_status kiln_kernel_get(kiln_program *program, const char *name, kiln_kernel **out);
+KILN_API void kiln_kernel_release(kiln_kernel *kernel);
+
+/* Builds without loading, and never needs or makes a context. arch: "sm_90", "sm_90a", or "compute_90" for PTX, none
+ * of which initialises CUDA; NULL means each architecture among the visible devices.
+ * After _async, the blocking call joins that build. A caller who blocks goes ahead of background work. */
+KILN_API kiln_status kiln_kernel_compile(kiln_kernel *kernel, const char *arch_or_null);
+KILN_API kiln_status kiln_kernel_compile_async(kiln_kernel *kernel, const char *arch_or_null);
+
+/* All of it stays valid while the kernel is held. */
+typedef struct kiln_code {
+    size_t struct_size;
+    const void *data; /* may hold other kernels too; PTX is followed by a NUL that size leaves out */
+    size_t size;
+    const char *symbol; /* the kernel's lowered name */
+    const char *log;    /* the compiler's warnings, or "" */
+    uint32_t kind;      /* KILN_CODE_CUBIN, or KILN_CODE_PTX if asked for or if NVRTC is older than the architecture */
+    uint32_t reserved;
+} kiln_code;
+
+/* Builds as needed. arch NULL: that of the current context's device, else of the default device, else of device 0. */
+KILN_API kiln_status kiln_kernel_code(kiln_kernel *kernel, const char *arch_or_null, kiln_code *code);
+
+/* ---- Background builds ---- */
+
+/* Fires exactly once for each build that started: on one of kiln's threads, or inside the call that found the build
+ * finished, cancelled it or destroyed its cache. message is "" on success. It must not block or destroy the cache. */
+typedef void (*kiln_build_callback)(void *user, kiln_status status, const char *message);
+
+/* kiln_kernel_compile_async with a handle, a callback, or both. The build holds the kernel until it ends. */
+KILN_API kiln_status kiln_build_start(kiln_kernel *kernel, const char *arch_or_null,
+                                      kiln_build_callback callback_or_null, void *user, kiln_build **out_or_null);
+
+#define KILN_FOREVER UINT32_MAX
+
+/* The build's result, once its callback has returned; or KILN_PENDING when the time is up. 0 polls. */
+KILN_API kiln_status kiln_build_wait(kiln_build *build, uint32_t timeout_ms);
+
+/* Ends an unfinished build with KILN_ERROR_CANCELLED.
+ * The work stops, unless a blocked caller or another kiln_build still waits for it. */
+KILN_API void kiln_build_cancel(kiln_build *build);
+KILN_API void kiln_build_release(kiln_build *build); /* does not cancel */
+
+/* ---- Running ---- */
+
+/* Where a call runs. All that is named must agree. All zero: the thread's current context; on a thread with none,
+ * the cache's default device, or else the only primary context that can be meant. */
+typedef struct kiln_target {
+    struct CUctx_st *context;
+    struct CUstream_st *stream; /* NULL is the legacy stream in every build; pass cudaStreamPerThread for the other */
+    int32_t device;             /* KILN_DEVICE(ordinal), or 0 for none. A bare non-zero ordinal is refused. */
+    uint32_t reserved[3];       /* must be zero */
+} kiln_target;
+#define KILN_DEVICE(ordinal) (0x4B000000 + (ordinal))
+
+typedef struct kiln_dim3 {
+    uint32_t x, y, z; /* y and z: 0 means 1 */
+} kiln_dim3;
+
+enum {
+    KILN_LAUNCH_NO_WAIT = 1u << 0,     /* not built yet: build in the background and return KILN_PENDING. May load. */
+    KILN_LAUNCH_ALLOW_EMPTY = 1u << 1, /* grid.x == 0 is an empty input and launches nothing; otherwise it is refused */
+    KILN_LAUNCH_NO_LOAD = 1u << 2,     /* as NO_WAIT, and also KILN_PENDING if not yet loaded into the target */
+    KILN_LAUNCH_COOPERATIVE = 1u << 3, /* the whole grid is resident, and may synchronise */
+    KILN_LAUNCH_PROGRAMMATIC = 1u << 4, /* programmatic dependent launch: may overlap the stream's previous kernel */
+};
+
+typedef struct kiln_launch_config {
+    size_t struct_size;
+    kiln_target target;
+    kiln_dim3 grid;
+    kiln_dim3 block;
+    uint32_t shared_bytes; /* the function's limit is raised as needed */
+    uint32_t flags;
+    kiln_dim3 cluster; /* blocks in a cluster; all zero for none */
+    uint32_t reserved; /* must be zero */
+    /* A kernel of the same cache with the same parameters. It runs instead while the launched kernel is building, or
+     * if that build failed. NO_WAIT then applies to the fallback, and NO_LOAD to both. */
+    kiln_kernel *fallback;
+    /* After a successful launch: KILN_OK if the launched kernel ran. Otherwise the fallback ran, and this says why:
+     * KILN_PENDING, or the build's error, whose text kiln_error_message gives. */
+    kiln_status *outcome;
+} kiln_launch_config;
+
+/* One kernel argument. Count and sizes are checked against the kernel before the launch (driver 12.4 or later). */
+typedef struct kiln_arg {
+    const void *value;
+    uint32_t size;
+    uint32_t flags;
+} kiln_arg;
+enum { KILN_ARG_DEVICE_POINTER = 1u << 0 }; /* its owner chooses the target, or must agree with it */
+/* clang-format off */
+#define KILN_ARG(lvalue) {&(lvalue), sizeof(lvalue), 0}
+#define KILN_PTR(lvalue) {&(lvalue), sizeof(lvalue), KILN_ARG_DEVICE_POINTER}
+/* clang-format on */
+
+/* The calls below build and load as needed. A load waits for all work on the device, and holds up other threads'
+ * launches meanwhile. Once a kernel is loaded into a context, finding it there takes no lock and allocates nothing. */
+
+/* A launch that a stream captures holds the kernel for as long as the graph, or an executable made from it, lives. */
+KILN_API kiln_status kiln_launch(kiln_kernel *kernel, const kiln_launch_config *config, const kiln_arg *args,
+                                 size_t arg_count);
+
+/* Takes the arguments as cuLaunchKernel does, and so cannot check them. */
+KILN_API kiln_status kiln_launch_raw(kiln_kernel *kernel, const kiln_launch_config *config, void **params);
+
+/* Builds the kernels side by side, then loads them all into the target. */
+KILN_API kiln_status kiln_preload(kiln_kernel *const *kernels, size_t count, const kiln_target *target_or_null);
+
+/* The function stays valid while the kernel is held and that context lives. kiln cannot see a capture of it,
+ * so whoever puts it in a graph holds the kernel. */
+KILN_API kiln_status kiln_kernel_function(kiln_kernel *kernel, const kiln_target *target_or_null,
+                                          struct CUfunc_st **out);
+
+/* Sets config's grid and block to the smallest launch that gives the best occupancy, for its target and shared_bytes.
+ * A non-zero block.x on entry is the largest block to consider. */
+KILN_API kiln_status kiln_kernel_occupancy(kiln_kernel *kernel, kiln_launch_config *config);
+
+/* The device address and size of a __device__ or __constant__ variable, such as "ns::table", in the kernel's module. */
+KILN_API kiln_status kiln_kernel_global(kiln_kernel *kernel, const kiln_target *target_or_null, const char *name,
+                                        void **address_or_null, size_t *size_or_null);
+
+/* attribute: a CUfunction_attribute. A setting lasts while the kernel is held, in that context only.
+ * The limit on dynamic shared memory is only ever raised. */
+KILN_API kiln_status kiln_kernel_attribute(kiln_kernel *kernel, const kiln_target *target_or_null, int attribute,
+                                           int *value);
+KILN_API kiln_status kiln_kernel_set_attribute(kiln_kernel *kernel, const kiln_target *target_or_null, int attribute,
+                                               int value);
+
+/* kiln_launch(k, KILN_LAUNCH_CONFIG(.grid.x = blocks, .block.x = 256), args, 3). C++ has kiln.hpp. */
+#ifndef __cplusplus
+#define KILN_CACHE_OPTIONS(...) (&(kiln_cache_options){.struct_size = sizeof(kiln_cache_options), __VA_ARGS__})
+#define KILN_PROGRAM_DESC(...) (&(kiln_program_desc){.struct_size = sizeof(kiln_program_desc), __VA_ARGS__})
+#define KILN_LINK_DESC(...) (&(kiln_link_desc){.struct_size = sizeof(kiln_link_desc), __VA_ARGS__})
+#define KILN_LAUNCH_CONFIG(...) (&(kiln_launch_config){.struct_size = sizeof(kiln_launch_config), __VA_ARGS__})
+#endif
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,10 @@
+lib_sources += files('buffer.c', 'env.c', 'error.c', 'file.c', 'hash.c', 'sized.c', 'thread.c', 'trace.c')
+
+# Both are used as headers only, so the library has no run-time need of either.
+lib_deps += dependency('libxxhash', version: '>=0.8.0').partial_dependency(compile_args: true, includes: true)
+cc.has_header('uthash.h', required: true)
+
+if cc.has_header('nvtx3/nvToolsExt.h', dependencies: cuda_headers, required: get_option('nvtx'))
+  lib_args += '-DHAVE_NVTX'
+  lib_deps += cuda_headers
+endif

@@ -1,0 +1,10 @@
+/* Public structs that start with struct_size, which may come from an older or a newer header. */
+#pragma once
+
+#include "base/error.h"
+
+/* Fills all of *out from the caller's struct. min_size is the size that the struct had in its first release. */
+kiln_status sized_read(void *out, size_t size, const void *in, size_t min_size, const char *type);
+
+/* Fills the caller's struct from *in, up to its struct_size, which stays as it is. */
+kiln_status sized_write(void *out, const void *in, size_t size, const char *type);

@@ -1,0 +1,11 @@
+/* uthash and utlist, set up so that running out of memory is an error and not an exit. */
+#pragma once
+
+#define HASH_NONFATAL_OOM 1
+#include <uthash.h>
+#include <utlist.h>
+
+/* After HASH_ADD: whether the item went in. */
+#define HASH_ADDED(item) ((item)->hh.tbl != NULL)
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))

@@ -1,0 +1,27 @@
+/* Threads, time and forks. */
+#pragma once
+
+#include "base/error.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+
+#define MILLISECOND UINT64_C(1000000)
+#define SECOND (1000 * MILLISECOND)
+#define NEVER UINT64_MAX
+
+/* Nanoseconds on the monotonic clock, as every deadline is. */
+uint64_t clock_now(void);
+
+/* A joinable thread with a stack large enough for NVRTC, and with the application's signals blocked. */
+kiln_status thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
+
+void condition_init(pthread_cond_t *condition);
+/* For a condition from condition_init. False once the deadline has passed. */
+bool condition_wait_until(pthread_cond_t *condition, pthread_mutex_t *mutex, uint64_t deadline);
+
+/* How many forks lie between the first process that called fork_watch and this one. State that is stamped with an
+ * older number was inherited: its threads are gone and its locks may be held for ever. */
+extern atomic_uint fork_generation;
+kiln_status fork_watch(void);

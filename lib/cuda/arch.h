@@ -1,0 +1,24 @@
+/* GPU architectures, as NVRTC names them. */
+#pragma once
+
+#include "base/error.h"
+
+#include <stdbool.h>
+
+struct arch {
+    uint16_t sm; /* 10 * major + minor */
+    char suffix; /* 'a' for this architecture alone, 'f' for its family, or 0 */
+    bool ptx;    /* compute_90 and not sm_90 */
+};
+
+struct arch_name {
+    char text[16];
+};
+
+kiln_status arch_parse(const char *name, struct arch *out);
+struct arch_name arch_name(struct arch arch);
+
+static inline bool arch_equal(struct arch a, struct arch b)
+{
+    return a.sm == b.sm && a.suffix == b.suffix && a.ptx == b.ptx;
+}

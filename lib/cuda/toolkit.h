@@ -1,0 +1,20 @@
+/* Finding NVRTC, with the nvJitLink and the headers that match it. Nothing is loaded here. */
+#pragma once
+
+#include "base/env.h"
+#include "base/hash.h"
+
+struct toolkit {
+    char *nvrtc_path;
+    char *builtins_path;                /* NULL if it is not beside NVRTC */
+    char *linker_path;                  /* NULL if there is no nvJitLink */
+    uint32_t version;                   /* 1000 * major + 10 * minor */
+    struct hash compiler_id, linker_id; /* from the libraries' build ids */
+    char **include_directories;         /* in search order; may be none */
+    size_t include_directory_count;
+    char *header_note; /* NULL, or why there are no headers and where kiln looked for them */
+};
+
+/* KILN_ERROR_UNAVAILABLE says where it looked. */
+kiln_status toolkit_find(const struct env *env, struct toolkit **out);
+void toolkit_free(struct toolkit *toolkit);

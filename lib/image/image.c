@@ -1,0 +1,100 @@
+#include "image/image.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static size_t aligned(size_t size)
+{
+    return (size + 15) & ~(size_t)15;
+}
+
+static const char *place(char **next, const char *text)
+{
+    char *start = *next;
+    *next = stpcpy(start, text) + 1;
+    return start;
+}
+
+kiln_status image_create(const struct image *contents, struct image **out)
+{
+    const char *log = contents->log ? contents->log : "";
+    size_t code_offset = aligned(sizeof(struct image) + contents->name_count * sizeof(struct lowered_name));
+    size_t size = code_offset + contents->code_size + 1 + strlen(log) + 1;
+    for (size_t i = 0; i < contents->name_count; i++)
+        size += strlen(contents->names[i].expression) + strlen(contents->names[i].symbol) + 2;
+
+    struct image *image = malloc(size);
+    if (!image)
+        return FAIL_NO_MEMORY();
+    struct lowered_name *names = (struct lowered_name *)(image + 1);
+    char *code = (char *)image + code_offset;
+    char *next = code + contents->code_size + 1;
+
+    memcpy(code, contents->code, contents->code_size);
+    code[contents->code_size] = '\0';
+    for (size_t i = 0; i < contents->name_count; i++) {
+        names[i].expression = place(&next, contents->names[i].expression);
+        names[i].symbol = place(&next, contents->names[i].symbol);
+    }
+    *image = (struct image){.kind = contents->kind,
+                            .arch = contents->arch,
+                            .code = code,
+                            .code_size = contents->code_size,
+                            .log = place(&next, log),
+                            .names = names,
+                            .name_count = contents->name_count,
+                            .footprint = size,
+                            .references = 1};
+    *out = image;
+    return KILN_OK;
+}
+
+struct image *image_retain(struct image *image)
+{
+    image->references++;
+    return image;
+}
+
+void image_release(struct image *image)
+{
+    if (image && --image->references == 0)
+        free(image);
+}
+
+void image_encode(const struct image *image, struct buffer *out)
+{
+    buffer_put_u32(out, image->kind);
+    buffer_put_string(out, image->arch.sm ? arch_name(image->arch).text : "");
+    buffer_put_bytes(out, image->code, image->code_size);
+    buffer_put_string(out, image->log);
+    buffer_put_u32(out, (uint32_t)image->name_count);
+    for (size_t i = 0; i < image->name_count; i++) {
+        buffer_put_string(out, image->names[i].expression);
+        buffer_put_string(out, image->names[i].symbol);
+    }
+}
+
+kiln_status image_decode(struct reader *reader, struct image **out)
+{
+    enum { SMALLEST_NAME = 2 * (sizeof(uint32_t) + 1) };
+    struct image contents = {.kind = reader_u32(reader)};
+    const char *arch = reader_string(reader);
+    if (arch[0])
+        TRY(arch_parse(arch, &contents.arch));
+    contents.code = reader_bytes(reader, &contents.code_size);
+    contents.log = reader_string(reader);
+    contents.name_count = reader_count(reader, SMALLEST_NAME);
+
+    struct lowered_name *names = calloc(contents.name_count + 1, sizeof *names);
+    if (!names)
+        return FAIL_NO_MEMORY();
+    for (size_t i = 0; i < contents.name_count; i++) {
+        names[i].expression = reader_string(reader);
+        names[i].symbol = reader_string(reader);
+    }
+    contents.names = names;
+    bool sound = !reader->failed && contents.kind >= KILN_CODE_CUBIN && contents.kind <= KILN_CODE_FATBIN;
+    kiln_status status = sound ? image_create(&contents, out) : FAIL(KILN_ERROR_INVALID, "the image is damaged");
+    free(names);
+    return status;
+}

@@ -1,0 +1,41 @@
+/* Compiled code, with the names and the log that came with it. Immutable and reference-counted. */
+#pragma once
+
+#include "base/buffer.h"
+#include "cuda/arch.h"
+
+#include <stdatomic.h>
+
+/* What a compile is asked to make. The numbers are part of stored keys. */
+enum output {
+    OUTPUT_MODULE = 0,      /* ready to load: a cubin or PTX */
+    OUTPUT_RELOCATABLE = 1, /* for a plain link */
+    OUTPUT_LTO_IR = 2,
+};
+
+struct lowered_name {
+    const char *expression; /* as the caller wrote it */
+    const char *symbol;
+};
+
+struct image {
+    uint32_t kind;    /* a KILN_CODE_ value */
+    struct arch arch; /* what it was compiled for, which for PTX may be older than what was asked for */
+    const void *code; /* aligned to 16, with a NUL after it that code_size leaves out */
+    size_t code_size;
+    const char *log;
+    const struct lowered_name *names;
+    size_t name_count;
+
+    size_t footprint;
+    atomic_size_t references;
+};
+
+/* Copies all that the fields above footprint point to. A NULL log is "". */
+kiln_status image_create(const struct image *contents, struct image **out);
+struct image *image_retain(struct image *image);
+void image_release(struct image *image);
+
+/* The bytes are part of the stored formats. Bad ones give KILN_ERROR_INVALID. */
+void image_encode(const struct image *image, struct buffer *out);
+kiln_status image_decode(struct reader *reader, struct image **out);

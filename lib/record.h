@@ -1,0 +1,27 @@
+/* The record of the kernels that a run used, from which `kiln bundle` builds them again. */
+#pragma once
+
+#include "image/image.h"
+#include "source/source.h"
+
+struct record;
+
+/* A program made from source is one part with no link. */
+struct record_part {
+    const struct source *source; /* or else: */
+    const struct image *code;
+};
+
+struct record_entry {
+    const char *kernel;
+    const struct record_part *parts;
+    size_t part_count;
+    const kiln_link_desc *link; /* its name, options and flags; NULL if the program is not linked */
+};
+
+/* *out is NULL if the settings ask for no record. */
+kiln_status record_open(struct env *env, struct record **out);
+void record_close(struct record *record_or_null);
+
+/* Thread-safe. A kernel may be added more than once. A failure is a logged warning. */
+void record_add(struct record *record, const struct record_entry *entry);

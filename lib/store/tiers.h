@@ -1,0 +1,42 @@
+/* A cache's stores, asked in turn: bundles, the disk, the remote server and the application's own.
+ *
+ * A store that fails is a miss and a logged warning, never an error. All calls are thread-safe, and all but
+ * tiers_create, tiers_are_empty and tiers_destroy are made from kiln's own threads. They keep the stores' counters. */
+#pragma once
+
+#include "image/image.h"
+#include "source/source.h"
+
+struct tiers;
+struct claim;
+
+/* Which image is wanted. */
+struct query {
+    const char *label;             /* the program's name, for logs and listings */
+    struct source *source;         /* NULL for a link */
+    struct hash link;              /* for a link: covers its inputs' bytes, its options and its flags */
+    const struct toolkit *toolkit; /* NULL if there is no NVRTC, and then only a bundle can answer */
+    struct arch arch;
+    enum output output;
+    const char *const *names;
+    size_t name_count;
+};
+
+/* Fails only for bad settings, such as a malformed URL or a bundle that cannot be opened. env outlives the tiers. */
+kiln_status tiers_create(struct env *env, struct tiers **out);
+/* Gives uploads a bounded time to finish. Every claim has been released. */
+void tiers_destroy(struct tiers *tiers);
+
+/* Returns a new reference, and copies a hit into the earlier stores; or NULL, and `why` says what was absent or
+ * different. `again` marks a repeat of a lookup that missed, which is not counted as another miss. */
+struct image *tiers_find(struct tiers *tiers, const struct query *query, bool again, struct buffer *why);
+
+/* manifest is from source_conclude, or empty for a link. The disk has it on return; slower stores get it later. */
+void tiers_save(struct tiers *tiers, const struct query *query, const struct buffer *manifest,
+                const struct image *image);
+
+/* Tries to become the one process that builds this image, and never waits. False while another process that shows
+ * signs of life has the claim: look again shortly. True otherwise, with *claim NULL if there is nothing to release. */
+bool tiers_claim(struct tiers *tiers, const struct query *query, struct claim **claim);
+/* Others see the release only after what was saved before it. */
+void tiers_release(struct tiers *tiers, struct claim *claim_or_null);

@@ -1,0 +1,2 @@
+subdir('worker')
+subdir('command')
