@@ -1,3 +1,4 @@
+fuzzers = {}
 foreach folder : ['sim', 'support', 'source', 'compiler', 'store', 'pipeline', 'driver', 'server', 'embed']
   subdir(folder)
 endforeach
