@@ -1,19 +1,37 @@
 project('kiln', 'c',
   version: '0.1.0',
   meson_version: '>=0.61',
-  default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized'])
+  default_options: ['c_std=gnu11', 'cpp_std=c++17', 'warning_level=2', 'buildtype=debugoptimized'])
 
 cc = meson.get_compiler('c')
 add_project_arguments('-D_GNU_SOURCE', '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wvla',
   '-DKILN_VERSION="@0@"'.format(meson.project_version()), language: 'c')
+public_include = include_directories('include')
 
 # The library needs no CUDA header, but NVTX ranges, the tests and the examples do.
 toolkit_headers = get_option('toolkit_headers')
-cuda_headers = declare_dependency(compile_args: ['-isystem' + toolkit_headers])
-public_include = include_directories('include')
+if toolkit_headers == ''
+  toolkit_headers = run_command('sh', files('tools/find-cuda-headers.sh'), check: false).stdout().strip()
+endif
+# Naming the compiler's own directory would break its #include_next.
+cuda_headers = declare_dependency(
+  compile_args: toolkit_headers in ['', '/usr/include'] ? [] : ['-isystem' + toolkit_headers])
 
 subdir('lib')
 subdir('tools')
-subdir('tests')
-subdir('bench')
-subdir('examples')
+subdir('packaging')
+
+tests_option = get_option('tests').disable_auto_if(meson.is_subproject()).require(toolkit_headers != '',
+  error_message: 'found no cuda.h; set CUDA_HOME or -Dtoolkit_headers, or run tools/test.sh, which fetches it')
+cmocka = dependency('cmocka', required: tests_option)
+with_tests = cmocka.found()
+if with_tests
+  subdir('tests')
+  subdir('bench')
+endif
+if with_tests or not meson.is_subproject()
+  subdir('examples')
+endif
+
+summary({'CUDA headers': toolkit_headers == '' ? 'none' : toolkit_headers, 'Tests and benchmarks': with_tests},
+  bool_yn: true)

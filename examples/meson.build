@@ -1,0 +1,8 @@
+quickstart = executable('quickstart', 'quickstart.c', dependencies: [kiln_dep, dependency('threads'), libdl])
+
+# The others need the toolkit's headers.
+if not with_tests
+  subdir_done()
+endif
+
+test('quickstart', quickstart, env: test_env, suite: 'embed', timeout: 600)

@@ -1,7 +1,8 @@
 # Each folder adds its sources, and what they need, to these.
 lib_sources = []
 lib_args = []
-lib_deps = [dependency('threads'), cc.find_library('dl', required: false)]
+libdl = cc.find_library('dl', required: false)
+lib_deps = [dependency('threads'), libdl]
 lib_include = [public_include, include_directories('.')]
 
 foreach folder : ['base', 'cuda', 'source', 'image', 'compiler', 'store', 'pipeline', 'context']
@@ -10,10 +11,17 @@ endforeach
 
 # With its internal names visible, for the tools and the tests.
 kiln_internal = static_library('kiln-internal', lib_sources, c_args: lib_args, dependencies: lib_deps,
-  include_directories: lib_include, gnu_symbol_visibility: 'hidden', pic: true)
+  include_directories: lib_include, gnu_symbol_visibility: 'hidden', pic: true, override_options: ['b_lto=false'])
 kiln_internal_dep = declare_dependency(link_with: kiln_internal, dependencies: lib_deps,
   include_directories: lib_include)
 
 kiln_shared = shared_library('kiln', link_whole: kiln_internal, dependencies: lib_deps,
   version: meson.project_version(), soversion: 0, install: true)
 kiln_dep = declare_dependency(link_with: kiln_shared, include_directories: public_include)
+
+# An archive ignores visibility, so merge the objects into one and make the internal names local to it.
+merged = custom_target('kiln-merged', input: kiln_internal, output: 'kiln-merged.o',
+  command: [find_program('ld'), '-r', '--whole-archive', '@INPUT@', '-o', '@OUTPUT@'])
+sealed = custom_target('kiln-sealed', input: merged, output: 'kiln.o',
+  command: [find_program('objcopy'), '--localize-hidden', '@INPUT@', '@OUTPUT@'])
+kiln_static = static_library('kiln', sealed, dependencies: lib_deps, pic: true, install: true)

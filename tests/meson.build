@@ -1,4 +1,22 @@
+# No test touches the user's own cache, and all use the toolkit that they were built with.
+test_env = {'KILN_CACHE_DIR': '', 'CUDA_HOME': import('fs').parent(toolkit_headers)}
+
+# Built for libFuzzer, as .ci/run does, a fuzz target fuzzes. Otherwise it is a test that replays its seeds.
+fuzzing = '-fsanitize=fuzzer-no-link' in get_option('c_args')
 fuzzers = {}
+fuzz_programs = {}
+
 foreach folder : ['sim', 'support', 'source', 'compiler', 'store', 'pipeline', 'driver', 'server', 'embed']
   subdir(folder)
+
+  foreach name, sources : fuzzers
+    if name not in fuzz_programs
+      program = executable('fuzz_' + name, sources, fuzzing ? [] : 'support/replay.c',
+        link_args: fuzzing ? '-fsanitize=fuzzer' : [], dependencies: [test_dep, kiln_internal_dep])
+      fuzz_programs += {name: program}
+      seeds = meson.current_source_dir() / folder / 'seeds' / name
+      test('fuzz_' + name, fuzzing ? find_program('support/fuzz.sh') : program,
+        args: fuzzing ? [program, seeds] : seeds, env: test_env, suite: 'fuzz', timeout: 600)
+    endif
+  endforeach
 endforeach
