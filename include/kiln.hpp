@@ -1,19 +1,233 @@
 /* kiln for C++17: owning handles, a typed launch, and kernel names built from types and values.
- *
- * Every call does what its namesake in kiln.h does and returns its status, so the header is the same with and without
- * exceptions. kiln::check turns a status into an exception for those who want one. */
+ * The handles go straight into the functions of kiln.h. Only kiln::check turns a status into an exception. */
 #ifndef KILN_HPP
 #define KILN_HPP
 
 #include <kiln.h>
 
-#include <cstddef>
+#include <cstdlib>
+#include <cxxabi.h>
 #include <memory>
 #include <stdexcept>
 #include <string>
 #include <string_view>
 #include <type_traits>
+#include <typeinfo>
+#include <utility>
 
-namespace kiln {}
+namespace kiln
+{
+
+/* ---- Handles ---- */
+
+template <typename T, void (*Release)(T *)> class handle
+{
+public:
+    handle() noexcept = default;
+    explicit handle(T *owned) noexcept : owned_(owned) {}
+    handle(handle &&other) noexcept : owned_(other.release()) {}
+    handle &operator=(handle &&other) noexcept
+    {
+        reset(other.release());
+        return *this;
+    }
+    ~handle() { reset(); }
+
+    T *get() const noexcept { return owned_; }
+    operator T *() const noexcept { return owned_; }
+    [[nodiscard]] T *release() noexcept { return std::exchange(owned_, nullptr); }
+    void reset(T *owned = nullptr) noexcept { Release(std::exchange(owned_, owned)); }
+
+    /* Lets go of what is held, and gives the place for a call's result: kiln_cache_create(nullptr, cache.out()). */
+    T **out() noexcept
+    {
+        reset();
+        return &owned_;
+    }
+
+private:
+    T *owned_ = nullptr;
+};
+
+using cache = handle<kiln_cache, kiln_cache_destroy>;
+using header_set = handle<kiln_header_set, kiln_header_set_release>;
+using program = handle<kiln_program, kiln_program_release>;
+using kernel = handle<kiln_kernel, kiln_kernel_release>;
+using build = handle<kiln_build, kiln_build_release>;
+
+/* A struct of kiln.h with its struct_size set and all else zero: sized<kiln_program_desc>(). */
+template <typename Struct> constexpr Struct sized() noexcept
+{
+    Struct value{};
+    value.struct_size = sizeof value;
+    return value;
+}
+
+/* ---- Errors ---- */
+
+#ifdef __cpp_exceptions
+class error : public std::runtime_error
+{
+public:
+    error(kiln_status status, const char *message) : std::runtime_error(message), status_(status) {}
+    kiln_status status() const noexcept { return status_; }
+
+private:
+    kiln_status status_;
+};
+
+/* Throws any error, with kiln's message. Otherwise returns the status: KILN_OK or KILN_PENDING. */
+inline kiln_status check(kiln_status status)
+{
+    if (status != KILN_OK && status != KILN_PENDING)
+        throw error(status, kiln_error_message());
+    return status;
+}
+#endif
+
+/* Nothing in here is public. */
+namespace detail
+{
+
+struct unchecked_pointer {
+    const volatile void *address;
+};
+
+template <typename T> kiln_arg argument(const T &value) noexcept
+{
+    static_assert(!std::is_array_v<T> && std::is_trivially_destructible_v<T>,
+                  "a kernel gets a copy of its argument's bytes: pass a device pointer, not an array or a container");
+    constexpr bool points_to_data = std::is_pointer_v<T> && !std::is_function_v<std::remove_pointer_t<T>>;
+    return {std::addressof(value), sizeof value, points_to_data ? uint32_t{KILN_ARG_DEVICE_POINTER} : 0};
+}
+
+/* The bytes of a nullptr_t need not be zero. */
+inline kiln_arg argument(const std::nullptr_t &) noexcept
+{
+    static constexpr const void *null = nullptr;
+    return argument(null);
+}
+
+template <typename T> struct type_tag {
+};
+
+/* Libraries name an inline namespace after their version and target, so NVRTC's is not the host's. */
+inline bool is_versioned_namespace(std::string_view word)
+{
+    for (std::string_view prefix : {"__", "__cxx", "_V_", "THRUST_", "CUB_"})
+        if (word.substr(0, prefix.size()) == prefix && word.find_first_of("0123456789") == prefix.size())
+            return true;
+    return false;
+}
+
+/* Rewrites the few things that a demangler prints and NVRTC cannot read. */
+inline std::string for_nvrtc(std::string_view text)
+{
+    constexpr std::string_view anonymous = "(anonymous namespace)::", delimiters = " <>()[],:*&";
+    std::string out;
+    while (!text.empty()) {
+        std::string_view word = text.substr(0, text.find_first_of(delimiters));
+        std::string_view number = word.substr(0, word.find('l'));
+        size_t length = word.empty() ? 1 : word.size();
+        if (text.substr(0, anonymous.size()) == anonymous)
+            length = anonymous.size();
+        else if (is_versioned_namespace(word) && text.substr(length, 2) == "::")
+            length += 2;
+        else if (number == "-2147483648" || number == "-9223372036854775808") /* no literal spells a type's minimum */
+            out.append("(").append(number, 0, number.size() - 1).append("7").append(word, number.size()) += " - 1)";
+        else
+            out += text.substr(0, length);
+        text.remove_prefix(length);
+    }
+    return out;
+}
+
+/* Compilers print types each in their own way, but all mangle them alike. The tag keeps const and references. */
+template <typename T> std::string spell(type_tag<T>)
+{
+#ifdef __cpp_rtti
+    std::unique_ptr<char, void (*)(void *)> demangled(
+        abi::__cxa_demangle(typeid(type_tag<T>).name(), nullptr, nullptr, nullptr), std::free);
+    if (!demangled)
+        return "kiln_could_not_spell_this_type";
+    std::string_view text = demangled.get();
+    text = text.substr(0, text.find_last_not_of(' ', text.size() - 2) + 1);
+    return for_nvrtc(text.substr(text.find('<') + 1));
+#else
+    static_assert(sizeof(T *) == 0, "without RTTI, give kiln::name each type or enumerator as a string");
+    return {};
+#endif
+}
+
+template <typename Integer> std::string literal(Integer value)
+{
+    static_assert(sizeof value <= sizeof(long long), "give kiln::name an integer of over 64 bits as a string");
+    using Signed = std::make_signed_t<Integer>;
+    const char *length = std::is_same_v<Signed, int> ? "" : std::is_same_v<Signed, long> ? "l" : "ll";
+    return for_nvrtc(std::to_string(value) + (std::is_signed_v<Integer> ? "" : "u") + length);
+}
+
+/* A value keeps its type, which matters to a `template <auto>`. */
+template <typename T> std::string spell(const T &value)
+{
+    if constexpr (std::is_same_v<T, bool>) {
+        return value ? "true" : "false";
+    } else if constexpr (std::is_enum_v<T>) {
+        return "(" + spell(type_tag<T>{}) + ")" + literal(+static_cast<std::underlying_type_t<T>>(value));
+    } else if constexpr (std::is_integral_v<T>) {
+        if constexpr (std::is_same_v<T, decltype(+value)>)
+            return literal(value);
+        else
+            return "(" + spell(type_tag<T>{}) + ")" + literal(+value);
+    } else {
+        static_assert(std::is_convertible_v<const T &, std::string_view>,
+                      "kiln::name takes kiln::type<T>, integers, bools, enums and strings");
+        return std::string(std::string_view(value));
+    }
+}
+
+} // namespace detail
+
+/* ---- Kernel names ---- */
+
+template <typename T> inline constexpr detail::type_tag<T> type{};
+
+/* name("reduce", type<float>, 256) is "reduce<float, 256>". Values may be known only at run time, and a string is
+ * taken as it stands. The program must declare a struct or an enum under the name that it has here. */
+template <typename... Args> std::string name(std::string_view template_name, const Args &...args)
+{
+    std::string text = std::string(template_name) + "<";
+    [[maybe_unused]] const char *separator = "";
+    (text.append(std::exchange(separator, ", ")).append(detail::spell(args)), ...);
+    return text + ">";
+}
+
+/* ---- Launching ---- */
+
+/* A launch in one dimension. Set the result's fields for anything more. */
+constexpr kiln_launch_config launch_config(uint32_t blocks, uint32_t threads, CUstream_st *stream = nullptr) noexcept
+{
+    auto config = sized<kiln_launch_config>();
+    config.grid.x = blocks;
+    config.block.x = threads;
+    config.target.stream = stream;
+    return config;
+}
+
+/* A pointer that says nothing of where to launch, such as one to a peer's memory. */
+constexpr detail::unchecked_pointer unchecked(const volatile void *pointer) noexcept
+{
+    return {pointer};
+}
+
+/* kiln_launch, with each pointer as KILN_PTR and all else as KILN_ARG. No argument is converted. */
+template <typename... Args>
+[[nodiscard]] kiln_status launch(kiln_kernel *launched, const kiln_launch_config &config, const Args &...args) noexcept
+{
+    const kiln_arg list[] = {detail::argument(args)..., {} /* an array cannot be empty */};
+    return kiln_launch(launched, &config, list, sizeof...(args));
+}
+
+} // namespace kiln
 
 #endif
