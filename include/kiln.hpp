@@ -24,19 +24,38 @@ template <typename T, void (*Release)(T *)> class handle
 {
 public:
     handle() noexcept = default;
-    explicit handle(T *owned) noexcept : owned_(owned) {}
-    handle(handle &&other) noexcept : owned_(other.release()) {}
+    explicit handle(T *owned) noexcept : owned_(owned)
+    {
+    }
+    handle(handle &&other) noexcept : owned_(other.release())
+    {
+    }
     handle &operator=(handle &&other) noexcept
     {
         reset(other.release());
         return *this;
     }
-    ~handle() { reset(); }
+    ~handle()
+    {
+        reset();
+    }
 
-    T *get() const noexcept { return owned_; }
-    operator T *() const noexcept { return owned_; }
-    [[nodiscard]] T *release() noexcept { return std::exchange(owned_, nullptr); }
-    void reset(T *owned = nullptr) noexcept { Release(std::exchange(owned_, owned)); }
+    T *get() const noexcept
+    {
+        return owned_;
+    }
+    operator T *() const noexcept
+    {
+        return owned_;
+    }
+    [[nodiscard]] T *release() noexcept
+    {
+        return std::exchange(owned_, nullptr);
+    }
+    void reset(T *owned = nullptr) noexcept
+    {
+        Release(std::exchange(owned_, owned));
+    }
 
     /* Lets go of what is held, and gives the place for a call's result: kiln_cache_create(nullptr, cache.out()). */
     T **out() noexcept
@@ -69,8 +88,13 @@ template <typename Struct> constexpr Struct sized() noexcept
 class error : public std::runtime_error
 {
 public:
-    error(kiln_status status, const char *message) : std::runtime_error(message), status_(status) {}
-    kiln_status status() const noexcept { return status_; }
+    error(kiln_status status, const char *message) : std::runtime_error(message), status_(status)
+    {
+    }
+    kiln_status status() const noexcept
+    {
+        return status_;
+    }
 
 private:
     kiln_status status_;

@@ -147,11 +147,6 @@ need_build_tools() {
     need_toolkit
 }
 
-need_test_tools() {
-    need_build_tools g++ clang libcmocka-dev redis-server
-    need_python_packages numpy pyarrow
-}
-
 # Usage: configure DIRECTORY [MESON OPTIONS]
 configure() {
     local directory=$1 again=() log
@@ -162,12 +157,29 @@ configure() {
     log=$(meson setup "${again[@]}" "$directory" -Dtoolkit_headers="$toolkit_headers" "$@" 2>&1) || die "$log"
 }
 
+# As configure, with all that the tests need. A newer compiler's new warning should stop CI, and not a user.
+configure_tests() {
+    need_build_tools g++ clang libcmocka-dev redis-server
+    need_python_packages numpy pyarrow
+    configure "$@" -Dtests=enabled -Dredis=enabled -Dwerror="$([[ ${CI:-} ]] && echo true || echo false)"
+}
+
+build_tests() {
+    configure_tests "$@"
+    ninja -C "$1" -j "$(nproc)" || {
+        echo "0 passed, 1 failed, 0 skipped"
+        exit 1
+    }
+}
+
+test_launcher=()
+
 # Usage: run_tests DIRECTORY [OPTIONS OF meson test]. Ends with the count of test cases.
 run_tests() {
     local directory=$1 log=$1/meson-logs/testlog.json status=0
     shift
     rm -f "$log"
-    ninja -C "$directory" && meson test -C "$directory" --no-rebuild --print-errorlogs "$@" || status=$?
+    "${test_launcher[@]}" meson test -C "$directory" --print-errorlogs "$@" || status=$?
     [[ $gpu_major ]] || say "No GPU here: the tests on the real driver were skipped"
     python3 tools/count-tests.py "$log" && ((status == 0))
 }

@@ -4,7 +4,5 @@ set -euo pipefail
 # shellcheck source=tools/setup.sh
 source "$(dirname "$0")/setup.sh"
 
-need_test_tools
-# A newer compiler's new warning should stop CI, and not a user.
-configure build -Dtests=enabled -Dredis=enabled -Dwerror="$([[ ${CI:-} ]] && echo true || echo false)"
+build_tests build
 run_tests build "$@"

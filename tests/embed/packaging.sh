@@ -1,0 +1,107 @@
+#!/usr/bin/env bash
+# Makes a release of the last commit, installs it, moves it, and uses it in each way that docs/embedding.md offers.
+cd "$(dirname "$0")/../.." || exit
+source tests/support/cases.sh
+
+checkout=$PWD
+prefix="$scratch/moved/prefix"
+export PKG_CONFIG_PATH=$prefix/lib/pkgconfig
+cp -r tests/embed/consumer "$scratch"
+cd "$scratch" || exit
+
+compiles_in_a_worker() {
+    [[ $("$@") == "compiled _Z4fillIfEvPT_ in a worker" ]]
+}
+
+tarball_installs_and_moves() {
+    git clone --quiet "$checkout" clone
+    meson setup clone/build clone -Dtests=disabled
+    meson dist -C clone/build --no-tests
+    tar xf clone/build/meson-dist/kiln-*.tar.xz
+    meson setup build kiln-*/ -Dtests=disabled -Dwerror=true -Dbuildtype=release -Dlibdir=lib -Dprefix="$scratch/prefix"
+    meson install -C build
+    mkdir moved
+    mv prefix moved
+    rm -rf clone build kiln-*/
+}
+
+shared_library_is_versioned() {
+    [[ $(readlink "$prefix/lib/libkiln.so.0") == libkiln.so.$(pkg-config --modversion kiln) ]]
+    readelf -d "$prefix/lib/libkiln.so" | grep 'SONAME.*\[libkiln.so.0\]'
+}
+
+libraries_export_the_header_and_no_more() {
+    sed -nE 's/^KILN_API .*[ *](kiln_\w+)\(.*/\1/p' "$prefix/include/kiln.h" | sort >declared
+    nm -D --defined-only "$prefix/lib/libkiln.so" | awk 'NF == 3 { print $3 }' | sort | diff declared -
+    nm -g --defined-only "$prefix/lib/libkiln.a" | awk 'NF == 3 { print $3 }' | sort | diff declared -
+}
+
+nothing_links_or_installs_a_cuda_library() {
+    find "$prefix" -type f -executable -exec readelf -d {} + | grep NEEDED >needs
+    find "$prefix" -printf '%f\n' >>needs
+    if grep -Ei 'lib(cu|nv)' needs; then exit 1; fi
+}
+
+command_compiles() {
+    echo '__global__ void k() {}' >k.cu
+    KILN_CACHE_DIR='' KILN_LOG=warning "$prefix/bin/kiln" compile k.cu --kernel k --arch sm_80 -o k.cubin 2>messages
+    [[ -s k.cubin ]]
+    if grep -i worker messages; then exit 1; fi
+}
+
+pkg_config_links_the_shared_library() {
+    read -ra flags < <(pkg-config --cflags --libs kiln)
+    cc -std=c99 -pedantic -Wall -Wextra -Werror consumer/main.c "${flags[@]}" -o shared
+    LD_LIBRARY_PATH=$prefix/lib compiles_in_a_worker ./shared
+}
+
+pkg_config_links_the_static_library() {
+    read -ra flags < <(pkg-config --cflags --libs --static kiln)
+    cc consumer/main.c "${flags[@]/#-lkiln/-l:libkiln.a}" -o static
+    PATH=$prefix/bin:$PATH compiles_in_a_worker ./static
+}
+
+cmake_links_both_libraries() {
+    cmake -S consumer -B cmake -G Ninja -DCMAKE_PREFIX_PATH="$prefix"
+    cmake --build cmake
+    compiles_in_a_worker cmake/shared
+    PATH=$prefix/bin:$PATH compiles_in_a_worker cmake/static
+}
+
+# The toolkit's headers are hidden from the build, and only the parent's own target is asked for.
+subproject_builds_from_a_git_url() {
+    mkdir -p consumer/subprojects
+    printf '[wrap-git]\nurl = file://%s\nrevision = %s\n' "$checkout" "$(git -C "$checkout" rev-parse HEAD)" \
+        >consumer/subprojects/kiln.wrap
+    meson setup parent consumer --force-fallback-for=kiln -Dkiln:toolkit_headers=/nonexistent \
+        -Dlibdir=lib -Dprefix="$scratch/parent-prefix"
+    [[ ! -e parent/subprojects/kiln/tests && ! -e parent/subprojects/kiln/examples ]]
+    ninja -C parent consumer
+    compiles_in_a_worker parent/consumer
+}
+
+subproject_links_statically() {
+    meson configure parent -Dkiln:default_library=static
+    ninja -C parent consumer
+    if readelf -d parent/consumer | grep libkiln; then exit 1; fi
+    compiles_in_a_worker parent/consumer
+}
+
+subproject_installs_its_worker() {
+    meson install -C parent
+    rm -rf parent
+    compiles_in_a_worker parent-prefix/bin/consumer
+}
+
+run_case tarball_installs_and_moves
+run_case shared_library_is_versioned
+run_case libraries_export_the_header_and_no_more
+run_case nothing_links_or_installs_a_cuda_library
+run_case command_compiles
+run_case pkg_config_links_the_shared_library
+run_case pkg_config_links_the_static_library
+run_case cmake_links_both_libraries
+run_case subproject_builds_from_a_git_url
+run_case subproject_links_statically
+run_case subproject_installs_its_worker
+finish
