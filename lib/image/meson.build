@@ -1,1 +1,1 @@
-lib_sources += files('image.c')
+lib_sources += files('format.c', 'image.c')

@@ -1,7 +1,7 @@
 /* A cache's stores, asked in turn: bundles, the disk, the remote server and the application's own.
  *
  * A store that fails is a miss and a logged warning, never an error. All calls are thread-safe, and all but
- * tiers_create, tiers_are_empty and tiers_destroy are made from kiln's own threads. They keep the stores' counters. */
+ * tiers_create, tiers_observe and tiers_destroy are made from kiln's own threads. They keep the stores' counters. */
 #pragma once
 
 #include "image/image.h"
@@ -40,3 +40,8 @@ void tiers_save(struct tiers *tiers, const struct query *query, const struct buf
 bool tiers_claim(struct tiers *tiers, const struct query *query, struct claim **claim);
 /* Others see the release only after what was saved before it. */
 void tiers_release(struct tiers *tiers, struct claim *claim_or_null);
+
+/* Hears of every image that is found or saved, on the thread that did so. Set it before the first lookup. */
+typedef void tiers_observer(void *user, const struct query *query, const struct buffer *manifest,
+                            const struct image *image);
+void tiers_observe(struct tiers *tiers, tiers_observer *observer, void *user);

@@ -1,0 +1,187 @@
+/* Writing a bundle: a store in memory that collects entries, and then lays them out. */
+#include "store/bundle.h"
+
+#include "base/table.h"
+#include "store/lookup.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* A batch gives many entries one image, which is kept once. */
+struct body {
+    struct hash checksum;
+    uint64_t offset; /* 0 until it has been laid out */
+    size_t size;
+    UT_hash_handle hh;
+    char data[];
+};
+
+struct item {
+    struct bundle_row row; /* first, so that items sort as rows do */
+    struct buffer caption;
+    struct body *body;
+    UT_hash_handle hh;
+};
+
+struct bundle_writer {
+    struct store store;
+    _Atomic uint64_t bytes;
+    pthread_mutex_t lock; /* held for a whole deposit, so that no update of an index is lost */
+    struct item *items;
+    struct body *bodies;
+    bool failed;
+};
+
+static struct item *find_item(const struct bundle_writer *writer, struct key key)
+{
+    struct item *item;
+    HASH_FIND(hh, writer->items, &key.hash, sizeof key.hash, item);
+    return item;
+}
+
+static struct item *add_item(struct bundle_writer *writer, struct key key)
+{
+    struct item *item = calloc(1, sizeof *item);
+    if (!item)
+        return NULL;
+    item->row = (struct bundle_row){.key = key.hash, .kind = key.kind};
+    HASH_ADD(hh, writer->items, row.key, sizeof key.hash, item);
+    if (HASH_ADDED(item))
+        return item;
+    free(item);
+    return NULL;
+}
+
+static struct body *share_body(struct bundle_writer *writer, const void *data, size_t size)
+{
+    struct hash checksum = hash_bytes(data, size);
+    struct body *body;
+    HASH_FIND(hh, writer->bodies, &checksum, sizeof checksum, body);
+    if (body || !(body = malloc(sizeof *body + size)))
+        return body;
+    *body = (struct body){.checksum = checksum, .size = size};
+    memcpy(body->data, data, size);
+    HASH_ADD(hh, writer->bodies, checksum, sizeof checksum, body);
+    if (HASH_ADDED(body))
+        return body;
+    free(body);
+    return NULL;
+}
+
+static bool writer_get(struct store *store, struct key key, struct buffer *out)
+{
+    struct bundle_writer *writer = (struct bundle_writer *)store;
+    const struct item *item = find_item(writer, key);
+    if (item)
+        entry_encode(&(struct entry){key, {"", "", ""}, item->body->data, item->body->size}, out);
+    writer->failed |= out->failed;
+    return item && !out->failed;
+}
+
+static bool writer_put(struct store *store, struct key key, const struct buffer *bytes)
+{
+    struct bundle_writer *writer = (struct bundle_writer *)store;
+    struct entry entry;
+    if (!entry_decode(key, bytes->data, bytes->size, &entry))
+        return false;
+    struct body *body = share_body(writer, entry.body, entry.body_size);
+    struct item *item = find_item(writer, key);
+    if (!body || (!item && !(item = add_item(writer, key))))
+        return false;
+    item->body = body;
+    buffer_truncate(&item->caption, 0);
+    caption_encode(&entry.caption, &item->caption);
+    return !item->caption.failed;
+}
+
+kiln_status bundle_writer_create(struct bundle_writer **out)
+{
+    struct bundle_writer *writer = *out = malloc(sizeof *writer);
+    if (!writer)
+        return FAIL_NO_MEMORY();
+    *writer = (struct bundle_writer){.store = {.bytes = &writer->bytes, .get = writer_get, .put = writer_put},
+                                     .lock = PTHREAD_MUTEX_INITIALIZER};
+    return KILN_OK;
+}
+
+void bundle_writer_destroy(struct bundle_writer *writer_or_null)
+{
+    if (!writer_or_null)
+        return;
+    struct item *item = writer_or_null->items;
+    struct body *body = writer_or_null->bodies;
+    HASH_CLEAR(hh, writer_or_null->items);
+    HASH_CLEAR(hh, writer_or_null->bodies);
+    for (struct item *next; item; item = next) {
+        next = item->hh.next;
+        buffer_free(&item->caption);
+        free(item);
+    }
+    for (struct body *next; body; body = next) {
+        next = body->hh.next;
+        free(body);
+    }
+    pthread_mutex_destroy(&writer_or_null->lock);
+    free(writer_or_null);
+}
+
+void bundle_writer_add(void *user, const struct query *query, const struct buffer *manifest, const struct image *image)
+{
+    struct bundle_writer *writer = user;
+    struct deposit deposit;
+    bool prepared = deposit_prepare(true, query, manifest, image, &deposit);
+    pthread_mutex_lock(&writer->lock);
+    if (!prepared || !deposit_write(&deposit, &writer->store))
+        writer->failed = true;
+    pthread_mutex_unlock(&writer->lock);
+    deposit_free(&deposit);
+}
+
+static void append_bodies(struct bundle_writer *writer, struct buffer *out)
+{
+    for (struct body *body = writer->bodies; body; body = body->hh.next)
+        body->offset = 0;
+    for (struct item *item = writer->items; item; item = item->hh.next) {
+        struct body *body = item->body;
+        if (!body->offset) {
+            body->offset = out->size;
+            buffer_append(out, body->data, body->size);
+        }
+        item->row.offset = body->offset;
+        item->row.size = (uint32_t)body->size;
+        item->row.checksum = body->checksum;
+    }
+}
+
+static void fill_table(const struct bundle_writer *writer, size_t captions_size, struct buffer *out)
+{
+    struct bundle_header *header = (struct bundle_header *)out->data;
+    struct bundle_row *rows = (struct bundle_row *)(header + 1);
+    uint32_t count = 0;
+    for (const struct item *item = writer->items; item; item = item->hh.next)
+        rows[count++] = item->row;
+    *header = (struct bundle_header){.magic = BUNDLE_MAGIC,
+                                     .version = FORMAT_VERSION,
+                                     .row_count = count,
+                                     .size = out->size,
+                                     .captions_size = captions_size,
+                                     .rows_checksum = hash_bytes(rows, count * sizeof *rows),
+                                     .captions_checksum = hash_bytes(rows + count, captions_size)};
+    header->checksum = hash_bytes(header, offsetof(struct bundle_header, checksum));
+}
+
+kiln_status bundle_writer_finish(struct bundle_writer *writer, struct buffer *out)
+{
+    if (writer->failed)
+        return FAIL(KILN_ERROR_NO_MEMORY, "cannot add an image to the bundle: it is too large, or memory ran out");
+    HASH_SORT(writer->items, bundle_row_compare);
+    size_t table_size = sizeof(struct bundle_header) + HASH_COUNT(writer->items) * sizeof(struct bundle_row);
+    buffer_extend(out, table_size);
+    for (const struct item *item = writer->items; item; item = item->hh.next)
+        buffer_append(out, item->caption.data, item->caption.size);
+    size_t captions_size = out->size - table_size;
+    append_bodies(writer, out);
+    TRY(buffer_status(out));
+    fill_table(writer, captions_size, out);
+    return KILN_OK;
+}

@@ -1,0 +1,52 @@
+/* One place that keeps bytes under keys. It knows nothing of programs, and what it returns is not believed. */
+#pragma once
+
+#include "base/env.h"
+#include "base/thread.h"
+#include "image/format.h"
+
+/* A claim lapses this long after its holder last renewed it. */
+#define LEASE_TERM (3 * SECOND)
+
+/* What a store needs to know of a claim that it granted. */
+struct ticket {
+    struct key key;
+    int fd;
+    struct hash token;
+};
+
+enum claim_result {
+    CLAIM_GRANTED,
+    CLAIM_BUSY,
+    CLAIM_UNAVAILABLE, /* the store cannot say, so the caller goes ahead without it */
+};
+
+/* The first member of each kind of store. Calls are thread-safe, and a failure is the store's own to log. */
+struct store {
+    const char *name; /* for messages, and free of secrets */
+    bool portable;    /* its keys and manifests leave the toolkit out */
+    bool slow;        /* it is written to in the background */
+    _Atomic uint64_t *hits, *misses, *bytes;
+
+    /* out starts empty. */
+    bool (*get)(struct store *store, struct key key, struct buffer *out);
+    /* NULL if the store is read-only. */
+    bool (*put)(struct store *store, struct key key, const struct buffer *entry);
+    /* These three are NULL if it has no claims. */
+    enum claim_result (*claim)(struct store *store, struct ticket *ticket);
+    void (*renew)(struct store *store, const struct ticket *ticket);
+    void (*release)(struct store *store, const struct ticket *ticket);
+    void (*destroy)(struct store *store);
+};
+
+#define STORE_COUNTERS(env, tier)                                                                                      \
+    .hits = &COUNTER(env, tier##_hits), .misses = &COUNTER(env, tier##_misses), .bytes = &COUNTER(env, tier##_bytes)
+
+/* Each takes its settings from env, which outlives it. Only a bundle is touched before its first use. */
+kiln_status bundle_store_create(struct env *env, const kiln_bundle *bundle, struct store **out);
+kiln_status disk_store_create(struct env *env, struct store **out);
+kiln_status remote_store_create(struct env *env, struct store **out);
+kiln_status application_store_create(struct env *env, struct store **out);
+
+/* Differs between calls, processes and hosts. */
+struct hash unique_token(void);

@@ -1,0 +1,109 @@
+#include "store/uploads.h"
+
+#include "base/table.h"
+
+#include <stdlib.h>
+
+enum { MAX_QUEUED_BYTES = 64 << 20 };
+
+struct upload {
+    struct lease *lease; /* or else: */
+    struct deposit deposit;
+    size_t size;
+    struct upload *prev, *next;
+};
+
+void uploads_init(struct uploads *uploads, const struct env *env, struct store *store)
+{
+    *uploads = (struct uploads){.env = env, .store = store, .lock = PTHREAD_MUTEX_INITIALIZER, .deadline = NEVER};
+    condition_init(&uploads->changed);
+}
+
+void uploads_set_deadline(struct uploads *uploads, uint64_t deadline)
+{
+    pthread_mutex_lock(&uploads->lock);
+    uploads->deadline = deadline;
+    pthread_cond_signal(&uploads->changed);
+    pthread_mutex_unlock(&uploads->lock);
+}
+
+void uploads_destroy(struct uploads *uploads)
+{
+    if (uploads->started)
+        pthread_join(uploads->thread, NULL);
+    pthread_cond_destroy(&uploads->changed);
+    pthread_mutex_destroy(&uploads->lock);
+}
+
+/* NULL once the queue is empty for good. */
+static struct upload *take_next(struct uploads *uploads, bool *late)
+{
+    pthread_mutex_lock(&uploads->lock);
+    while (!uploads->queue && uploads->deadline == NEVER)
+        pthread_cond_wait(&uploads->changed, &uploads->lock);
+    struct upload *upload = uploads->queue;
+    if (upload) {
+        DL_DELETE(uploads->queue, upload);
+        uploads->queued_bytes -= upload->size;
+    }
+    *late = clock_now() > uploads->deadline;
+    pthread_mutex_unlock(&uploads->lock);
+    return upload;
+}
+
+static void *keep_uploading(void *argument)
+{
+    struct uploads *uploads = argument;
+    size_t dropped = 0;
+    bool late;
+    for (struct upload *upload; (upload = take_next(uploads, &late)); free(upload)) {
+        if (upload->lease)
+            (late ? lease_abandon : lease_release)(upload->lease);
+        else if (late)
+            dropped++;
+        else
+            deposit_write(&upload->deposit, uploads->store);
+        deposit_free(&upload->deposit);
+    }
+    if (dropped)
+        env_log(uploads->env, KILN_LOG_WARNING, "%zu uploads to %s were dropped, as the cache is being destroyed",
+                dropped, uploads->store->name);
+    return NULL;
+}
+
+static bool enqueue(struct uploads *uploads, struct upload contents)
+{
+    struct upload *upload = malloc(sizeof *upload);
+    if (!upload)
+        return false;
+    *upload = contents;
+    pthread_mutex_lock(&uploads->lock);
+    if (!uploads->started)
+        uploads->started = thread_start(&uploads->thread, "kiln-uploads", keep_uploading, uploads) == KILN_OK;
+    bool accepted = uploads->started && (upload->lease || uploads->queued_bytes < MAX_QUEUED_BYTES);
+    if (accepted) {
+        uploads->queued_bytes += upload->size;
+        DL_APPEND(uploads->queue, upload);
+        pthread_cond_signal(&uploads->changed);
+    }
+    pthread_mutex_unlock(&uploads->lock);
+    if (!accepted)
+        free(upload);
+    return accepted;
+}
+
+void uploads_add_deposit(struct uploads *uploads, struct deposit *deposit)
+{
+    size_t size = deposit->image_entry.size + deposit->manifest.size;
+    if (enqueue(uploads, (struct upload){.deposit = *deposit, .size = size}))
+        *deposit = (struct deposit){0};
+    else
+        env_log(uploads->env, KILN_LOG_WARNING, "an upload to %s was dropped: there is no room to queue it",
+                uploads->store->name);
+}
+
+void uploads_add_release(struct uploads *uploads, struct lease *lease)
+{
+    if (!enqueue(uploads, (struct upload){.lease = lease}))
+        lease_release(lease);
+}
