@@ -1,0 +1,10 @@
+/* Telling one build of a library from another, without loading it. */
+#pragma once
+
+#include "base/hash.h"
+
+/* Returns 0 or an errno value: ENOEXEC if the file is not a 64-bit ELF library. */
+int library_identify(const char *path, struct hash *id);
+
+/* Finds the GNU build id in the bytes of a note segment. NULL if there is none. */
+const void *notes_find_build_id(const void *notes, size_t size, size_t *id_size);

@@ -1,0 +1,19 @@
+/* Where CUDA toolkits are installed, most wanted first. */
+#pragma once
+
+#include <stdbool.h>
+
+#if defined(__aarch64__)
+#define TOOLKIT_TARGET "targets/sbsa-linux"
+#define MULTIARCH "aarch64-linux-gnu"
+#else
+#define TOOLKIT_TARGET "targets/x86_64-linux"
+#define MULTIARCH "x86_64-linux-gnu"
+#endif
+
+/* A place is a library, a directory of libraries, a toolkit's root or a site-packages directory; it may not exist.
+ * Returning true ends the search. */
+typedef bool (*place_visitor)(void *user, const char *place);
+
+/* Whether a visit ended the search. */
+bool toolkit_places_visit(place_visitor visit, void *user);
