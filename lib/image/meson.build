@@ -1,1 +1,1 @@
-lib_sources += files('format.c', 'image.c')
+lib_sources += files('format.c', 'format_record.c', 'image.c')

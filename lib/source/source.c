@@ -50,6 +50,23 @@ void kiln_header_set_release(kiln_header_set *set)
     free(set);
 }
 
+const kiln_header *header_set_headers(const kiln_header_set *set, size_t *count)
+{
+    *count = set->count;
+    return set->headers;
+}
+
+struct hash header_set_hash(const kiln_header_set *set)
+{
+    struct hasher hasher;
+    hasher_start(&hasher, "header set");
+    for (size_t i = 0; i < set->count; i++) {
+        hasher_string(&hasher, set->headers[i].name);
+        hasher_string(&hasher, set->headers[i].text);
+    }
+    return hasher_finish(&hasher);
+}
+
 static void *keep(struct source *source, void *block)
 {
     return source->blocks[source->block_count++] = block;

@@ -11,6 +11,10 @@
 
 struct source;
 
+/* What would make an equal set again, and a hash that covers it. */
+const kiln_header *header_set_headers(const kiln_header_set *set, size_t *count);
+struct hash header_set_hash(const kiln_header_set *set);
+
 /* desc has every field of this release. Needs no toolkit. env outlives the source. */
 kiln_status source_create(struct env *env, const kiln_program_desc *desc, struct source **out);
 struct source *source_retain(struct source *source);
