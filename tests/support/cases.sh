@@ -23,5 +23,5 @@ run_case() {
 
 finish() {
     echo "$passed passed, $failed failed, 0 skipped"
-    exit $((failed > 0))
+    ((failed == 0))
 }
