@@ -24,38 +24,19 @@ template <typename T, void (*Release)(T *)> class handle
 {
 public:
     handle() noexcept = default;
-    explicit handle(T *owned) noexcept : owned_(owned)
-    {
-    }
-    handle(handle &&other) noexcept : owned_(other.release())
-    {
-    }
+    explicit handle(T *owned) noexcept : owned_(owned) {}
+    handle(handle &&other) noexcept : owned_(other.release()) {}
     handle &operator=(handle &&other) noexcept
     {
         reset(other.release());
         return *this;
     }
-    ~handle()
-    {
-        reset();
-    }
+    ~handle() { reset(); }
 
-    T *get() const noexcept
-    {
-        return owned_;
-    }
-    operator T *() const noexcept
-    {
-        return owned_;
-    }
-    [[nodiscard]] T *release() noexcept
-    {
-        return std::exchange(owned_, nullptr);
-    }
-    void reset(T *owned = nullptr) noexcept
-    {
-        Release(std::exchange(owned_, owned));
-    }
+    T *get() const noexcept { return owned_; }
+    operator T *() const noexcept { return owned_; }
+    [[nodiscard]] T *release() noexcept { return std::exchange(owned_, nullptr); }
+    void reset(T *owned = nullptr) noexcept { Release(std::exchange(owned_, owned)); }
 
     /* Lets go of what is held, and gives the place for a call's result: kiln_cache_create(nullptr, cache.out()). */
     T **out() noexcept
@@ -88,13 +69,8 @@ template <typename Struct> constexpr Struct sized() noexcept
 class error : public std::runtime_error
 {
 public:
-    error(kiln_status status, const char *message) : std::runtime_error(message), status_(status)
-    {
-    }
-    kiln_status status() const noexcept
-    {
-        return status_;
-    }
+    error(kiln_status status, const char *message) : std::runtime_error(message), status_(status) {}
+    kiln_status status() const noexcept { return status_; }
 
 private:
     kiln_status status_;
@@ -178,7 +154,7 @@ template <typename T> std::string spell(type_tag<T>)
     text = text.substr(0, text.find_last_not_of(' ', text.size() - 2) + 1);
     return for_nvrtc(text.substr(text.find('<') + 1));
 #else
-    static_assert(sizeof(T *) == 0, "without RTTI, give kiln::name each type or enumerator as a string");
+    static_assert(sizeof(T *) == 0, "without RTTI, give kiln::name types, enums, chars and shorts as strings");
     return {};
 #endif
 }

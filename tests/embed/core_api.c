@@ -13,8 +13,9 @@ _Static_assert(KILN_OK == 0 && KILN_PENDING == 1 && KILN_ERROR_INVALID == 2 && K
                    KILN_ERROR_LIMIT == 10 && KILN_STATUS_MAX_ == 0x7fffffff && KILN_ARG_DEVICE_POINTER == 1,
                "the numbers never change");
 
-static const char source[] = "#include \"twice.h\"\n"
-                             "template <typename T> __global__ void put(T *out, T value) { *out = twice(value) + BIAS; }";
+static const char source[] =
+    "#include \"twice.h\"\n"
+    "template <typename T> __global__ void put(T *out, T value) { *out = twice(value) + BIAS; }";
 static const kiln_header header = {.name = "twice.h", .text = "#define twice(x) (2 * (x))", .text_size = 0};
 static const char *const options[] = {"-DBIAS=1"};
 
@@ -91,7 +92,8 @@ TEST(source_written_for_the_core_still_runs)
 }
 
 /* What lies past an old binary's struct is not kiln's to read or write. */
-#define AS_BUILT_THEN(value, size) (memset((char *)&(value) + (size), 0xAB, sizeof(value) - (size)), (value).struct_size = (size))
+#define AS_BUILT_THEN(value, size)                                                                                     \
+    (memset((char *)&(value) + (size), 0xAB, sizeof(value) - (size)), (value).struct_size = (size))
 
 TEST(binary_built_for_the_core_still_runs)
 {
