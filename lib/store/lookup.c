@@ -223,7 +223,8 @@ static bool update_index(const struct deposit *deposit, struct store *store)
     struct reader old;
     fetch(store, deposit->index_key, NO_PROGRAM, &old_bytes, &old);
     merge_index(&deposit->manifest, old, &body);
-    bool done = !body.failed && old.data && body.size == old.size && memcmp(body.data, old.data, old.size) == 0;
+    /* A slow store's entries may expire, and an index must last as long as its newest image. */
+    bool done = !store->slow && old.size > 0 && body.size == old.size && memcmp(body.data, old.data, old.size) == 0;
     if (!done && !body.failed) {
         entry_encode(&(struct entry){deposit->index_key, {"", "", ""}, body.data, body.size}, &bytes);
         done = put(store, deposit->index_key, &bytes);
