@@ -3,6 +3,8 @@
 
 #include "base/error.h"
 
+#define SIZE_THROUGH(type, field) (offsetof(type, field) + sizeof(((type *)0)->field))
+
 /* Fills all of *out from the caller's struct. min_size is the size that the struct had in its first release. */
 kiln_status sized_read(void *out, size_t size, const void *in, size_t min_size, const char *type);
 

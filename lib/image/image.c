@@ -1,5 +1,7 @@
 #include "image/image.h"
 
+#include "image/symbols.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -45,8 +47,12 @@ kiln_status image_create(const struct image *contents, struct image **out)
                             .name_count = contents->name_count,
                             .footprint = size,
                             .references = 1};
-    *out = image;
-    return KILN_OK;
+    kiln_status status = image_list_symbols(image);
+    if (status == KILN_OK)
+        *out = image;
+    else
+        image_release(image);
+    return status;
 }
 
 struct image *image_retain(struct image *image)
@@ -57,8 +63,11 @@ struct image *image_retain(struct image *image)
 
 void image_release(struct image *image)
 {
-    if (image && --image->references == 0)
-        free(image);
+    if (!image || --image->references > 0)
+        return;
+    for (int kind = 0; kind < SYMBOL_KINDS; kind++)
+        buffer_free(&image->symbols[kind]);
+    free(image);
 }
 
 void image_encode(const struct image *image, struct buffer *out)

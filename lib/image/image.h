@@ -13,6 +13,8 @@ enum output {
     OUTPUT_LTO_IR = 2,
 };
 
+enum symbol_kind { SYMBOL_KERNEL, SYMBOL_VARIABLE, SYMBOL_KINDS };
+
 struct lowered_name {
     const char *expression; /* as the caller wrote it */
     const char *symbol;
@@ -27,11 +29,12 @@ struct image {
     const struct lowered_name *names;
     size_t name_count;
 
+    struct buffer symbols[SYMBOL_KINDS]; /* the lowered names that the code defines, each followed by a NUL */
     size_t footprint;
     atomic_size_t references;
 };
 
-/* Copies all that the fields above footprint point to. A NULL log is "". */
+/* Copies all that the fields above symbols point to. A NULL log is "". */
 kiln_status image_create(const struct image *contents, struct image **out);
 struct image *image_retain(struct image *image);
 void image_release(struct image *image);

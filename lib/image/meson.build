@@ -1,1 +1,1 @@
-lib_sources += files('format.c', 'format_record.c', 'image.c')
+lib_sources += files('format.c', 'format_record.c', 'image.c', 'symbols.c')

@@ -193,9 +193,10 @@ struct arch source_arch(const struct source *source, struct arch arch)
     return arch;
 }
 
-void source_list_templates(const struct source *source, struct buffer *out)
+void source_list_kernels(const struct source *source, bool templates_only, struct buffer *out)
 {
     (void)source;
+    (void)templates_only;
     (void)out;
 }
 

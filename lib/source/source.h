@@ -38,7 +38,7 @@ bool source_is_current(struct source *source);
 struct arch source_arch(const struct source *source, struct arch arch);
 
 /* Appends the unqualified names of the __global__ templates in the text, each as "name<...>" and after a space. */
-void source_list_templates(const struct source *source, struct buffer *out);
+void source_list_kernels(const struct source *source, bool templates_only, struct buffer *out);
 
 /* ---- Compiling: prepare, compile, conclude ---- */
 
