@@ -1,0 +1,14 @@
+/* Reading a failed compile's log for whose fault it was. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* Whether the log blames the name expression at this index. */
+bool log_blames_name(const char *log, size_t index);
+
+/* Whether the source is wrong whatever is instantiated. False when in doubt. */
+bool log_blames_source(const char *log);
+
+/* Whether the only trouble is that the template that `name` instantiates does not exist. */
+bool log_says_undeclared(const char *log, const char *name);
