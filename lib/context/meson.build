@@ -1,1 +1,1 @@
-lib_sources += files()
+lib_sources += files('devices.c', 'function.c', 'modules.c', 'records.c', 'resolve.c', 'target.c')

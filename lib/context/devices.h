@@ -1,0 +1,47 @@
+/* One cache's view of the driver: its devices, and the primary contexts that the cache has retained. */
+#pragma once
+
+#include "base/thread.h"
+#include "cuda/arch.h"
+#include "cuda/driver.h"
+
+struct device {
+    int ordinal, handle;
+    atomic_uint sm;             /* 0 until asked for */
+    _Atomic cu_context primary; /* NULL unless retained */
+};
+
+struct devices {
+    struct driver driver;
+    atomic_bool ready; /* all else is valid only once this is set */
+    struct device *list;
+    int count;
+    int32_t default_device;       /* as in kiln_target */
+    atomic_bool served_secondary; /* a context that is not a primary */
+    pthread_mutex_t start_lock;
+};
+
+void devices_init(struct devices *devices, int32_t default_device);
+void devices_finish(struct devices *devices);
+
+kiln_status devices_start_now(struct devices *devices);
+
+/* Loads and initialises the driver at first need. Every call below needs it. */
+static inline kiln_status devices_start(struct devices *devices)
+{
+    return devices->ready ? KILN_OK : devices_start_now(devices);
+}
+
+/* `named` is non-zero, and should come from KILN_DEVICE. The check needs no driver. */
+kiln_status device_check_name(int32_t named, const char *field);
+kiln_status device_by_ordinal(struct devices *devices, int ordinal, struct device **out);
+kiln_status device_of_current_context(struct devices *devices, struct device **out);
+kiln_status device_arch(struct devices *devices, struct device *device, struct arch *out);
+
+kiln_status device_is_active(struct devices *devices, const struct device *device, bool *active);
+/* Starts it if need be, and keeps it retained until devices_finish. */
+kiln_status device_primary(struct devices *devices, struct device *device, cu_context *out);
+
+/* Retains the primary only if it is active, and otherwise gives NULL. Either way, device_return follows. */
+kiln_status device_borrow(struct devices *devices, const struct device *device, cu_context *out);
+kiln_status device_return(struct devices *devices, const struct device *device, cu_context borrowed);

@@ -1,0 +1,140 @@
+#include "context/function.h"
+
+#include "base/buffer.h"
+
+#include <stdlib.h>
+
+static kiln_status read_parameters(const struct driver *driver, cu_function handle, struct buffer *sizes)
+{
+    for (size_t index = 0;; index++) {
+        size_t offset, size;
+        int result = driver->cuFuncGetParamInfo(handle, index, &offset, &size);
+        if (result == DRV_ERROR_INVALID_VALUE)
+            return buffer_status(sizes);
+        TRY(driver_check(driver, "cuFuncGetParamInfo", result));
+        buffer_put_u32(sizes, (uint32_t)size);
+    }
+}
+
+static kiln_status read_shared_limits(const struct driver *driver, const struct device *device,
+                                      struct signature *signature)
+{
+    int limit, used, most;
+    TRY(DRIVER_CALL(driver, cuFuncGetAttribute, &limit, DRV_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                    signature->handle));
+    TRY(DRIVER_CALL(driver, cuFuncGetAttribute, &used, DRV_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, signature->handle));
+    TRY(DRIVER_CALL(driver, cuDeviceGetAttribute, &most, DRV_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN,
+                    device->handle));
+    signature->shared_limit = (uint32_t)limit;
+    signature->max_shared = (uint32_t)(most - used > limit ? most - used : limit);
+    return KILN_OK;
+}
+
+kiln_status signature_read(const struct target *target, const struct device *device, cu_module module,
+                           const char *symbol, struct signature *out)
+{
+    const struct driver *driver = &target->devices->driver;
+    struct buffer sizes = {0};
+
+    *out = (struct signature){.known = driver->cuFuncGetParamInfo != NULL};
+    TRY(DRIVER_CALL(driver, cuModuleGetFunction, &out->handle, module, symbol));
+    TRY(read_shared_limits(driver, device, out));
+    kiln_status status = out->known ? read_parameters(driver, out->handle, &sizes) : KILN_OK;
+    if (status != KILN_OK)
+        buffer_free(&sizes);
+    out->count = (uint32_t)(sizes.size / sizeof(uint32_t));
+    out->sizes = (uint32_t *)sizes.data;
+    return status;
+}
+
+void signature_free(struct signature *signature)
+{
+    free(signature->sizes);
+    signature->sizes = NULL;
+}
+
+kiln_status function_check_args(const struct function *function, const kiln_arg *args, size_t count)
+{
+    const struct signature *signature = &function->signature;
+    if (!signature->known)
+        return KILN_OK;
+    if (count != signature->count)
+        return FAIL(KILN_ERROR_INVALID, "the kernel takes %u arguments, but was given %zu", signature->count, count);
+    for (size_t i = 0; i < count; i++)
+        if (args[i].size != signature->sizes[i])
+            return FAIL(KILN_ERROR_INVALID, "argument %zu has %u bytes, but the kernel's parameter has %u", i,
+                        args[i].size, signature->sizes[i]);
+    return KILN_OK;
+}
+
+kiln_status function_allow_shared(struct function *function, const struct target *target, uint32_t bytes)
+{
+    const struct signature *signature = &function->signature;
+    if (bytes > signature->max_shared)
+        return FAIL(KILN_ERROR_INVALID,
+                    "%u bytes of dynamic shared memory were asked for, but beside the kernel's static use the device "
+                    "has %u",
+                    bytes, signature->max_shared);
+    if (bytes <= signature->shared_limit || function->shared_raised)
+        return KILN_OK;
+    /* Every thread sets the same, highest limit, so none can lower it under another's launch. */
+    TRY(DRIVER_CALL(&target->devices->driver, cuFuncSetAttribute, signature->handle,
+                    DRV_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, (int)signature->max_shared));
+    function->shared_raised = true;
+    return KILN_OK;
+}
+
+static kiln_dim3 filled(kiln_dim3 size)
+{
+    return (kiln_dim3){size.x, size.y ? size.y : 1, size.z ? size.z : 1};
+}
+
+static kiln_status launch_with_attributes(const struct driver *driver, cu_function handle,
+                                          const kiln_launch_config *config, void **params)
+{
+    struct cu_launch_attribute attributes[3];
+    kiln_dim3 cluster = filled(config->cluster);
+    unsigned count = 0;
+
+    if (cluster.x)
+        attributes[count++] =
+            (struct cu_launch_attribute){DRV_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, {cluster.x, cluster.y, cluster.z}};
+    if (config->flags & KILN_LAUNCH_COOPERATIVE)
+        attributes[count++] = (struct cu_launch_attribute){DRV_LAUNCH_ATTRIBUTE_COOPERATIVE, {1}};
+    if (config->flags & KILN_LAUNCH_PROGRAMMATIC)
+        attributes[count++] = (struct cu_launch_attribute){DRV_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, {1}};
+    struct cu_launch_config launch = {
+        filled(config->grid), filled(config->block), config->shared_bytes, config->target.stream, attributes, count};
+    return DRIVER_CALL(driver, cuLaunchKernelEx, &launch, handle, params, NULL);
+}
+
+__attribute__((cold)) static kiln_status explain_launch(const struct driver *driver, cu_function handle,
+                                                        const kiln_launch_config *config, kiln_status status)
+{
+    kiln_dim3 grid = filled(config->grid), block = filled(config->block);
+    int most;
+    error_set("%s, for a grid of %u x %u x %u and blocks of %u x %u x %u with %u bytes of dynamic shared memory",
+              kiln_error_message(), grid.x, grid.y, grid.z, block.x, block.y, block.z, config->shared_bytes);
+    if (driver->cuFuncGetAttribute(&most, DRV_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, handle) == 0 &&
+        (double)block.x * block.y * block.z > most)
+        error_set("%s; the kernel allows %d threads in a block", kiln_error_message(), most);
+    return status;
+}
+
+kiln_status function_launch(struct function *function, const struct target *target, const kiln_launch_config *config,
+                            void **params)
+{
+    const struct driver *driver = &target->devices->driver;
+    cu_function handle = function->signature.handle;
+    kiln_dim3 grid = filled(config->grid), block = filled(config->block);
+    kiln_status status;
+
+    if (config->shared_bytes > function->signature.shared_limit)
+        TRY(function_allow_shared(function, target, config->shared_bytes));
+    if (config->cluster.x || (config->flags & (KILN_LAUNCH_COOPERATIVE | KILN_LAUNCH_PROGRAMMATIC)))
+        status = launch_with_attributes(driver, handle, config, params);
+    else
+        status = DRIVER_CALL(driver, cuLaunchKernel, handle, grid.x, grid.y, grid.z, block.x, block.y, block.z,
+                             config->shared_bytes, config->target.stream, params, NULL);
+    return status == KILN_OK ? KILN_OK : explain_launch(driver, handle, config, status);
+}

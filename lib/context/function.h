@@ -1,0 +1,52 @@
+/* A kernel's record for one context: all that a launch needs, found without a lock. */
+#pragma once
+
+#include "context/target.h"
+
+/* What the driver says of a function. */
+struct signature {
+    cu_function handle;
+    bool known; /* false on a driver before 12.4, which cannot list parameters */
+    uint32_t count;
+    uint32_t *sizes;
+    uint32_t shared_limit, max_shared; /* of dynamic shared memory: as loaded, and as far as it can be raised */
+};
+
+/* A record is rewritten only while it is vacant, and leaves its list only when the kernel is freed. So a reader who
+ * holds the kernel, and finds the id of a context that is alive, may use the rest. */
+struct function {
+    _Atomic cu_id context_id;
+    struct function *next;
+    struct signature signature;
+    atomic_bool shared_raised;
+    _Atomic uint64_t last_capture; /* 1 + the id of the last capture whose graph was given the kernel */
+
+    /* Under the module table's lock. */
+    struct module *module;
+    struct function *module_prev, *module_next;
+};
+
+#define FUNCTION_VACANT (~(cu_id)0)
+
+struct function_list {
+    struct function *_Atomic first;
+};
+
+static inline struct function *function_find(const struct function_list *list, cu_id context_id)
+{
+    struct function *function = list->first;
+    while (function && function->context_id != context_id)
+        function = function->next;
+    return function;
+}
+
+/* The target is entered in each call below that takes one. */
+
+kiln_status signature_read(const struct target *target, const struct device *device, cu_module module,
+                           const char *symbol, struct signature *out);
+void signature_free(struct signature *signature);
+
+kiln_status function_check_args(const struct function *function, const kiln_arg *args, size_t count);
+kiln_status function_allow_shared(struct function *function, const struct target *target, uint32_t bytes);
+kiln_status function_launch(struct function *function, const struct target *target, const kiln_launch_config *config,
+                            void **params);

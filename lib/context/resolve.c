@@ -1,0 +1,270 @@
+/* Choosing the context from what a call names. */
+#include "context/target.h"
+
+#include <stdio.h>
+#include <string.h>
+
+/* Who named something: an argument's index, or one of these. */
+enum { BY_CONTEXT = -1, BY_STREAM = -2, BY_DEVICE = -3, BY_NOBODY = -4 };
+
+struct named {
+    struct devices *devices;
+    cu_context context;
+    struct device *device;
+    long context_by, device_by;
+    long host_pointer; /* an argument that points to memory which the driver does not know */
+};
+
+struct namer {
+    char text[32];
+};
+
+static struct namer namer(long by)
+{
+    static const char *const fields[] = {"the target's context", "the target's stream", "the target's device"};
+    struct namer namer;
+    if (by < 0)
+        snprintf(namer.text, sizeof namer.text, "%s", fields[-by - 1]);
+    else
+        snprintf(namer.text, sizeof namer.text, "argument %ld", by);
+    return namer;
+}
+
+static kiln_status home_of(struct devices *devices, cu_context context, struct home *home)
+{
+    struct target target = {.devices = devices, .context = context};
+    return target_leave(&target, target_find_home(&target, home));
+}
+
+/* A current context that was destroyed or reset counts as none. */
+static kiln_status live_current(struct devices *devices, cu_context *current, struct home *home)
+{
+    TRY(DRIVER_CALL(&devices->driver, cuCtxGetCurrent, current));
+    if (!*current)
+        return KILN_OK;
+    cu_id id;
+    kiln_status status = DRIVER_CALL(&devices->driver, cuCtxGetId, NULL, &id);
+    if (status == KILN_OK)
+        return home_of(devices, *current, home);
+    *current = NULL;
+    return status == KILN_ERROR_CONTEXT ? KILN_OK : status;
+}
+
+/* ---- Collecting what is named ---- */
+
+static kiln_status reconcile(struct named *named, cu_context context, long by)
+{
+    struct home first, second;
+    TRY(home_of(named->devices, named->context, &first));
+    TRY(home_of(named->devices, context, &second));
+
+    /* A green context agrees with its primary and with all of the primary's memory, and is the one to use. */
+    bool first_is_green = first.context != named->context, second_is_green = second.context != context && by < 0;
+    if (first.id != second.id || (first_is_green && second_is_green))
+        return FAIL(KILN_ERROR_CONTEXT,
+                    "%s belongs to context %p on device %d, but %s to context %p on device %d; they must agree",
+                    namer(named->context_by).text, (void *)named->context, first.device->ordinal, namer(by).text,
+                    (void *)context, second.device->ordinal);
+    if (second_is_green)
+        named->context = context;
+    return KILN_OK;
+}
+
+static kiln_status name_context(struct named *named, cu_context context, long by)
+{
+    if (named->context)
+        return named->context == context ? KILN_OK : reconcile(named, context, by);
+    named->context = context;
+    named->context_by = by;
+    return KILN_OK;
+}
+
+static kiln_status agree_on_device(const struct named *named, const struct device *device, long by)
+{
+    if (named->device && named->device != device)
+        return FAIL(KILN_ERROR_CONTEXT, "%s names device %d, but %s is on device %d; they must agree",
+                    namer(named->device_by).text, named->device->ordinal, namer(by).text, device->ordinal);
+    return KILN_OK;
+}
+
+static kiln_status name_device(struct named *named, int ordinal, long by)
+{
+    struct device *device;
+    TRY(device_by_ordinal(named->devices, ordinal, &device));
+    TRY(agree_on_device(named, device, by));
+    if (!named->device)
+        named->device_by = by;
+    named->device = device;
+    return KILN_OK;
+}
+
+static kiln_status name_pointer(struct named *named, const kiln_arg *arg, long index)
+{
+    static const int attributes[] = {DRV_POINTER_ATTRIBUTE_CONTEXT, DRV_POINTER_ATTRIBUTE_MEMORY_TYPE,
+                                     DRV_POINTER_ATTRIBUTE_IS_MANAGED, DRV_POINTER_ATTRIBUTE_DEVICE_ORDINAL};
+    cu_context context = NULL;
+    unsigned type = 0, managed = 0;
+    int ordinal = -1;
+    void *values[] = {&context, &type, &managed, &ordinal};
+    unsigned long long pointer;
+
+    memcpy(&pointer, arg->value, sizeof pointer);
+    if (pointer == 0)
+        return KILN_OK;
+    TRY(DRIVER_CALL(&named->devices->driver, cuPointerGetAttributes, 4, attributes, values, pointer));
+    if (type == 0 && named->host_pointer == BY_NOBODY)
+        named->host_pointer = index;
+    if (type == 0 || type == DRV_MEMORYTYPE_HOST || managed)
+        return KILN_OK;
+    return context ? name_context(named, context, index) : name_device(named, ordinal, index);
+}
+
+static kiln_status name_target(struct named *named, const kiln_target *target)
+{
+    if (target->context)
+        TRY(name_context(named, target->context, BY_CONTEXT));
+    if (!stream_is_default(target->stream)) {
+        cu_context context;
+        TRY(DRIVER_CALL(&named->devices->driver, cuStreamGetCtx, target->stream, &context));
+        TRY(name_context(named, context, BY_STREAM));
+    }
+    return target->device ? name_device(named, target->device - KILN_DEVICE(0), BY_DEVICE) : KILN_OK;
+}
+
+/* ---- Choosing ---- */
+
+/* Memory alone fixes a home and no more, so a current green context on that home keeps the launch. */
+static kiln_status choose_for_memory(struct devices *devices, cu_context owner, cu_context *out)
+{
+    struct home current_home, owner_home;
+    cu_context current;
+
+    TRY(DRIVER_CALL(&devices->driver, cuCtxGetCurrent, out));
+    if (*out == owner)
+        return KILN_OK;
+    TRY(home_of(devices, owner, &owner_home));
+    TRY(live_current(devices, &current, &current_home));
+    *out = current && current_home.id == owner_home.id ? current : owner_home.context;
+    return KILN_OK;
+}
+
+static kiln_status choose_named_context(const struct named *named, cu_context *out)
+{
+    if (named->device) {
+        struct home home;
+        TRY(home_of(named->devices, named->context, &home));
+        TRY(agree_on_device(named, home.device, named->context_by));
+    }
+    *out = named->context;
+    return named->context_by >= 0 ? choose_for_memory(named->devices, named->context, out) : KILN_OK;
+}
+
+static kiln_status choose_on_device(struct devices *devices, struct device *device, cu_context *out)
+{
+    struct home home;
+    TRY(live_current(devices, out, &home));
+    return *out && home.device == device ? KILN_OK : device_primary(devices, device, out);
+}
+
+static kiln_status refuse_to_guess(const char *reason)
+{
+    return FAIL(KILN_ERROR_CONTEXT,
+                "this thread has no current context and %s; name a context, a stream or a device in the kiln_target, "
+                "mark an argument with KILN_PTR, or set the cache's default_device",
+                reason);
+}
+
+static kiln_status only_possible_device(struct devices *devices, struct device **out)
+{
+    if (devices->default_device)
+        return device_by_ordinal(devices, devices->default_device - KILN_DEVICE(0), out);
+    if (devices->served_secondary)
+        return refuse_to_guess("the cache has served a context that is not a primary");
+
+    int active_count = 0;
+    *out = &devices->list[0];
+    for (int i = 0; i < devices->count; i++) {
+        bool active;
+        TRY(device_is_active(devices, &devices->list[i], &active));
+        if (active && active_count++ == 0)
+            *out = &devices->list[i];
+    }
+    return active_count > 1 ? refuse_to_guess("several devices are in use") : KILN_OK;
+}
+
+/* cuCtxGetId(NULL) has failed with this result. */
+static kiln_status choose_without_current(struct devices *devices, int result, cu_context *out)
+{
+    struct device *device;
+    cu_context current;
+
+    TRY(DRIVER_CALL(&devices->driver, cuCtxGetCurrent, &current));
+    if (!current) {
+        TRY(only_possible_device(devices, &device));
+        return device_primary(devices, device, out);
+    }
+    kiln_status status = driver_check(&devices->driver, "cuCtxGetId", result);
+    if (status != KILN_ERROR_CONTEXT)
+        return status;
+    return FAIL(status,
+                "the thread's current context was destroyed or reset (%s); make a live one current, or name "
+                "a target",
+                kiln_error_message());
+}
+
+static kiln_status choose(const struct named *named, struct target *target)
+{
+    struct devices *devices = target->devices;
+    if (named->context) {
+        TRY(choose_named_context(named, &target->context));
+    } else if (named->device) {
+        TRY(choose_on_device(devices, named->device, &target->context));
+    } else {
+        int result = devices->driver.cuCtxGetId(NULL, &target->id);
+        target->entered = result == 0;
+        if (target->entered)
+            return KILN_OK;
+        TRY(choose_without_current(devices, result, &target->context));
+    }
+    return DRIVER_CALL(&devices->driver, cuCtxGetId, target->context, &target->id);
+}
+
+static kiln_status check_host_pointer(struct target *target, long index)
+{
+    struct home home;
+    int readable;
+    TRY(target_find_home(target, &home));
+    TRY(DRIVER_CALL(&target->devices->driver, cuDeviceGetAttribute, &readable,
+                    DRV_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS, home.device->handle));
+    if (!readable)
+        return FAIL(KILN_ERROR_INVALID,
+                    "argument %ld points to ordinary host memory, or to none that is allocated, and device %d cannot "
+                    "read it; pass device, managed or pinned memory",
+                    index, home.device->ordinal);
+    return KILN_OK;
+}
+
+static kiln_status check_fields(const kiln_target *target)
+{
+    if (target->reserved[0] | target->reserved[1] | target->reserved[2])
+        return FAIL(KILN_ERROR_INVALID, "kiln_target.reserved must be zero");
+    return target->device ? device_check_name(target->device, "kiln_target.device") : KILN_OK;
+}
+
+kiln_status target_resolve(struct devices *devices, const kiln_target *given, const kiln_arg *args, size_t arg_count,
+                           struct target *target)
+{
+    struct named named = {.devices = devices, .host_pointer = BY_NOBODY};
+    *target = (struct target){.devices = devices, .stream = given ? given->stream : NULL};
+
+    if (given)
+        TRY(check_fields(given));
+    TRY(devices_start(devices));
+    if (given)
+        TRY(name_target(&named, given));
+    for (size_t i = 0; i < arg_count; i++)
+        if (args[i].flags & KILN_ARG_DEVICE_POINTER)
+            TRY(name_pointer(&named, &args[i], (long)i));
+    TRY(choose(&named, target));
+    return named.host_pointer == BY_NOBODY ? KILN_OK : check_host_pointer(target, named.host_pointer);
+}

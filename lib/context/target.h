@@ -1,0 +1,41 @@
+/* The context that a call runs in, and making it current for a while. */
+#pragma once
+
+#include "context/devices.h"
+
+struct target {
+    struct devices *devices;
+    cu_context context; /* NULL: whichever is current, which a hit need not ask for */
+    cu_stream stream;
+    cu_id id;
+    bool entered, pushed;
+};
+
+/* The context that owns a target's modules: the target's own, or the primary under a green one. */
+struct home {
+    cu_context context;
+    cu_id id;
+    struct device *device;
+};
+
+static inline bool stream_is_default(cu_stream stream)
+{
+    return (uintptr_t)stream <= DRV_STREAM_PER_THREAD;
+}
+
+/* Chooses the context from all that the call names; docs/contexts.md gives the rules. */
+kiln_status target_resolve(struct devices *devices, const kiln_target *named_or_null, const kiln_arg *args,
+                           size_t arg_count, struct target *target);
+
+/* Makes the target current, unless it is. Whoever resolved it calls target_leave, on every path. */
+kiln_status target_enter(struct target *target);
+kiln_status target_pop(struct target *target, kiln_status status);
+
+/* Returns the status of the work done inside, or else its own. */
+static inline kiln_status target_leave(struct target *target, kiln_status status)
+{
+    return target->pushed ? target_pop(target, status) : status;
+}
+
+/* Enters the target. */
+kiln_status target_find_home(struct target *target, struct home *home);
