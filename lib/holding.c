@@ -1,0 +1,118 @@
+/* Who holds what, and evicting what nobody holds. */
+#include "cache.h"
+
+#include <stdlib.h>
+
+static void leave_idle(kiln_cache *cache, struct idle *idle)
+{
+    if (idle->prev)
+        DL_DELETE(cache->idle, idle);
+    idle->prev = idle->next = NULL;
+}
+
+/* A source grows as its builds read headers. */
+static void recharge(kiln_program *program)
+{
+    size_t size = sizeof *program + (program->source ? source_footprint(program->source) : 0);
+    for (size_t i = 0; i < program->fragment_count; i++)
+        size += sizeof(struct fragment) + (program->fragments[i].code ? program->fragments[i].code->footprint : 0);
+    if (size != program->charged)
+        COUNTER(&program->cache->env, memory_bytes) += size - program->charged;
+    program->charged = size;
+}
+
+void program_hold(kiln_program *program)
+{
+    if (program->holders++ == 0) {
+        leave_idle(program->cache, &program->idle);
+        recharge(program);
+    }
+}
+
+void program_release(kiln_program *program)
+{
+    if (--program->holders == 0) {
+        DL_APPEND(program->cache->idle, &program->idle);
+        recharge(program);
+    }
+}
+
+void unit_hold(struct unit *unit)
+{
+    if (unit->owner.holders == 0) {
+        leave_idle(unit->program->cache, &unit->idle);
+        program_hold(unit->program);
+    }
+    owner_hold(&unit->owner);
+}
+
+/* A unit joins the idle list before its program does, and so is evicted first. */
+void unit_release(struct unit *unit)
+{
+    owner_release(&unit->owner);
+    if (unit->owner.holders == 0) {
+        DL_APPEND(unit->program->cache->idle, &unit->idle);
+        program_release(unit->program);
+    }
+}
+
+void kernel_free(kiln_kernel *kernel)
+{
+    struct unit *unit = kernel->unit;
+    function_list_finish(&kernel->functions);
+    HASH_DEL(unit->program->kernels, kernel);
+    DL_DELETE(unit->kernels, kernel);
+    COUNTER(&kernel->cache->env, memory_bytes) -= kernel->size;
+    free(kernel);
+}
+
+/* A unit that is still building stays, so that whoever asks for it next joins that build. */
+static bool evict_unit(kiln_cache *cache, struct unit *unit)
+{
+    if (unit->recipe->attempts > 0)
+        return false;
+    leave_idle(cache, &unit->idle);
+    while (unit->kernels)
+        kernel_free(unit->kernels);
+    owner_finish(&cache->modules, &unit->owner);
+    HASH_DEL(unit->program->units, unit);
+    COUNTER(&cache->env, memory_bytes) -= sizeof *unit;
+    unit_free(unit);
+    return true;
+}
+
+static bool evict_program(kiln_cache *cache, kiln_program *program)
+{
+    if (program->units)
+        return false;
+    leave_idle(cache, &program->idle);
+    if (program->interned)
+        HASH_DEL(cache->programs, program);
+    for (size_t i = 0; i < program->fragment_count; i++)
+        if (program->fragments[i].program)
+            program_release(program->fragments[i].program);
+    COUNTER(&cache->env, memory_bytes) -= program->charged;
+    cache->program_count--;
+    program_free(program);
+    return true;
+}
+
+void cache_evict(kiln_cache *cache, uint64_t budget)
+{
+    struct idle *kept = NULL, *idle;
+    while (COUNTER(&cache->env, memory_bytes) > budget && (idle = kept ? kept->next : cache->idle)) {
+        if (idle->is_program ? evict_program(cache, (kiln_program *)idle) : evict_unit(cache, (struct unit *)idle))
+            COUNTER(&cache->env, memory_evictions)++;
+        else
+            kept = idle;
+    }
+}
+
+void cache_unlock(kiln_cache *cache)
+{
+    cache_evict(cache, cache->closed ? 0 : cache->env.options.max_memory_bytes);
+    bool finished = cache->closed && cache->program_count == 0;
+    pthread_mutex_unlock(&cache->lock);
+    if (finished)
+        cache_free(cache);
+}
