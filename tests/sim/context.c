@@ -113,6 +113,15 @@ CUresult cuCtxCreate_v4(CUcontext *out, CUctxCreateParams *params, unsigned flag
     return CUDA_SUCCESS;
 }
 
+#if CUDA_VERSION >= 13000
+CUresult cuCtxCreate_v2(CUcontext *out, unsigned flags, CUdevice ordinal); /* gone from cuda.h, but not the driver */
+#endif
+
+CUresult cuCtxCreate_v2(CUcontext *out, unsigned flags, CUdevice ordinal)
+{
+    return cuCtxCreate_v4(out, NULL, flags, ordinal);
+}
+
 CUresult cuCtxDestroy(CUcontext context)
 {
     ENTER();
