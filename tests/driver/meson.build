@@ -1,0 +1,18 @@
+rig_dep = declare_dependency(dependencies: [test_dep, cuda_headers, cc.find_library('dl', required: false)],
+  link_with: static_library('rig', 'rig.c', 'kernels.c', dependencies: [test_dep, cuda_headers],
+    include_directories: public_include))
+
+# These run on the simulator, and again on the real driver where there is one.
+has_gpu = import('fs').exists('/dev/nvidiactl')
+
+foreach name : ['architectures', 'background', 'facts', 'launch', 'lifetimes', 'linked', 'startup', 'targets']
+  program = executable('test_' + name, 'test_@0@.c'.format(name), dependencies: [rig_dep, kiln_dep],
+    kwargs: links_driver)
+  test(name, program, env: sim_env, suite: 'driver', timeout: 600)
+  if has_gpu
+    test(name + '_on_gpu', program, env: test_env, suite: 'gpu', timeout: 600)
+  endif
+endforeach
+
+test('old_driver', executable('test_old_driver', 'test_old_driver.c', dependencies: [rig_dep, kiln_dep],
+  kwargs: links_driver), env: old_sim_env, depends: old_sim_driver, suite: 'driver', timeout: 600)
