@@ -448,7 +448,7 @@ int rig_teardown(void **state)
     open_compile_gate();
     if (sim) {
         sim->resume();
-        sim->fail(NULL, 0, 0, CUDA_SUCCESS);
+        sim->fail_calls(NULL, 0, 0, CUDA_SUCCESS);
         sim->limit_modules(0);
     }
     while (kernel_count)

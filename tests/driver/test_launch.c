@@ -50,8 +50,10 @@ static bool model_shape(const struct sim_run *run)
 {
     const struct sim_launch *launch = run->launch;
     unsigned digits = launch->cluster[0] ? launch->cluster[0] * launch->cluster[1] * launch->cluster[2] : 1;
-    for (int i = 0; i < 6; i++)
-        digits = digits * 10 + (i < 3 ? launch->grid[i] : launch->block[i - 3]);
+    for (int i = 0; i < 3; i++)
+        digits = digits * 10 + launch->grid[i];
+    for (int i = 0; i < 3; i++)
+        digits = digits * 10 + launch->block[i];
     *MODEL_ARG(run, 0, int *) = (int)digits;
     return true;
 }

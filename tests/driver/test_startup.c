@@ -111,7 +111,7 @@ FRESH_TEST(failed_start_is_tried_again)
 {
     need_simulator();
     USE_CACHE();
-    sim->fail("cuInit", 0, 1, CUDA_ERROR_OUT_OF_MEMORY);
+    sim->fail_calls("cuInit", 0, 1, CUDA_ERROR_OUT_OF_MEMORY);
     assert_int_not_equal(touch(tagged(100, "touch")), KILN_OK);
     assert_contains(kiln_error_message(), "CUDA_ERROR_OUT_OF_MEMORY");
     assert_ok(touch(tagged(100, "touch")));

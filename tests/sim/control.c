@@ -125,7 +125,7 @@ static unsigned long calls(const char *call)
     return total;
 }
 
-static void fail(const char *call, unsigned skip, unsigned count, CUresult result)
+static void fail_calls(const char *call, unsigned skip, unsigned count, CUresult result)
 {
     LOCK();
     plan = (struct plan){.call = call, .skip = skip, .count = count, .result = result};
@@ -226,7 +226,7 @@ const struct sim sim_control = {
     .last_launch = launch_last,
     .launches = launch_count,
     .calls = calls,
-    .fail = fail,
+    .fail_calls = fail_calls,
     .failed_call = failed_call,
     .hold = hold,
     .await_held = await_held,

@@ -44,7 +44,7 @@ struct sim {
     unsigned long (*calls)(const char *call);
 
     /* Lets `skip` such calls pass, and then fails `count` of them. It replaces the plan before it. */
-    void (*fail)(const char *call, unsigned skip, unsigned count, CUresult result);
+    void (*fail_calls)(const char *call, unsigned skip, unsigned count, CUresult result);
     const char *(*failed_call)(void); /* the last that the plan failed, or NULL */
 
     /* Stops the next such call on entry, until resume. "destructor" stops the next user object's destructor. */
