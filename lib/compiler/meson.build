@@ -1,1 +1,10 @@
-lib_sources += files('compiler.c', 'translate.c')
+lib_sources += files('capacity.c', 'channel.c', 'compiler.c', 'link.c', 'local.c', 'pch.c', 'pool.c', 'server.c',
+  'translate.c', 'wire.c')
+
+worker_directory = get_option('libexecdir') / 'kiln'
+below_build_root = '.' + meson.project_build_root().split(meson.global_build_root())[-1]
+lib_args += [
+  '-DWORKER_IN_PREFIX="@0@"'.format(worker_directory / 'kiln-worker'),
+  '-DWORKER_IN_BUILD="@0@"'.format(below_build_root / 'tools/worker/kiln-worker'),
+  '-DWORKER_INSTALLED="@0@"'.format(get_option('prefix') / worker_directory / 'kiln-worker'),
+]

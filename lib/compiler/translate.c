@@ -16,6 +16,7 @@ struct translation {
     const struct nvrtc *nvrtc;
     const struct compile_request *request;
     struct compile_result *result;
+    struct pch_step *pch;
     struct arch arch;
     nvrtc_program program;
     int listing; /* -1 where there is no /proc to name it by */
@@ -89,12 +90,68 @@ static kiln_status read_listing(struct translation *t)
     return error ? FAIL(KILN_ERROR_NO_MEMORY, "cannot read NVRTC's list of headers: %s", error_text(error)) : KILN_OK;
 }
 
+/* Seeds the names of internal symbols: the same on every host, and different for fragments that are linked together. */
+static uint32_t seed_of(const struct compile_input *input)
+{
+    struct hasher hasher;
+    hasher_start(&hasher, "seed");
+    hasher_string(&hasher, input->text);
+    for (size_t i = 0; i < input->header_count; i++)
+        hasher_string(&hasher, input->headers[i].text);
+    for (size_t i = 0; i < input->option_count; i++) {
+        if (strncmp(input->options[i].text, "-I", 2) != 0)
+            hasher_string(&hasher, input->options[i].text);
+    }
+    return (uint32_t)hasher_finish(&hasher).low >> 1;
+}
+
+/* NVRTC refuses most options that are given twice. */
+static void add_unless_given(const char **options, int *count, const char *option)
+{
+    const char *name = option + strspn(option, "-");
+    for (int i = 0; i < *count; i++) {
+        if (strncmp(options[i] + strspn(options[i], "-"), name, strcspn(name, "=")) == 0)
+            return;
+    }
+    options[(*count)++] = option;
+}
+
+struct own_options {
+    char arch[32], seed[32], listing[64];
+};
+
+static void add_own_options(const struct translation *t, struct own_options *own, const char **options, int *count)
+{
+    const struct compile_request *request = t->request;
+    snprintf(own->arch, sizeof own->arch, "-arch=%s", arch_name(t->arch).text);
+    snprintf(own->seed, sizeof own->seed, "--frandom-seed=%u", seed_of(request->input));
+    snprintf(own->listing, sizeof own->listing, "-Xcudafe=--error_output=%s", t->listing_path);
+
+    options[(*count)++] = own->arch;
+    add_unless_given(options, count, "-modify-stack-limit=false");
+    if (request->output != OUTPUT_MODULE)
+        add_unless_given(options, count, request->output == OUTPUT_LTO_IR ? "-dlto" : "-rdc=true");
+    /* NVRTC's own cache initialises CUDA. */
+    if (request->toolkit->version >= NVRTC_WITH_NO_CACHE)
+        add_unless_given(options, count, "--no-cache");
+    if (request->toolkit->version >= NVRTC_WITH_SEED)
+        add_unless_given(options, count, own->seed);
+    if (t->listing >= 0) {
+        options[(*count)++] = "-Xcudafe=-H";
+        options[(*count)++] = own->listing;
+    }
+    if (t->pch) {
+        options[(*count)++] = t->pch->option;
+        options[(*count)++] = "--pch-messages=false";
+    }
+}
+
 /* *verdict gets NVRTC's own result. */
 static kiln_status run_compiler(struct translation *t, int *verdict)
 {
     const struct compile_input *input = t->request->input;
     const char **options = calloc(input->option_count + MAX_OWN_OPTIONS, sizeof *options);
-    char arch[32], listing[64];
+    struct own_options own;
     int count = 0;
     if (!options)
         return FAIL_NO_MEMORY();
@@ -102,17 +159,7 @@ static kiln_status run_compiler(struct translation *t, int *verdict)
         if (input->options[i].min_sm <= t->arch.sm)
             options[count++] = input->options[i].text;
     }
-    snprintf(arch, sizeof arch, "-arch=%s", arch_name(t->arch).text);
-    options[count++] = arch;
-    if (t->request->output != OUTPUT_MODULE)
-        options[count++] = t->request->output == OUTPUT_LTO_IR ? "-dlto" : "-rdc=true";
-    if (t->request->toolkit->version >= NVRTC_WITH_NO_CACHE)
-        options[count++] = "--no-cache";
-    if (t->listing >= 0) {
-        snprintf(listing, sizeof listing, "-Xcudafe=--error_output=%s", t->listing_path);
-        options[count++] = "-Xcudafe=-H";
-        options[count++] = listing;
-    }
+    add_own_options(t, &own, options, &count);
     *verdict = t->nvrtc->compile(t->program, count, options);
     free(options);
     return KILN_OK;
@@ -176,6 +223,11 @@ static kiln_status run(struct translation *t)
     TRY(run_compiler(t, &verdict));
     if (is_cancelled((void *)t->request, NULL))
         return FAIL(KILN_ERROR_CANCELLED, "the build of %s was cancelled", t->request->input->name);
+    if (t->pch) {
+        t->pch->status = t->nvrtc->pch_status(t->program);
+        if (t->pch->status == NVRTC_PCH_HEAP_EXHAUSTED)
+            TRY(check(t, t->nvrtc->pch_heap_required(t->program, &t->pch->heap_required)));
+    }
     TRY(read_output(t, &t->nvrtc->log, true, &t->result->log));
     TRY(read_listing(t));
     t->result->bad_option = verdict == NVRTC_BAD_OPTION;
@@ -185,10 +237,14 @@ static kiln_status run(struct translation *t)
     return collect_image(t);
 }
 
-kiln_status translate(const struct nvrtc *nvrtc, const struct compile_request *request, struct compile_result *result)
+kiln_status translate(const struct nvrtc *nvrtc, const struct compile_request *request, struct pch_step *pch_or_null,
+                      struct compile_result *result)
 {
-    struct translation t = {
-        .nvrtc = nvrtc, .request = request, .result = result, .arch = nearest_arch(nvrtc, request->arch)};
+    struct translation t = {.pch = pch_or_null,
+                            .nvrtc = nvrtc,
+                            .request = request,
+                            .result = result,
+                            .arch = nearest_arch(nvrtc, request->arch)};
     kiln_status status = run(&t);
     if (t.program)
         nvrtc->destroy(&t.program);

@@ -4,5 +4,13 @@
 #include "compiler/compiler.h"
 #include "cuda/nvrtc.h"
 
+/* The making or the use of a precompiled header, as part of a compile. */
+struct pch_step {
+    const char *option;
+    int status;           /* of the making, as NVRTC gives it */
+    size_t heap_required; /* if the heap was too small */
+};
+
 /* As compiler_compile. */
-kiln_status translate(const struct nvrtc *nvrtc, const struct compile_request *request, struct compile_result *result);
+kiln_status translate(const struct nvrtc *nvrtc, const struct compile_request *request, struct pch_step *pch_or_null,
+                      struct compile_result *result);

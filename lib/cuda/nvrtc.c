@@ -1,39 +1,32 @@
 #include "cuda/nvrtc.h"
 
 #include "base/table.h"
+#include "cuda/toolkit_identity.h"
 
 #include <dlfcn.h>
 
-#define ENTRY(field, name)                                                                                             \
-    {                                                                                                                  \
-        offsetof(struct nvrtc, field), "nvrtc" name                                                                    \
-    }
-
-static const struct {
-    size_t offset;
-    const char *name;
-} entries[] = {
-    ENTRY(error_string, "GetErrorString"),
-    ENTRY(version, "Version"),
-    ENTRY(arch_count, "GetNumSupportedArchs"),
-    ENTRY(archs, "GetSupportedArchs"),
-    ENTRY(create, "CreateProgram"),
-    ENTRY(destroy, "DestroyProgram"),
-    ENTRY(add_name, "AddNameExpression"),
-    ENTRY(compile, "CompileProgram"),
-    ENTRY(lowered_name, "GetLoweredName"),
-    ENTRY(log.size, "GetProgramLogSize"),
-    ENTRY(log.get, "GetProgramLog"),
-    ENTRY(cubin.size, "GetCUBINSize"),
-    ENTRY(cubin.get, "GetCUBIN"),
-    ENTRY(ptx.size, "GetPTXSize"),
-    ENTRY(ptx.get, "GetPTX"),
-    ENTRY(lto_ir.size, "GetLTOIRSize"),
-    ENTRY(lto_ir.get, "GetLTOIR"),
-    ENTRY(set_flow_callback, "SetFlowCallback"),
-    ENTRY(set_pch_heap_size, "SetPCHHeapSize"),
-    ENTRY(pch_status, "GetPCHCreateStatus"),
-    ENTRY(pch_heap_required, "GetPCHHeapSizeRequired"),
+static const struct library_entry entries[] = {
+    {offsetof(struct nvrtc, error_string), "nvrtcGetErrorString"},
+    {offsetof(struct nvrtc, version), "nvrtcVersion"},
+    {offsetof(struct nvrtc, arch_count), "nvrtcGetNumSupportedArchs"},
+    {offsetof(struct nvrtc, archs), "nvrtcGetSupportedArchs"},
+    {offsetof(struct nvrtc, create), "nvrtcCreateProgram"},
+    {offsetof(struct nvrtc, destroy), "nvrtcDestroyProgram"},
+    {offsetof(struct nvrtc, add_name), "nvrtcAddNameExpression"},
+    {offsetof(struct nvrtc, compile), "nvrtcCompileProgram"},
+    {offsetof(struct nvrtc, lowered_name), "nvrtcGetLoweredName"},
+    {offsetof(struct nvrtc, log.size), "nvrtcGetProgramLogSize"},
+    {offsetof(struct nvrtc, log.get), "nvrtcGetProgramLog"},
+    {offsetof(struct nvrtc, cubin.size), "nvrtcGetCUBINSize"},
+    {offsetof(struct nvrtc, cubin.get), "nvrtcGetCUBIN"},
+    {offsetof(struct nvrtc, ptx.size), "nvrtcGetPTXSize"},
+    {offsetof(struct nvrtc, ptx.get), "nvrtcGetPTX"},
+    {offsetof(struct nvrtc, lto_ir.size), "nvrtcGetLTOIRSize"},
+    {offsetof(struct nvrtc, lto_ir.get), "nvrtcGetLTOIR"},
+    {offsetof(struct nvrtc, set_flow_callback), "nvrtcSetFlowCallback"},
+    {offsetof(struct nvrtc, set_pch_heap_size), "nvrtcSetPCHHeapSize"},
+    {offsetof(struct nvrtc, pch_status), "nvrtcGetPCHCreateStatus"},
+    {offsetof(struct nvrtc, pch_heap_required), "nvrtcGetPCHHeapSizeRequired"},
 };
 
 static kiln_status check_version(const struct toolkit *toolkit, const struct nvrtc *nvrtc)
@@ -49,13 +42,11 @@ static kiln_status check_version(const struct toolkit *toolkit, const struct nvr
 
 kiln_status nvrtc_load(const struct toolkit *toolkit, struct nvrtc *out)
 {
+    void *library;
     /* NVRTC asks for its builtins by bare name, which in a wheel finds another version's or none. */
-    void *library = NULL;
-    if (!toolkit->builtins_path || dlopen(toolkit->builtins_path, RTLD_LAZY | RTLD_NODELETE))
-        library = dlopen(toolkit->nvrtc_path, RTLD_LAZY | RTLD_NODELETE);
-    if (!library)
-        return FAIL(KILN_ERROR_UNAVAILABLE, "cannot load NVRTC: %s; reinstall it, or set KILN_NVRTC to another",
-                    dlerror());
+    if (toolkit->builtins_path && !dlopen(toolkit->builtins_path, RTLD_LAZY | RTLD_NODELETE))
+        return FAIL(KILN_ERROR_UNAVAILABLE, "cannot load NVRTC's builtins; reinstall it: %s", dlerror());
+    TRY(library_open(toolkit->nvrtc_path, toolkit->compiler_id, &library));
     for (size_t i = 0; i < COUNT_OF(entries); i++) {
         void *function = dlsym(library, entries[i].name);
         if (!function && entries[i].offset < offsetof(struct nvrtc, set_flow_callback))

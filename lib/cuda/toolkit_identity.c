@@ -2,6 +2,7 @@
 
 #include "base/buffer.h"
 
+#include <dlfcn.h>
 #include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -85,4 +86,19 @@ int library_identify(const char *path, struct hash *id)
     int error = identify(fd, id);
     close(fd);
     return error;
+}
+
+kiln_status library_open(const char *path, struct hash id, void **library)
+{
+    struct hash current = {0};
+    *library = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
+    if (*library)
+        return KILN_OK;
+    int error = library_identify(path, &current);
+    if (error)
+        return FAIL(KILN_ERROR_UNAVAILABLE, "cannot read %s: %s", path, error_text(error));
+    if (!hash_equal(current, id))
+        return FAIL(KILN_ERROR_UNAVAILABLE, "%s was replaced while this cache was in use; create a new cache", path);
+    *library = dlopen(path, RTLD_LAZY | RTLD_NODELETE);
+    return *library ? KILN_OK : FAIL(KILN_ERROR_UNAVAILABLE, "cannot load %s; reinstall it: %s", path, dlerror());
 }

@@ -1,0 +1,46 @@
+/* Frames over the stream socket between the host and one of its processes. */
+#pragma once
+
+#include "base/buffer.h"
+
+#include <stdatomic.h>
+
+/* Where the server finds its channel. */
+enum { SERVER_CHANNEL = 3 };
+
+enum frame {
+    FRAME_HELLO = 1,  /* from a new server: its version. Every version must keep this frame as it is. */
+    FRAME_SETUP,      /* to a new server */
+    FRAME_COMPILE,    /* to a worker */
+    FRAME_LINK,       /* to a worker */
+    FRAME_PRECOMPILE, /* to a new worker, which on success becomes a spawner */
+    FRAME_ACCEPTED,   /* from a worker: a death after this is the job's doing */
+    FRAME_REPLY,
+    FRAME_ENDED, /* from a worker's parent: the wait status */
+};
+
+/* How long to wait, and what to do meanwhile. A NULL patience waits for ever. */
+struct patience {
+    uint64_t deadline;
+    const atomic_bool *cancelled; /* may be NULL */
+    void (*tick)(void *user);     /* may be NULL; called every few milliseconds */
+    void *user;
+};
+
+enum { TICK_MS = 10 };
+
+/* Each returns 0 or an errno value, and sets no message.
+ * EPIPE: the other end is gone. ECANCELED, ETIMEDOUT: patience ran out. EBADMSG: the frame is damaged. */
+
+int patience_check(const struct patience *patience);
+int channel_wait(int channel, short events, const struct patience *patience);
+int channel_send(int channel, enum frame type, const struct buffer *body, const struct patience *patience);
+int channel_receive(int channel, enum frame *type, struct buffer *body, const struct patience *patience);
+
+/* Asks a spawner for a new worker, and gives the channel to it. Never blocks. */
+int channel_request_worker(int spawner, int *channel);
+/* The spawner's side of that. */
+int channel_take_request(int spawner, int *channel);
+
+/* Hangs up, even if a forked child holds a copy of the descriptor. The process at the other end is then killed. */
+void channel_close(int channel);

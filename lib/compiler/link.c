@@ -1,0 +1,151 @@
+#include "compiler/link.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_OWN_OPTIONS = 4 };
+
+struct linking {
+    const struct nvjitlink *linker;
+    const struct link_request *request;
+    struct compile_result *result;
+    struct arch arch;
+    nvjitlink_job job;
+};
+
+/* LTO-IR for a device newer than NVRTC was made for an older architecture, and so the result is PTX for that one. */
+static struct arch output_arch(const struct link_request *request)
+{
+    for (size_t i = 0; i < request->input_count; i++) {
+        if (request->inputs[i]->kind == KILN_CODE_LTO_IR && request->inputs[i]->arch.ptx)
+            return request->inputs[i]->arch;
+    }
+    return request->arch;
+}
+
+static void append_log(struct linking *l, const struct nvjitlink_output *output)
+{
+    struct buffer *log = &l->result->log;
+    size_t size = 0, start = log->size;
+    if (!l->job || output->size(l->job, &size) != NVJITLINK_OK || size == 0)
+        return;
+    char *text = buffer_extend(log, size);
+    if (text)
+        buffer_truncate(log, start + (output->get(l->job, text) == NVJITLINK_OK ? strlen(text) : 0));
+}
+
+static bool reject(struct linking *l, const char *what, int error)
+{
+    append_log(l, &l->linker->errors);
+    buffer_printf(&l->result->log, "\nnvJitLink rejected %s for %s, with error %d\n", what, arch_name(l->arch).text,
+                  error);
+    return false;
+}
+
+static bool create_job(struct linking *l, const char **options)
+{
+    char arch[32];
+    uint32_t count = 0;
+    snprintf(arch, sizeof arch, "-arch=%s", arch_name(l->arch).text);
+    for (size_t i = 0; i < l->request->option_count; i++)
+        options[count++] = l->request->options[i];
+    options[count++] = arch;
+    if (l->request->lto)
+        options[count++] = "-lto";
+    if (l->arch.ptx)
+        options[count++] = "-ptx";
+    /* The linker's own cache initialises CUDA. Versions that have none refuse the option. */
+    options[count++] = "-no-cache";
+    int error = l->linker->create(&l->job, count, options);
+    if (error == NVJITLINK_BAD_OPTION) {
+        if (l->job)
+            l->linker->destroy(&l->job);
+        l->job = NULL;
+        error = l->linker->create(&l->job, count - 1, options);
+    }
+    l->result->bad_option = error != NVJITLINK_OK;
+    return error == NVJITLINK_OK || reject(l, "the options or the architecture", error);
+}
+
+static bool link_inputs(struct linking *l)
+{
+    for (size_t i = 0; i < l->request->input_count; i++) {
+        const struct image *input = l->request->inputs[i];
+        char name[32];
+        snprintf(name, sizeof name, "fragment %zu", i);
+        size_t size = input->code_size + (input->kind == KILN_CODE_PTX);
+        int error = l->linker->add(l->job, (int)input->kind, input->code, size, name);
+        if (error != NVJITLINK_OK)
+            return reject(l, name, error);
+    }
+    int error = l->linker->complete(l->job);
+    return error == NVJITLINK_OK || reject(l, "the fragments", error);
+}
+
+static bool read_code(struct linking *l, struct buffer *code)
+{
+    const struct nvjitlink_output *output = l->arch.ptx ? &l->linker->ptx : &l->linker->cubin;
+    size_t size = 0;
+    int error = output->size(l->job, &size);
+    if (error == NVJITLINK_OK && size > 0 && buffer_extend(code, size))
+        error = output->get(l->job, code->data);
+    if (error != NVJITLINK_OK || size == 0)
+        return reject(l, "the kind of output", error);
+    if (l->arch.ptx)
+        buffer_truncate(code, strlen(buffer_text(code)));
+    append_log(l, &l->linker->errors);
+    append_log(l, &l->linker->notes);
+    return true;
+}
+
+static kiln_status make_image(struct linking *l, const struct buffer *code)
+{
+    struct buffer names = {0};
+    for (size_t i = 0; i < l->request->input_count; i++) {
+        const struct image *input = l->request->inputs[i];
+        buffer_append(&names, input->names, input->name_count * sizeof *input->names);
+    }
+    kiln_status status = buffer_status(&names);
+    if (status == KILN_OK)
+        status = image_create(&(struct image){.kind = l->arch.ptx ? KILN_CODE_PTX : KILN_CODE_CUBIN,
+                                              .arch = l->arch,
+                                              .code = code->data,
+                                              .code_size = code->size,
+                                              .log = l->result->log.data,
+                                              .names = (const struct lowered_name *)names.data,
+                                              .name_count = names.size / sizeof(struct lowered_name)},
+                              &l->result->image);
+    buffer_free(&names);
+    return status;
+}
+
+static kiln_status run(struct linking *l, const char **options, struct buffer *code)
+{
+    struct buffer *log = &l->result->log;
+    for (size_t i = 0; i < l->request->input_count; i++)
+        buffer_printf(log, "%s", l->request->inputs[i]->log);
+    if (l->arch.ptx && !l->request->lto) {
+        l->result->bad_option = true;
+        buffer_printf(log, "a plain link cannot make PTX; name a real architecture, or set KILN_LINK_LTO\n");
+        return buffer_status(log);
+    }
+    bool linked = create_job(l, options) && link_inputs(l) && read_code(l, code);
+    TRY(buffer_status(log));
+    TRY(buffer_status(code));
+    return linked ? make_image(l, code) : KILN_OK;
+}
+
+kiln_status link_images(const struct nvjitlink *linker, const struct link_request *request,
+                        struct compile_result *result)
+{
+    struct linking l = {.linker = linker, .request = request, .result = result, .arch = output_arch(request)};
+    struct buffer code = {0};
+    const char **options = calloc(request->option_count + MAX_OWN_OPTIONS, sizeof *options);
+    kiln_status status = options ? run(&l, options, &code) : FAIL_NO_MEMORY();
+    if (l.job)
+        linker->destroy(&l.job);
+    buffer_free(&code);
+    free(options);
+    return status;
+}

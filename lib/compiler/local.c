@@ -1,0 +1,147 @@
+#include "compiler/local.h"
+
+#include "base/table.h"
+#include "base/thread.h"
+#include "compiler/link.h"
+#include "compiler/translate.h"
+
+#include <locale.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#define EXIT_LIMIT (30 * SECOND)
+
+enum { MAX_EXIT_HANDLERS = 16 };
+
+static const int taken_signals[] = {SIGINT, SIGTERM};
+
+/* NVRTC's side effects are the process's, so all caches share this. The lock holds the pid of its holder, and so a
+ * forked child can tell that it will never be let go. */
+static struct {
+    _Atomic pid_t lock;
+    pid_t process; /* in which the calls are running */
+    unsigned calls;
+    bool exiting;
+    unsigned exit_handlers;
+    struct sigaction actions[COUNT_OF(taken_signals)];
+    char locale[128];
+} host;
+
+static void lock(void)
+{
+    pid_t self = getpid();
+    while (atomic_exchange(&host.lock, self) == self)
+        poll(NULL, 0, 1);
+}
+
+static void unlock(void)
+{
+    host.lock = 0;
+}
+
+static bool has_calls(bool inherited)
+{
+    lock();
+    bool result = host.calls > 0 && (host.process != getpid()) == inherited;
+    unlock();
+    return result;
+}
+
+bool local_is_usable(void)
+{
+    return !has_calls(true);
+}
+
+/* NVRTC's destructors would pull its tables from under a compile. */
+static void finish_calls(void)
+{
+    uint64_t deadline = clock_now() + EXIT_LIMIT;
+    lock();
+    host.exiting = true;
+    unlock();
+    while (has_calls(false) && clock_now() < deadline)
+        poll(NULL, 0, 1);
+}
+
+/* Exit handlers run last in, first out, and the libraries register theirs when loaded and during their first calls. */
+static void get_ahead_of_destructors(void)
+{
+    if (host.exit_handlers < MAX_EXIT_HANDLERS && !host.exiting && atexit(finish_calls) == 0)
+        host.exit_handlers++;
+}
+
+static void save_settings(void)
+{
+    for (size_t i = 0; i < COUNT_OF(taken_signals); i++)
+        sigaction(taken_signals[i], NULL, &host.actions[i]);
+    snprintf(host.locale, sizeof host.locale, "%s", setlocale(LC_NUMERIC, NULL));
+}
+
+/* NVRTC puts a handler back without its flags and mask. One that the application has changed since is left alone. */
+static void restore_settings(void)
+{
+    for (size_t i = 0; i < COUNT_OF(taken_signals); i++) {
+        struct sigaction now;
+        if (sigaction(taken_signals[i], NULL, &now) == 0 && now.sa_handler == host.actions[i].sa_handler)
+            sigaction(taken_signals[i], &host.actions[i], NULL);
+    }
+    if (strcmp(setlocale(LC_NUMERIC, NULL), "C") == 0 && strcmp(host.locale, "C") != 0)
+        setlocale(LC_NUMERIC, host.locale);
+}
+
+static kiln_status enter(void)
+{
+    if (!local_is_usable())
+        return FAIL(KILN_ERROR_UNAVAILABLE,
+                    "this process was forked while its parent was compiling in-process, so NVRTC cannot run in it, "
+                    "and no worker could be started; set KILN_WORKER, or fork while nothing is compiling");
+    lock();
+    bool exiting = host.exiting;
+    if (!exiting && host.calls++ == 0) {
+        host.process = getpid();
+        save_settings();
+    }
+    unlock();
+    return exiting ? FAIL(KILN_ERROR_CANCELLED, "the build was cancelled, because the process is exiting") : KILN_OK;
+}
+
+static void loaded(void)
+{
+    lock();
+    get_ahead_of_destructors();
+    unlock();
+}
+
+static void leave(void)
+{
+    lock();
+    if (--host.calls == 0)
+        restore_settings();
+    unlock();
+}
+
+kiln_status local_compile(const struct compile_request *request, struct compile_result *result)
+{
+    struct nvrtc nvrtc;
+    TRY(enter());
+    kiln_status status = nvrtc_load(request->toolkit, &nvrtc);
+    loaded();
+    if (status == KILN_OK)
+        status = translate(&nvrtc, request, NULL, result);
+    leave();
+    return status;
+}
+
+kiln_status local_link(const struct link_request *request, struct compile_result *result)
+{
+    struct nvjitlink linker;
+    TRY(enter());
+    kiln_status status = nvjitlink_load(request->toolkit, &linker);
+    loaded();
+    if (status == KILN_OK)
+        status = link_images(&linker, request, result);
+    leave();
+    return status;
+}

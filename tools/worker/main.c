@@ -1,0 +1,69 @@
+#include "worker.h"
+
+#include "base/thread.h"
+
+#include <malloc.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static bool say_hello(struct buffer *frame)
+{
+    enum frame type;
+    buffer_printf(frame, "%s", WORKER_VERSION);
+    return channel_send(SERVER_CHANNEL, FRAME_HELLO, frame, NULL) == 0 &&
+           channel_receive(SERVER_CHANNEL, &type, frame, NULL) == 0 && type == FRAME_SETUP;
+}
+
+static kiln_status set_up(struct workshop *workshop, const struct buffer *frame, struct wire_arrays *arrays)
+{
+    TRY(wire_get_setup(&(struct reader){.data = frame->data, .size = frame->size}, &workshop->setup, arrays));
+    return nvrtc_load(&workshop->setup.toolkit, &workshop->nvrtc);
+}
+
+/* Every worker is forked from this thread, and so has its large stack. */
+static void *serve(void *unused)
+{
+    struct workshop workshop = {0};
+    struct wire_arrays arrays = {0};
+    struct buffer setup = {0}, reply = {0};
+    (void)unused;
+    if (!say_hello(&setup))
+        _exit(1);
+    kiln_status status = set_up(&workshop, &setup, &arrays);
+    wire_put_reply(&reply, status, &(struct compile_result){0}, (struct pch_report){0});
+    if (channel_send(SERVER_CHANNEL, FRAME_REPLY, &reply, NULL) == 0 && status == KILN_OK)
+        spawner_run(&workshop, SERVER_CHANNEL, workshop.setup.host, -1);
+    _exit(0);
+}
+
+/* A compile allocates and frees hundreds of megabytes, and getting them back from the kernel is much of its time. */
+static void keep_freed_memory(void)
+{
+    mallopt(M_ARENA_MAX, 1);
+    mallopt(M_MMAP_THRESHOLD, 32 << 20);
+    mallopt(M_TRIM_THRESHOLD, 512 << 20);
+    mallopt(M_TOP_PAD, 16 << 20);
+}
+
+int main(int argc, char **argv)
+{
+    struct stat channel;
+    pthread_t thread;
+    if (argc > 1 || fstat(SERVER_CHANNEL, &channel) != 0 || !S_ISSOCK(channel.st_mode)) {
+        fprintf(stderr, "%s %s: the kiln library starts this program itself\n", argv[0], WORKER_VERSION);
+        return 2;
+    }
+    signal(SIGCHLD, SIG_DFL);
+    signal(SIGALRM, SIG_DFL);
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    /* A holder's workers pass to the server when it is killed, and not to an init that may never reap them. */
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    keep_freed_memory();
+    if (thread_start(&thread, "kiln-worker", serve, NULL) == KILN_OK)
+        pthread_join(thread, NULL);
+    return 1;
+}

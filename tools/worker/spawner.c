@@ -1,0 +1,130 @@
+#include "worker.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { REQUESTS, SIGNALS, FIRST_CHILD, MAX_WATCHED = 1024 };
+
+/* It keeps a copy of each child's channel: to kill the child when the host hangs up, and to say how it ended. */
+struct spawner {
+    struct workshop *workshop;
+    struct pollfd watched[MAX_WATCHED];
+    pid_t children[MAX_WATCHED];
+    size_t count;
+};
+
+static _Noreturn void become_worker(struct spawner *spawner, pid_t parent, int channel)
+{
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    for (size_t i = 0; i < spawner->count; i++)
+        close(spawner->watched[i].fd);
+    if (getppid() == parent)
+        worker_run(spawner->workshop, channel);
+    _exit(0);
+}
+
+/* False when the host has hung up. */
+static bool answer_request(struct spawner *spawner)
+{
+    int channel;
+    int error = channel_take_request(spawner->watched[REQUESTS].fd, &channel);
+    if (error)
+        return error != EPIPE;
+    pid_t self = getpid(), child = spawner->count < MAX_WATCHED ? fork() : -1;
+    if (child == 0)
+        become_worker(spawner, self, channel);
+    if (child < 0) {
+        channel_close(channel);
+        return true;
+    }
+    spawner->watched[spawner->count] = (struct pollfd){.fd = channel, .events = POLLRDHUP};
+    spawner->children[spawner->count++] = child;
+    return true;
+}
+
+static void report_end(int channel, int status)
+{
+    struct buffer body = {0};
+    buffer_put_u32(&body, (uint32_t)status);
+    channel_send(channel, FRAME_ENDED, &body, &(struct patience){0});
+    channel_close(channel);
+    buffer_free(&body);
+}
+
+static void remove_child(struct spawner *spawner, size_t index)
+{
+    spawner->count--;
+    spawner->watched[index] = spawner->watched[spawner->count];
+    spawner->children[index] = spawner->children[spawner->count];
+}
+
+static void reap(struct spawner *spawner)
+{
+    struct signalfd_siginfo pending[2];
+    int status;
+    if (read(spawner->watched[SIGNALS].fd, pending, sizeof pending) <= 0)
+        return;
+    for (pid_t child; (child = waitpid(-1, &status, WNOHANG)) > 0;) {
+        for (size_t i = spawner->count; i-- > FIRST_CHILD;) {
+            if (spawner->children[i] == child) {
+                report_end(spawner->watched[i].fd, status);
+                remove_child(spawner, i);
+            }
+        }
+    }
+}
+
+static void kill_dismissed(struct spawner *spawner)
+{
+    for (size_t i = spawner->count; i-- > FIRST_CHILD;) {
+        if (spawner->watched[i].revents) {
+            kill(spawner->children[i], SIGKILL);
+            close(spawner->watched[i].fd);
+            remove_child(spawner, i);
+        }
+    }
+}
+
+static void kill_all(struct spawner *spawner)
+{
+    for (size_t i = FIRST_CHILD; i < spawner->count; i++)
+        kill(spawner->children[i], SIGKILL);
+    while (wait(NULL) > 0)
+        continue;
+}
+
+/* The host's end of the channel may live on in a child that it forked, so its death needs a signal of its own.
+ * That signal also comes when only the thread that started the server ends. */
+static int watch_signals(void)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGCHLD);
+    sigaddset(&signals, SIGHUP);
+    prctl(PR_SET_PDEATHSIG, SIGHUP);
+    return signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
+}
+
+void spawner_run(struct workshop *workshop, int channel, pid_t parent, int idle_ms)
+{
+    struct spawner spawner = {.workshop = workshop, .count = FIRST_CHILD};
+    spawner.watched[REQUESTS] = (struct pollfd){.fd = channel, .events = POLLIN};
+    spawner.watched[SIGNALS] = (struct pollfd){.fd = watch_signals(), .events = POLLIN};
+    while (spawner.watched[SIGNALS].fd >= 0 && getppid() == parent) {
+        int ready = poll(spawner.watched, spawner.count, spawner.count > FIRST_CHILD ? -1 : idle_ms);
+        if (ready < 0 && errno == EINTR)
+            continue;
+        if (ready <= 0)
+            break;
+        kill_dismissed(&spawner);
+        reap(&spawner);
+        if (spawner.watched[REQUESTS].revents && !answer_request(&spawner))
+            break;
+    }
+    kill_all(&spawner);
+}

@@ -1,0 +1,101 @@
+#include "worker.h"
+
+#include "compiler/link.h"
+#include "compiler/translate.h"
+
+#include <malloc.h>
+#include <poll.h>
+#include <signal.h>
+#include <unistd.h>
+
+enum {
+    WORKER_IDLE_MS = 3000,
+    HOLDER_IDLE_MS = 5 * 60 * 1000,
+    MAX_JOBS = 200, /* bounds whatever the compiler leaks */
+};
+
+struct task {
+    struct reader reader;
+    struct wire_arrays arrays;
+    struct compile_result result;
+    struct pch_report report;
+};
+
+static kiln_status do_compile(const struct workshop *workshop, struct task *task)
+{
+    struct compile_request request = {.toolkit = &workshop->setup.toolkit};
+    struct compile_input input = {0};
+    TRY(wire_get_compile(&task->reader, &request, &input, &task->arrays));
+    task->report.usable = workshop->precompiled && precompiled_use(workshop, &request, &task->result);
+    return task->report.usable ? KILN_OK : translate(&workshop->nvrtc, &request, NULL, &task->result);
+}
+
+static kiln_status do_link(const struct workshop *workshop, struct task *task)
+{
+    struct link_request request = {.toolkit = &workshop->setup.toolkit};
+    struct nvjitlink linker;
+    kiln_status status = wire_get_link(&task->reader, &request, &task->arrays);
+    if (status == KILN_OK)
+        status = nvjitlink_load(request.toolkit, &linker);
+    if (status == KILN_OK)
+        status = link_images(&linker, &request, &task->result);
+    for (size_t i = 0; i < request.input_count; i++)
+        image_release(request.inputs[i]);
+    return status;
+}
+
+/* Nobody waits for a precompile, so it keeps its own time limit. */
+static void limit_time(uint32_t milliseconds)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGALRM);
+    sigprocmask(SIG_UNBLOCK, &signals, NULL);
+    alarm(milliseconds ? milliseconds / 1000 + 1 : 0);
+}
+
+static kiln_status do_precompile(struct workshop *workshop, struct task *task)
+{
+    struct compile_request request = {.toolkit = &workshop->setup.toolkit};
+    struct compile_input input = {0};
+    uint64_t allowance = reader_u64(&task->reader);
+    limit_time(reader_u32(&task->reader));
+    TRY(wire_get_compile(&task->reader, &request, &input, &task->arrays));
+    task->report = precompiled_make(workshop, &request, allowance);
+    limit_time(0);
+    return KILN_OK;
+}
+
+static bool do_job(struct workshop *workshop, int channel, enum frame type, const struct buffer *job)
+{
+    struct task task = {.reader = {.data = job->data, .size = job->size}};
+    struct buffer reply = {0};
+    if (type != FRAME_PRECOMPILE && channel_send(channel, FRAME_ACCEPTED, &reply, NULL) != 0)
+        return false;
+    kiln_status status = type == FRAME_COMPILE ? do_compile(workshop, &task)
+                         : type == FRAME_LINK  ? do_link(workshop, &task)
+                                               : do_precompile(workshop, &task);
+    wire_put_reply(&reply, status, &task.result, task.report);
+    bool sent = channel_send(channel, FRAME_REPLY, &reply, NULL) == 0;
+    buffer_free(&reply);
+    compile_result_free(&task.result);
+    wire_arrays_free(&task.arrays);
+    return sent;
+}
+
+void worker_run(struct workshop *workshop, int channel)
+{
+    struct buffer job = {0};
+    enum frame type = FRAME_COMPILE;
+    pid_t parent = getppid();
+    for (int jobs = 0; jobs < MAX_JOBS && type != FRAME_PRECOMPILE; jobs++) {
+        if (poll(&(struct pollfd){.fd = channel, .events = POLLIN}, 1, WORKER_IDLE_MS) <= 0 ||
+            channel_receive(channel, &type, &job, NULL) != 0 || !do_job(workshop, channel, type, &job))
+            break;
+    }
+    buffer_free(&job);
+    if (type == FRAME_PRECOMPILE && workshop->precompiled) {
+        malloc_trim(0);
+        spawner_run(workshop, channel, parent, HOLDER_IDLE_MS);
+    }
+}

@@ -1,0 +1,35 @@
+/* The processes behind one cache:
+ *
+ *     server          loads NVRTC and never compiles
+ *       worker        compiles and links, one job after another
+ *       holder        a worker that made a precompiled header, and now only forks
+ *         worker      compiles with that header
+ *
+ * The server and the holders are spawners. Each process has one channel to the host. */
+#pragma once
+
+#include "compiler/channel.h"
+#include "compiler/wire.h"
+#include "cuda/nvrtc.h"
+
+/* What a process inherits from its spawner. */
+struct workshop {
+    struct setup setup;
+    struct nvrtc nvrtc;
+    struct precompiled *precompiled; /* NULL outside a holder and its workers */
+};
+
+/* Forks a worker for each request. Returns, with all of them gone, when the host hangs up or the parent dies, or after
+ * idle_ms without workers; -1 is for ever. */
+void spawner_run(struct workshop *workshop, int channel, pid_t parent, int idle_ms);
+
+/* Does jobs until the host hangs up or leaves it idle. */
+void worker_run(struct workshop *workshop, int channel);
+
+/* Makes the header for the request's text, into workshop->precompiled, unless it takes more than the allowance. */
+struct pch_report precompiled_make(struct workshop *workshop, const struct compile_request *request,
+                                   uint64_t allowance);
+
+/* Compiles as if there were no such header, only sooner. False, with no result, if the header would not serve. */
+bool precompiled_use(const struct workshop *workshop, const struct compile_request *request,
+                     struct compile_result *result);
