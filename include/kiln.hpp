@@ -5,6 +5,7 @@
 
 #include <kiln.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <cxxabi.h>
 #include <memory>
@@ -111,33 +112,53 @@ inline kiln_arg argument(const std::nullptr_t &) noexcept
 template <typename T> struct type_tag {
 };
 
+inline bool skip(std::string_view &text, std::string_view prefix)
+{
+    bool found = text.substr(0, prefix.size()) == prefix;
+    text.remove_prefix(found ? prefix.size() : 0);
+    return found;
+}
+
+inline bool starts_with_digit(std::string_view text)
+{
+    return text.find_first_of("0123456789") == 0;
+}
+
 /* Libraries name an inline namespace after their version and target, so NVRTC's is not the host's. */
 inline bool is_versioned_namespace(std::string_view word)
 {
-    for (std::string_view prefix : {"__", "__cxx", "_V_", "THRUST_", "CUB_"})
-        if (word.substr(0, prefix.size()) == prefix && word.find_first_of("0123456789") == prefix.size())
-            return true;
+    for (std::string_view prefix : {"__cxx", "__", "_V_", "THRUST_", "CUB_"})
+        if (skip(word, prefix))
+            return starts_with_digit(word);
     return false;
 }
 
-/* Rewrites the few things that a demangler prints and NVRTC cannot read. */
+/* As in for_nvrtc, long becomes long long. No literal spells a signed type's minimum. */
+inline std::string number_for_nvrtc(std::string_view word)
+{
+    std::string number(word.substr(0, word.find('l')));
+    const char *length = number.size() < word.size() ? "ll" : "";
+    if (number != "-2147483648" && number != "-9223372036854775808")
+        return number + length;
+    number.back() = '7';
+    return "(" + number + length + " - 1)";
+}
+
+/* Rewrites a demangler's text. int64_t is long on the host, but long long in the toolkit's headers for NVRTC. */
 inline std::string for_nvrtc(std::string_view text)
 {
-    constexpr std::string_view anonymous = "(anonymous namespace)::", delimiters = " <>()[],:*&";
     std::string out;
     while (!text.empty()) {
-        std::string_view word = text.substr(0, text.find_first_of(delimiters));
-        std::string_view number = word.substr(0, word.find('l'));
-        size_t length = word.empty() ? 1 : word.size();
-        if (text.substr(0, anonymous.size()) == anonymous)
-            length = anonymous.size();
-        else if (is_versioned_namespace(word) && text.substr(length, 2) == "::")
-            length += 2;
-        else if (number == "-2147483648" || number == "-9223372036854775808") /* no literal spells a type's minimum */
-            out.append("(").append(number, 0, number.size() - 1).append("7").append(word, number.size()) += " - 1)";
-        else
-            out += text.substr(0, length);
-        text.remove_prefix(length);
+        if (skip(text, "(anonymous namespace)::"))
+            continue;
+        std::string_view word = text.substr(0, std::max<size_t>(text.find_first_of(" <>()[],:*&"), 1));
+        text.remove_prefix(word.size());
+        if (word[0] == '-' || starts_with_digit(word))
+            out += number_for_nvrtc(word);
+        else if (word == "long")
+            out += skip(text, " long") || !skip(text, " double") ? "long long" : "long double";
+        else if (!is_versioned_namespace(word) || !skip(text, "::"))
+            out += word;
     }
     return out;
 }
@@ -162,9 +183,8 @@ template <typename T> std::string spell(type_tag<T>)
 template <typename Integer> std::string literal(Integer value)
 {
     static_assert(sizeof value <= sizeof(long long), "give kiln::name an integer of over 64 bits as a string");
-    using Signed = std::make_signed_t<Integer>;
-    const char *length = std::is_same_v<Signed, int> ? "" : std::is_same_v<Signed, long> ? "l" : "ll";
-    return for_nvrtc(std::to_string(value) + (std::is_signed_v<Integer> ? "" : "u") + length);
+    return number_for_nvrtc(std::to_string(value) + (std::is_signed_v<Integer> ? "" : "u") +
+                            (sizeof value > sizeof(int) ? "ll" : ""));
 }
 
 /* A value keeps its type, which matters to a `template <auto>`. */
@@ -193,7 +213,8 @@ template <typename T> std::string spell(const T &value)
 template <typename T> inline constexpr detail::type_tag<T> type{};
 
 /* name("reduce", type<float>, 256) is "reduce<float, 256>". Values may be known only at run time, and a string is
- * taken as it stands. The program must declare a struct or an enum under the name that it has here. */
+ * taken as it stands. The program must declare a struct or an enum under the name that it has here.
+ * long and unsigned long become the device's int64_t and uint64_t, which are long long and unsigned long long. */
 template <typename... Args> std::string name(std::string_view template_name, const Args &...args)
 {
     std::string text = std::string(template_name) + "<";
