@@ -21,6 +21,13 @@ subdir('lib')
 subdir('tools')
 subdir('packaging')
 
+# Whatever uses the library needs the worker built too. An empty header is the one way for a dependency to say so.
+worker_built = custom_target('kiln-worker-built', output: 'kiln-worker-built.h', command: 'true', capture: true,
+  depends: kiln_worker)
+kiln_dep = declare_dependency(include_directories: public_include, sources: worker_built,
+  link_with: get_option('default_library') == 'static' ? kiln_static : kiln_shared)
+meson.override_dependency('kiln', kiln_dep)
+
 tests_option = get_option('tests').disable_auto_if(meson.is_subproject()).require(toolkit_headers != '',
   error_message: 'found no cuda.h; set CUDA_HOME or -Dtoolkit_headers, or run tools/test.sh, which fetches it')
 cmocka = dependency('cmocka', required: tests_option)

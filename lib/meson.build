@@ -18,7 +18,6 @@ kiln_internal_dep = declare_dependency(link_with: kiln_internal, dependencies: l
 
 kiln_shared = shared_library('kiln', link_whole: kiln_internal, dependencies: lib_deps,
   version: meson.project_version(), soversion: 0, install: true)
-kiln_dep = declare_dependency(link_with: kiln_shared, include_directories: public_include)
 
 # An archive ignores visibility, so merge the objects into one and make the internal names local to it.
 merged = custom_target('kiln-merged', input: kiln_internal, output: 'kiln-merged.o',

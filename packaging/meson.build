@@ -1,14 +1,13 @@
 install_headers('../include/kiln.h', '../include/kiln.hpp')
 
-# For a parent project.
-meson.override_dependency('kiln', declare_dependency(include_directories: public_include,
-  link_with: get_option('default_library') == 'static' ? kiln_static : kiln_shared))
-
-# Both descriptions find the prefix from where they lie, so an install can be moved.
+# Both descriptions name files by the way from libdir, so an install can be moved.
+prefix = get_option('prefix')
 libdir = get_option('libdir')
-includedir = run_command('realpath', '-ms', '--relative-to', get_option('prefix') / libdir,
-  get_option('prefix') / get_option('includedir'), check: true).stdout().strip()
-package = {'version': meson.project_version(), 'includedir_from_libdir': includedir}
+package = {'version': meson.project_version()}
+foreach name, path : {'includedir': get_option('includedir'), 'worker': worker_directory / 'kiln-worker'}
+  relative = run_command('realpath', '-ms', '--relative-to', prefix / libdir, prefix / path, check: true)
+  package += {name + '_from_libdir': relative.stdout().strip()}
+endforeach
 
 configure_file(input: 'kiln.pc.in', output: '@BASENAME@', configuration: package, install_dir: libdir / 'pkgconfig')
 foreach template : ['kilnConfig.cmake.in', 'kilnConfigVersion.cmake.in']

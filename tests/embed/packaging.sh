@@ -58,14 +58,15 @@ pkg_config_links_the_shared_library() {
 pkg_config_links_the_static_library() {
     read -ra flags < <(pkg-config --cflags --libs --static kiln)
     cc consumer/main.c "${flags[@]/#-lkiln/-l:libkiln.a}" -o static
-    PATH=$prefix/bin:$PATH compiles_in_a_worker ./static
+    KILN_WORKER=$(pkg-config --variable=worker kiln) compiles_in_a_worker ./static
+    ./static | grep 'compiled .* in this process'
 }
 
 cmake_links_both_libraries() {
     cmake -S consumer -B cmake -G Ninja -DCMAKE_PREFIX_PATH="$prefix"
     cmake --build cmake
     compiles_in_a_worker cmake/shared
-    PATH=$prefix/bin:$PATH compiles_in_a_worker cmake/static
+    compiles_in_a_worker cmake/alone/static
 }
 
 # The toolkit's headers are hidden from the build, and only the parent's own target is asked for.

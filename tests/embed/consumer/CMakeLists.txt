@@ -13,3 +13,6 @@ target_link_libraries(shared PRIVATE kiln::kiln)
 
 add_executable(static main.c)
 target_link_libraries(static PRIVATE kiln::kiln_static)
+set_target_properties(static PROPERTIES RUNTIME_OUTPUT_DIRECTORY alone)
+add_custom_command(TARGET static POST_BUILD
+  COMMAND ${CMAKE_COMMAND} -E copy $<TARGET_FILE:kiln::worker> $<TARGET_FILE_DIR:static>)
