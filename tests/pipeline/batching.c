@@ -1,0 +1,140 @@
+/* Queued instantiations of one program share a compile. */
+#include "rig.h"
+#include "support/scratch.h"
+
+#include <stdio.h>
+#include <string.h>
+
+enum { COUNT = 8 };
+
+static const char source[] = "template <int N> __global__ void k(int *p) {\n"
+                             "    static_assert(N != 13, \"unlucky\");\n"
+                             "    __shared__ int s[N == 99 ? 1 << 20 : 32];\n"
+                             "    s[p[0]] = N; __syncthreads(); p[1] = s[p[2]];\n"
+                             "}\n";
+
+/* Queues the names behind held compiles, lets them go, and returns how many compiles they took. */
+static uint64_t build_queued(unsigned compilers, const char *text, const char *const names[COUNT],
+                             struct ending endings[COUNT])
+{
+    static const char *const blockers[] = {"__global__ void k() {}", "__global__ void k(int) {}"};
+    struct rig rig;
+    kiln_build *builds[COUNT];
+
+    rig_open(&rig, compilers);
+    rig_hold(&rig);
+    for (unsigned i = 0; i < compilers; i++) {
+        kiln_kernel *blocker = kernel_from(rig.cache, blockers[i], "k");
+        assert_ok(kiln_kernel_compile_async(blocker, ARCH));
+        kiln_kernel_release(blocker);
+    }
+    rig_await(&rig, (int)compilers);
+    for (int i = 0; i < COUNT; i++) {
+        kiln_kernel *kernel = kernel_from(rig.cache, text, names[i]);
+        assert_ok(kiln_build_start(kernel, ARCH, note_ending, &endings[i], &builds[i]));
+        kiln_kernel_release(kernel);
+    }
+    rig_await_queued(&rig, COUNT);
+    rig_resume(&rig);
+    for (int i = 0; i < COUNT; i++) {
+        assert_int_not_equal(kiln_build_wait(builds[i], KILN_FOREVER), KILN_PENDING);
+        kiln_build_release(builds[i]);
+    }
+    kiln_cache_destroy(rig.cache);
+    return (uint64_t)rig.arrivals - compilers;
+}
+
+static const char *const good[COUNT] = {"k<0>", "k<1>", "k<2>", "k<3>", "k<4>", "k<5>", "k<6>", "k<7>"};
+
+TEST(queued_instantiations_share_one_compile)
+{
+    struct ending endings[COUNT] = {0};
+    assert_int_equal(build_queued(1, source, good, endings), 1);
+    for (int i = 0; i < COUNT; i++)
+        assert_int_equal(endings[i].status, KILN_OK);
+}
+
+TEST(batch_is_spread_across_the_compilers)
+{
+    struct ending endings[COUNT] = {0};
+    assert_in_range(build_queued(2, source, good, endings), 2, 4);
+}
+
+static uint64_t build_with_one_bad(const char *bad, kiln_status expected, const char *text)
+{
+    struct ending endings[COUNT] = {0};
+    const char *names[COUNT];
+    memcpy(names, good, sizeof names);
+    names[5] = bad;
+    uint64_t compiles = build_queued(1, source, names, endings);
+    for (int i = 0; i < COUNT; i++)
+        assert_int_equal(endings[i].status, i == 5 ? expected : KILN_OK);
+    assert_contains(endings[5].message, text);
+    return compiles;
+}
+
+TEST(one_bad_name_fails_only_itself)
+{
+    assert_int_equal(build_with_one_bad("absent<1>", KILN_ERROR_NOT_FOUND, "k<...>"), 3);
+}
+
+TEST(one_bad_instantiation_fails_only_itself)
+{
+    assert_in_range(build_with_one_bad("k<13>", KILN_ERROR_COMPILE, "unlucky"), 3, COUNT);
+}
+
+TEST(instantiation_that_the_assembler_rejects_fails_only_itself)
+{
+    assert_in_range(build_with_one_bad("k<99>", KILN_ERROR_COMPILE, "shared"), 3, COUNT);
+}
+
+TEST(error_in_the_source_fails_the_batch_in_one_compile)
+{
+    struct ending endings[COUNT] = {0};
+    assert_int_equal(build_queued(1, "int x = nonesuch; template <int> __global__ void k() {}", good, endings), 1);
+    for (int i = 0; i < COUNT; i++)
+        assert_contains(endings[i].message, "nonesuch");
+}
+
+TEST(each_of_a_batch_is_stored_under_its_own_key)
+{
+    const kiln_cache_options *options = KILN_CACHE_OPTIONS(.directory = scratch_path("cache"), .max_compiles = 1);
+    kiln_kernel *kernels[COUNT];
+    kiln_cache *cache;
+
+    assert_ok(kiln_cache_create(options, &cache));
+    for (int i = 0; i < COUNT; i++) {
+        kernels[i] = kernel_from(cache, source, good[i]);
+        assert_ok(kiln_kernel_compile_async(kernels[i], ARCH));
+    }
+    for (int i = 0; i < COUNT; i++) {
+        assert_ok(kiln_kernel_compile(kernels[i], ARCH));
+        kiln_kernel_release(kernels[i]);
+    }
+    kiln_cache_destroy(cache);
+
+    for (int i = 0; i < COUNT; i++) {
+        kiln_code code = {.struct_size = sizeof code};
+        assert_ok(kiln_cache_create(options, &cache));
+        kiln_kernel *kernel = kernel_from(cache, source, good[i]);
+        assert_ok(kiln_kernel_code(kernel, ARCH, &code));
+        assert_string_equal(code.symbol, scratch_printf("_Z1kILi%dEEvPi", i));
+        assert_int_equal(stats_of(cache).compiles, 0);
+        kiln_kernel_release(kernel);
+        kiln_cache_destroy(cache);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(queued_instantiations_share_one_compile),
+        cmocka_unit_test(batch_is_spread_across_the_compilers),
+        cmocka_unit_test(one_bad_name_fails_only_itself),
+        cmocka_unit_test(one_bad_instantiation_fails_only_itself),
+        cmocka_unit_test(instantiation_that_the_assembler_rejects_fails_only_itself),
+        cmocka_unit_test(error_in_the_source_fails_the_batch_in_one_compile),
+        SCRATCH_TEST(each_of_a_batch_is_stored_under_its_own_key),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

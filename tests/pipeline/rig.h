@@ -1,0 +1,46 @@
+/* A cache whose compiles can be held at their start, through the log. */
+#pragma once
+
+#include "support/check.h"
+
+#include <pthread.h>
+#include <stdbool.h>
+
+#define ARCH "sm_80"
+
+struct rig {
+    kiln_cache *cache;
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    bool closed;
+    int arrivals;
+    char started[4096]; /* each compile's message, in order */
+};
+
+/* What a build's callback saw. */
+struct ending {
+    _Atomic int calls;
+    kiln_status status;
+    char message[1024];
+};
+
+void rig_open(struct rig *rig, unsigned max_compiles);
+void rig_hold(struct rig *rig);
+void rig_await(struct rig *rig, int arrivals);
+void rig_resume(struct rig *rig);
+
+void rig_await_queued(struct rig *rig, int count);  /* jobs that wait for a compiler */
+void rig_await_waiters(struct rig *rig, int count); /* on the compiles that are held */
+
+kiln_kernel *kernel_from(kiln_cache *cache, const char *source, const char *name);
+void note_ending(void *ending, kiln_status status, const char *message);
+
+/* A thread that blocks in kiln_kernel_compile. It takes over the kernel. */
+struct caller {
+    pthread_t thread;
+    kiln_kernel *kernel;
+    struct ending ending;
+};
+
+void caller_start(struct caller *caller, kiln_kernel *kernel);
+kiln_status caller_finish(struct caller *caller);
