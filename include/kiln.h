@@ -50,7 +50,8 @@ KILN_API const char *kiln_error_message(void);
 /* The library's version, such as "0.1.0". */
 KILN_API const char *kiln_version(void);
 
-/* In every struct that starts with struct_size, a zero field means the default, and later releases only append,
+/* In every struct that starts with struct_size, that is its sizeof in any release of this header.
+ * A zero field means the default, and later releases only append,
  * leaving no tail padding. A larger input is accepted if the unknown bytes are zero. Output stops at struct_size.
  * Structs without struct_size never change. */
 
@@ -314,7 +315,7 @@ typedef struct kiln_launch_config {
      * if that build failed. NO_WAIT then applies to the fallback, and NO_LOAD to both. */
     kiln_kernel *fallback;
     /* After a successful launch: KILN_OK if the launched kernel ran. Otherwise the fallback ran, and this says why:
-     * KILN_PENDING, or the build's error, whose text kiln_error_message gives. */
+     * KILN_PENDING, or the build's error, whose text kiln_error_message gives. An empty launch gives KILN_OK. */
     kiln_status *outcome;
 } kiln_launch_config;
 

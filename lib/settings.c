@@ -23,7 +23,7 @@ static const char *variable(const char *name)
 
 static kiln_status read_number(const char *name, uint64_t fallback, uint64_t most, uint64_t *value)
 {
-    static const char units[] = "KMGT";
+    static const char units[] = "KMGTkmgt";
     const char *text = variable(name);
     if (*value || !text) {
         *value = *value ? *value : fallback;
@@ -32,8 +32,8 @@ static kiln_status read_number(const char *name, uint64_t fallback, uint64_t mos
     char *end;
     errno = 0;
     uint64_t number = strtoull(text, &end, 10);
-    const char *unit = end[0] && most > UINT32_MAX ? strchr(units, end[0] & ~0x20) : NULL;
-    int shift = unit ? 10 * (int)(unit - units + 1) : 0;
+    const char *unit = end[0] && most > UINT32_MAX ? strchr(units, end[0]) : NULL;
+    int shift = unit ? 10 * (int)((unit - units) % 4 + 1) : 0;
     end += unit != NULL;
     bool ends_well = !end[0] || (unit && (strcasecmp(end, "B") == 0 || strcasecmp(end, "iB") == 0));
     if (text[0] < '0' || text[0] > '9' || errno || !ends_well || number == 0 || number > most >> shift)
