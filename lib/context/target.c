@@ -32,15 +32,14 @@ kiln_status target_pop(struct target *target, kiln_status status)
 kiln_status target_find_home(struct target *target, struct home *home)
 {
     const struct driver *driver = &target->devices->driver;
-    cu_context primary = NULL;
-    void *green = NULL;
+    void *green;
 
     TRY(target_enter(target));
     if (!target->context)
         TRY(DRIVER_CALL(driver, cuCtxGetCurrent, &target->context));
     TRY(device_of_current_context(target->devices, &home->device));
+    home->context = target->context;
     if (driver->cuStreamGetCtx_v2)
-        TRY(DRIVER_CALL(driver, cuStreamGetCtx_v2, target->stream, &primary, &green));
-    home->context = green ? primary : target->context;
+        TRY(DRIVER_CALL(driver, cuStreamGetCtx_v2, target->stream, &home->context, &green));
     return DRIVER_CALL(driver, cuCtxGetId, home->context, &home->id);
 }

@@ -199,10 +199,10 @@ static kiln_status job_create(struct pipeline *pipeline, struct recipe *recipe, 
     job->arch = product->arch;
     job->product = product;
     job->created_at = clock_now();
-    job->max_batch = recipe->instantiation ? MAX_BATCH : 1;
+    job->max_batch = recipe_can_batch(recipe) ? MAX_BATCH : 1;
     enter_stage(pipeline, job, STAGE_INPUTS);
 
-    if (recipe->instantiation)
+    if (recipe_can_batch(recipe))
         pipeline->last_instantiation_at = job->created_at;
     recipe_set_result(recipe, product, NULL, NULL);
     product->job = job;

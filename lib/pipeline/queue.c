@@ -30,15 +30,15 @@ struct job *queue_take_lookup(struct pipeline *pipeline, uint64_t now, uint64_t 
 
 static bool are_siblings(const struct job *a, const struct job *b)
 {
-    return a->recipe->instantiation && b->recipe->instantiation && a->recipe->source == b->recipe->source &&
-           a->recipe->output == b->recipe->output && arch_equal(a->arch, b->arch);
+    return recipe_can_batch(a->recipe) && recipe_can_batch(b->recipe) && a->recipe->source == b->recipe->source &&
+           arch_equal(a->arch, b->arch);
 }
 
 static size_t count_siblings(const struct pipeline *pipeline, const struct job *job, enum stage stage)
 {
     const struct job *other;
     size_t count = 0;
-    if (job->recipe->instantiation)
+    if (recipe_can_batch(job->recipe))
         DL_FOREACH (pipeline->stages[stage], other)
             count += are_siblings(job, other);
     return count;
@@ -47,7 +47,7 @@ static size_t count_siblings(const struct pipeline *pipeline, const struct job *
 static uint64_t gathered_at(const struct pipeline *pipeline, const struct job *job, uint64_t now)
 {
     uint64_t latest = job->created_at + LONGEST_GATHERING, lull = pipeline->last_instantiation_at + LULL;
-    if (!job->recipe->instantiation || latest <= now)
+    if (!recipe_can_batch(job->recipe) || latest <= now)
         return 0;
     if (lull > latest)
         return latest;

@@ -48,7 +48,7 @@ struct recipe {
     enum output output;
     const char *const *names;
     size_t name_count;
-    bool instantiation; /* one name, which may share a compile with others */
+    bool instantiation; /* one name, and not the program's list */
 
     const struct link_input *inputs;
     size_t input_count;
@@ -60,6 +60,12 @@ struct recipe {
     atomic_size_t references, footprint;
     atomic_uint attempts; /* in progress */
 };
+
+/* A link's input is compiled alone, or the link would have to resolve and optimise the others' code too. */
+static inline bool recipe_can_batch(const struct recipe *recipe)
+{
+    return recipe->instantiation && recipe->output == OUTPUT_MODULE;
+}
 
 /* Copies or retains all that the fields above `products` point to. */
 kiln_status recipe_create(const struct recipe *contents, struct recipe **out);

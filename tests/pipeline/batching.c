@@ -96,6 +96,39 @@ TEST(error_in_the_source_fails_the_batch_in_one_compile)
         assert_contains(endings[i].message, "nonesuch");
 }
 
+TEST(link_does_not_need_what_another_instantiation_calls)
+{
+    static const char text[] = "__device__ int absent(); template <int N> __global__ void k(int *p) { *p = N; }\n"
+                               "template <int N> __global__ void calls(int *p) { *p = absent(); }";
+    struct rig rig;
+    kiln_fragment fragment = {0};
+    kiln_program *linked;
+    kiln_kernel *sound, *unresolved;
+
+    rig_open(&rig, 1);
+    rig_hold(&rig);
+    kiln_kernel *blocker = kernel_from(rig.cache, source, "k<0>");
+    assert_ok(kiln_kernel_compile_async(blocker, ARCH));
+    rig_await(&rig, 1);
+    assert_ok(kiln_program_create(rig.cache, KILN_PROGRAM_DESC(.source = text), &fragment.program));
+    assert_ok(kiln_program_link(rig.cache, KILN_LINK_DESC(.fragments = &fragment, .fragment_count = 1), &linked));
+    assert_ok(kiln_kernel_get(linked, "k<1>", &sound));
+    assert_ok(kiln_kernel_get(linked, "calls<1>", &unresolved));
+    assert_ok(kiln_kernel_compile_async(sound, ARCH));
+    assert_ok(kiln_kernel_compile_async(unresolved, ARCH));
+    rig_await_queued(&rig, 2);
+    rig_resume(&rig);
+
+    assert_ok(kiln_kernel_compile(sound, ARCH));
+    assert_fails(kiln_kernel_compile(unresolved, ARCH), KILN_ERROR_COMPILE, "absent");
+    kiln_cache_destroy(rig.cache);
+    kiln_kernel_release(blocker);
+    kiln_kernel_release(sound);
+    kiln_kernel_release(unresolved);
+    kiln_program_release(linked);
+    kiln_program_release(fragment.program);
+}
+
 TEST(each_of_a_batch_is_stored_under_its_own_key)
 {
     const kiln_cache_options *options = KILN_CACHE_OPTIONS(.directory = scratch_path("cache"), .max_compiles = 1);
@@ -134,6 +167,7 @@ int main(void)
         cmocka_unit_test(one_bad_instantiation_fails_only_itself),
         cmocka_unit_test(instantiation_that_the_assembler_rejects_fails_only_itself),
         cmocka_unit_test(error_in_the_source_fails_the_batch_in_one_compile),
+        cmocka_unit_test(link_does_not_need_what_another_instantiation_calls),
         SCRATCH_TEST(each_of_a_batch_is_stored_under_its_own_key),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
