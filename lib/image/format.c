@@ -95,3 +95,10 @@ bool entry_decode(struct key key, const void *data, size_t size, struct entry *o
     out->body = reader_bytes(&reader, &out->body_size);
     return !reader.failed && reader.size == 0;
 }
+
+bool entry_is_of_another_version(const void *data, size_t size)
+{
+    struct reader reader;
+    return checksum_strip(data, size, &reader) && reader_take(&reader, sizeof entry_magic) &&
+           reader_u32(&reader) != FORMAT_VERSION;
+}

@@ -147,7 +147,7 @@ int directory_create_file(const struct directory *directory, const char *path, i
 uint64_t space_for(uint64_t size)
 {
     enum { BLOCK = 4096 };
-    return (size + BLOCK - 1) / BLOCK * BLOCK;
+    return size ? (size + BLOCK - 1) / BLOCK * BLOCK : BLOCK;
 }
 
 static int64_t nanoseconds(struct timespec time)

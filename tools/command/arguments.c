@@ -1,0 +1,130 @@
+#include "command.h"
+
+#include "base/table.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static const struct {
+    const char *name;
+    enum option option;
+} known_options[] = {{"--kernel", OPTION_KERNEL}, {"--arch", OPTION_ARCH},     {"--emit", OPTION_EMIT},
+                     {"-o", OPTION_OUTPUT},       {"--record", OPTION_RECORD}, {"--json", OPTION_JSON},
+                     {"--", OPTION_COMPILER}};
+
+static void add(struct words *words, const char *word)
+{
+    words->items[words->count++] = word;
+}
+
+static enum option find_option(const char *word, unsigned allowed)
+{
+    size_t length = strcspn(word, "=");
+    for (size_t i = 0; i < COUNT_OF(known_options); i++)
+        if (strlen(known_options[i].name) == length && strncmp(word, known_options[i].name, length) == 0 &&
+            (allowed & known_options[i].option))
+            return known_options[i].option;
+    die(EXIT_USAGE, "there is no option %.*s here%s", (int)length, word,
+        allowed & OPTION_COMPILER ? "; options for the compiler go after --" : "");
+}
+
+/* --kernel and --arch take several values, up to an option or a word that looks like a file. */
+static bool continues(enum option option, const char *word)
+{
+    bool is_name = word[strcspn(word, "./<")] == '<' || !strpbrk(word, "./");
+    if (option == OPTION_ARCH)
+        return is_name && (strncmp(word, "sm_", 3) == 0 || strncmp(word, "compute_", 8) == 0);
+    return option == OPTION_KERNEL && is_name;
+}
+
+static void set_once(const char **field, const char *name, const char *value)
+{
+    if (*field)
+        die(EXIT_USAGE, "%s is given twice", name);
+    *field = value;
+}
+
+static void take_value(struct arguments *arguments, enum option option, const char *value)
+{
+    switch (option) {
+    case OPTION_KERNEL:
+        arguments->file_of_kernel[arguments->kernels.count] = arguments->files.count ? arguments->files.count - 1 : 0;
+        add(&arguments->kernels, value);
+        break;
+    case OPTION_ARCH:
+        add(&arguments->archs, value);
+        break;
+    case OPTION_RECORD:
+        add(&arguments->records, value);
+        break;
+    case OPTION_EMIT:
+        set_once(&arguments->emit, "--emit", value);
+        break;
+    case OPTION_OUTPUT:
+        set_once(&arguments->output, "-o", value);
+        break;
+    case OPTION_COMPILER:
+        add(&arguments->compiler_options, value);
+        break;
+    default:
+        add(&arguments->files, value);
+    }
+}
+
+static void make_room(char **words, struct arguments *out)
+{
+    size_t count = 0;
+    while (words[count])
+        count++;
+    *out = (struct arguments){.file_of_kernel = allocate(count, sizeof(size_t))};
+    struct words *lists[] = {&out->files, &out->kernels, &out->archs, &out->records, &out->compiler_options};
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
+        lists[i]->items = allocate(count, sizeof(char *));
+}
+
+/* Takes the option that *words starts with, and its first value. */
+static enum option take_option(char ***words, unsigned allowed, struct arguments *out)
+{
+    const char *word = *(*words)++, *value = strchr(word, '=');
+    enum option option = find_option(word, allowed);
+    if (option == OPTION_JSON || option == OPTION_COMPILER) {
+        if (value)
+            die(EXIT_USAGE, "%.*s takes no value", (int)(value - word), word);
+        out->json |= option == OPTION_JSON;
+        return option;
+    }
+    if (value)
+        value++;
+    else if (**words && ((**words)[0] != '-' || !(**words)[1]))
+        value = *(*words)++;
+    if (!value || !value[0])
+        die(EXIT_USAGE, "%s needs a value", word);
+    take_value(out, option, value);
+    return option;
+}
+
+void arguments_parse(char **words, unsigned allowed, struct arguments *out)
+{
+    make_room(words, out);
+    for (enum option last = OPTION_FILE; *words;) {
+        if (last != OPTION_COMPILER && (*words)[0] == '-') {
+            last = take_option(&words, allowed, out);
+            continue;
+        }
+        if (last != OPTION_COMPILER && !continues(last, *words))
+            last = OPTION_FILE;
+        if (!(allowed & last))
+            die(EXIT_USAGE, "\"%s\" is not expected here", *words);
+        take_value(out, last, *words++);
+    }
+}
+
+void arguments_free(struct arguments *arguments)
+{
+    free(arguments->files.items);
+    free(arguments->kernels.items);
+    free(arguments->archs.items);
+    free(arguments->records.items);
+    free(arguments->compiler_options.items);
+    free(arguments->file_of_kernel);
+}

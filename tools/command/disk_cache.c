@@ -1,0 +1,152 @@
+/* kiln cache */
+#include "command.h"
+
+#include "cache.h"
+#include "store/directory.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+struct tour {
+    kiln_cache_options settings;
+    struct directory directory; /* not open if it does not exist yet */
+    struct listing listing;
+    uint64_t images, bytes, entries, damaged;
+};
+
+static void check(const struct tour *tour, int error)
+{
+    if (error)
+        die(EXIT_FAILURE, "cannot use the cache directory %s: %s", tour->settings.directory,
+            directory_error_text(error));
+}
+
+static void tour_start(struct tour *tour, const struct arguments *arguments)
+{
+    *tour = (struct tour){.listing.json = arguments->json};
+    must(settings_read(NULL, &tour->settings));
+    if (!tour->settings.directory)
+        die(EXIT_FAILURE, "the disk cache is off; set KILN_CACHE_DIR to its directory");
+    int error = directory_open(&tour->settings, false, &tour->directory);
+    check(tour, error == ENOENT ? 0 : error);
+}
+
+static void tour_walk(struct tour *tour, int (*visit)(void *user, const struct stored_file *file))
+{
+    if (tour->directory.fd >= 0)
+        check(tour, directory_walk(&tour->directory, visit, tour));
+}
+
+static int tour_finish(struct tour *tour)
+{
+    directory_close(&tour->directory);
+    settings_free(&tour->settings);
+    return tour->damaged ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+static int count_file(void *user, const struct stored_file *file)
+{
+    struct tour *tour = user;
+    tour->images += file->entry && file->key.kind == ENTRY_IMAGE;
+    tour->bytes += file->entry ? space_for(file->size) : 0;
+    return 0;
+}
+
+int run_cache_stats(const struct arguments *arguments)
+{
+    struct tour tour;
+    tour_start(&tour, arguments);
+    tour_walk(&tour, count_file);
+    if (arguments->json) {
+        printf("{\"images\": %" PRIu64 ", \"bytes\": %" PRIu64 ", \"max_bytes\": %" PRIu64, tour.images, tour.bytes,
+               tour.settings.max_disk_bytes);
+        print_json_field("directory", tour.settings.directory);
+        printf("}\n");
+    } else {
+        printf("directory  %s\nimages     %" PRIu64 "\nsize       %s of %s\n", tour.settings.directory, tour.images,
+               size_text(tour.bytes).text, size_text(tour.settings.max_disk_bytes).text);
+    }
+    return tour_finish(&tour);
+}
+
+static int list_file(void *user, const struct stored_file *file)
+{
+    struct tour *tour = user;
+    struct buffer bytes = {0};
+    struct entry entry;
+    if (file->entry && file->key.kind == ENTRY_IMAGE && directory_read(&tour->directory, file->key, &bytes) == 0 &&
+        entry_decode(file->key, bytes.data, bytes.size, &entry))
+        listing_add(&tour->listing, file->key, &entry.caption, file->size);
+    buffer_free(&bytes);
+    return 0;
+}
+
+int run_cache_list(const struct arguments *arguments)
+{
+    struct tour tour;
+    tour_start(&tour, arguments);
+    tour_walk(&tour, list_file);
+    listing_finish(&tour.listing);
+    return tour_finish(&tour);
+}
+
+static int verify_file(void *user, const struct stored_file *file)
+{
+    struct tour *tour = user;
+    struct buffer bytes = {0};
+    struct entry entry;
+    int error = file->entry ? directory_read(&tour->directory, file->key, &bytes) : ENOENT;
+    bool sound = !error && (entry_decode(file->key, bytes.data, bytes.size, &entry) ||
+                            entry_is_of_another_version(bytes.data, bytes.size));
+    buffer_free(&bytes);
+    if (error == ENOENT)
+        return 0;
+    tour->entries++;
+    if (!sound) {
+        bool removed = !error && unlinkat(tour->directory.fd, file->path.text, 0) == 0;
+        fprintf(stderr, "kiln: %s/%s: %s%s\n", tour->settings.directory, file->path.text,
+                error ? directory_error_text(error) : "damaged", removed ? ", and now removed" : "");
+        tour->damaged++;
+    }
+    return 0;
+}
+
+int run_cache_verify(const struct arguments *arguments)
+{
+    struct tour tour;
+    tour_start(&tour, arguments);
+    tour_walk(&tour, verify_file);
+    printf(arguments->json ? "{\"entries\": %" PRIu64 ", \"damaged\": %" PRIu64 "}\n"
+                           : "%" PRIu64 " entries checked, %" PRIu64 " damaged\n",
+           tour.entries, tour.damaged);
+    return tour_finish(&tour);
+}
+
+static int prune(const struct arguments *arguments, bool everything)
+{
+    struct tour tour;
+    struct pruning pruning = {0};
+    tour_start(&tour, arguments);
+    if (tour.directory.fd >= 0)
+        check(&tour, directory_prune(&tour.directory, everything ? 0 : tour.settings.max_disk_bytes, &pruning));
+    if (arguments->json)
+        printf("{\"removed_images\": %" PRIu64 ", \"removed_bytes\": %" PRIu64 ", \"bytes\": %" PRIu64 "}\n",
+               pruning.removed, pruning.removed_bytes, pruning.kept_bytes);
+    else
+        printf("%" PRIu64 " images removed, %s freed, %s left\n", pruning.removed,
+               size_text(pruning.removed_bytes).text, size_text(pruning.kept_bytes).text);
+    return tour_finish(&tour);
+}
+
+int run_cache_prune(const struct arguments *arguments)
+{
+    return prune(arguments, false);
+}
+
+int run_cache_clear(const struct arguments *arguments)
+{
+    return prune(arguments, true);
+}

@@ -1,0 +1,31 @@
+/* Kernels to build, each for every one of some architectures. */
+#pragma once
+
+#include "command.h"
+
+struct planned_kernel {
+    kiln_kernel *handle;
+    char *name;
+};
+
+struct plan {
+    kiln_cache *cache;
+    struct arch_name *archs;
+    size_t arch_count;
+    struct planned_kernel *kernels;
+    size_t kernel_count;
+};
+
+/* Takes the architectures from the arguments, or else from the devices. It has no kernels yet. */
+void plan_start(struct plan *plan, const struct arguments *arguments, kiln_cache_options *options);
+void plan_add_kernel(struct plan *plan, kiln_program *program, const char *name);
+/* With one_module, a file's instantiations are built into one image with its other kernels. */
+void plan_add_files(struct plan *plan, const struct arguments *arguments, bool one_module);
+void plan_add_record(struct plan *plan, const char *path);
+
+/* Builds side by side, with progress on a terminal and diagnostics on standard error. False if any build failed. */
+bool plan_build(const struct plan *plan, bool show_warnings);
+/* Of a kernel that was built. */
+kiln_code plan_code(const struct plan *plan, size_t kernel, size_t arch);
+kiln_stats plan_stats(const struct plan *plan);
+void plan_finish(struct plan *plan);
