@@ -69,11 +69,12 @@ void kernel_free(kiln_kernel *kernel)
 /* A unit that is still building stays, so that whoever asks for it next joins that build. */
 static bool evict_unit(kiln_cache *cache, struct unit *unit)
 {
+    kiln_kernel *kernel, *next;
     if (unit->recipe->attempts > 0)
         return false;
     leave_idle(cache, &unit->idle);
-    while (unit->kernels)
-        kernel_free(unit->kernels);
+    DL_FOREACH_SAFE (unit->kernels, kernel, next)
+        kernel_free(kernel);
     owner_finish(&cache->modules, &unit->owner);
     HASH_DEL(unit->program->units, unit);
     COUNTER(&cache->env, memory_bytes) -= sizeof *unit;

@@ -77,10 +77,9 @@ static struct hash link_identity(const kiln_program *program)
     hasher_strings(&hasher, program->link.options, program->link.option_count);
     for (size_t i = 0; i < program->fragment_count; i++) {
         const struct fragment *fragment = &program->fragments[i];
-        hasher_number(&hasher, fragment->program ? 0 : fragment->code->kind);
-        if (fragment->program)
-            hasher_number(&hasher, fragment->program->serial);
-        else
+        hasher_number(&hasher, fragment->code ? fragment->code->kind : 0);
+        hasher_number(&hasher, fragment->program ? fragment->program->serial : 0);
+        if (fragment->code)
             hasher_bytes(&hasher, fragment->code->code, fragment->code->code_size);
     }
     return hasher_finish(&hasher);

@@ -28,7 +28,7 @@ kiln_status kiln_kernel_function(kiln_kernel *kernel, const kiln_target *named, 
     struct function *function = NULL;
     REQUIRE(out);
     kiln_status status = target_leave(&target, locate(kernel, named, &target, &function));
-    *out = status == KILN_OK ? function->signature.handle : NULL;
+    *out = status == KILN_OK && function ? function->signature.handle : NULL;
     return status;
 }
 

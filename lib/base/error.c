@@ -53,7 +53,7 @@ void error_set(const char *format, ...)
         va_end(args);
     }
     memcpy(short_text, start, sizeof start);
-    if (have_key)
+    if (whole || have_key)
         replace_long_text(whole);
 }
 

@@ -1,6 +1,9 @@
 /* uthash and utlist, set up so that running out of memory is an error and not an exit. */
 #pragma once
 
+#include "base/hash.h"
+
+#define HASH_FUNCTION(key, size, out) ((out) = (unsigned)hash_bytes((key), (size)).low)
 #define HASH_NONFATAL_OOM 1
 #include <uthash.h>
 #include <utlist.h>

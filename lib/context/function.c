@@ -39,7 +39,7 @@ kiln_status signature_read(const struct target *target, const struct device *dev
     *out = (struct signature){.known = driver->cuFuncGetParamInfo != NULL};
     TRY(DRIVER_CALL(driver, cuModuleGetFunction, &out->handle, module, symbol));
     TRY(read_shared_limits(driver, device, out));
-    kiln_status status = out->known ? read_parameters(driver, out->handle, &sizes) : KILN_OK;
+    kiln_status status = driver->cuFuncGetParamInfo ? read_parameters(driver, out->handle, &sizes) : KILN_OK;
     if (status != KILN_OK)
         buffer_free(&sizes);
     out->count = (uint32_t)(sizes.size / sizeof(uint32_t));

@@ -173,16 +173,16 @@ static kiln_status request_input(struct pipeline *pipeline, struct job *link, si
 }
 
 /* The job may end, and be freed, before this returns. */
-static void request_inputs(struct pipeline *pipeline, struct job *job)
+static void request_inputs(struct pipeline *pipeline, const struct recipe *recipe, struct product *product)
 {
-    struct product *product = job->product;
-    job->missing_inputs = 1;
-    for (size_t i = 0; product->job && i < job->recipe->input_count; i++) {
-        kiln_status status = request_input(pipeline, job, i);
+    product->job->missing_inputs = 1;
+    for (size_t i = 0; product->job && i < recipe->input_count; i++) {
+        kiln_status status = request_input(pipeline, product->job, i);
         if (status != KILN_OK) {
             struct failure *failure = failure_create(status, false);
-            job_end(pipeline, job, NULL, failure);
+            job_end(pipeline, product->job, NULL, failure);
             failure_release(failure);
+            return;
         }
     }
     if (product->job)
@@ -233,6 +233,6 @@ kiln_status job_join(struct pipeline *pipeline, struct recipe *recipe, struct pr
             job_hurry(pipeline, job);
     }
     if (is_new)
-        request_inputs(pipeline, job);
+        request_inputs(pipeline, recipe, product);
     return KILN_OK;
 }
