@@ -31,7 +31,7 @@ meson.override_dependency('kiln', kiln_dep)
 tests_option = get_option('tests').disable_auto_if(meson.is_subproject()).require(toolkit_headers != '',
   error_message: 'found no cuda.h; set CUDA_HOME or -Dtoolkit_headers, or run tools/test.sh, which fetches it')
 cmocka = dependency('cmocka', required: tests_option)
-with_tests = cmocka.found()
+with_tests = cmocka.found() and add_languages('cpp', native: false, required: tests_option)
 if with_tests
   subdir('tests')
   subdir('bench')

@@ -5,7 +5,9 @@ set -euo pipefail
 source "$(dirname "$0")/setup.sh"
 
 need_build_tools
-configure build-demo -Dtests=disabled
-ninja -C build-demo
+options=()
+[[ -f build/build.ninja ]] || options=(-Dtests=disabled)
+configure build "${options[@]}"
+ninja -C build examples/quickstart tools/command/kiln
 say "Running examples/quickstart.c"
-build-demo/examples/quickstart
+build/examples/quickstart

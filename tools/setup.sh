@@ -159,7 +159,7 @@ configure() {
 
 # As configure, with all that the tests need. A newer compiler's new warning should stop CI, and not a user.
 configure_tests() {
-    need_build_tools g++ clang libcmocka-dev redis-server
+    need_build_tools g++ libcmocka-dev redis-server
     need_python_packages numpy pyarrow
     configure "$@" -Dtests=enabled -Dredis=enabled -Dwerror="$([[ ${CI:-} ]] && echo true || echo false)"
 }
