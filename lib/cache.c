@@ -14,6 +14,7 @@ const char *kiln_version(void)
 static kiln_status cache_open(kiln_cache *cache, const kiln_cache_options *options)
 {
     TRY(settings_read(options, &cache->env.options));
+    TRY(header_cache_create(&cache->env.headers));
     TRY(record_open(&cache->env, &cache->record));
     TRY(pipeline_create(&cache->env, &cache->pipeline));
     devices_init(&cache->devices, cache->env.options.default_device);
@@ -44,6 +45,7 @@ kiln_status kiln_cache_create(const kiln_cache_options *options, kiln_cache **ou
 
 void cache_free(kiln_cache *cache)
 {
+    header_cache_destroy(cache->env.headers);
     settings_free(&cache->env.options);
     pthread_mutex_destroy(&cache->lock);
     free(cache);

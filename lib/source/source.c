@@ -1,149 +1,253 @@
-#include "source/source.h"
-
+/* Checking, copying and hashing a program's description. */
 #include "base/file.h"
-#include "base/thread.h"
+#include "source/bounds.h"
+#include "source/dump.h"
+#include "source/path.h"
+#include "source/state.h"
 
+#include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
-#include <string.h>
+#include <inttypes.h>
 
-struct kiln_header_set {
-    atomic_uint references;
-    size_t count;
-    kiln_header headers[];
-};
-
-struct source {
-    atomic_uint references;
-    kiln_program_desc desc;
-    struct hash hash;
-    bool includes;
-    size_t block_count, size;
-    void *blocks[];
-};
-
-static char *copy_text(const char *text, size_t size)
+kiln_status header_cache_create(struct header_cache **out)
 {
-    return size ? strndup(text, size) : strdup(text);
-}
-
-kiln_status kiln_header_set_create(const kiln_header *headers, size_t count, kiln_header_set **out)
-{
-    kiln_header_set *set = *out = calloc(1, sizeof *set + count * sizeof *headers);
-    if (!set)
+    struct header_cache *cache = *out = malloc(sizeof *cache);
+    if (!cache)
         return FAIL_NO_MEMORY();
-    set->references = 1;
-    set->count = count;
-    for (size_t i = 0; i < count; i++)
-        set->headers[i] = (kiln_header){strdup(headers[i].name), copy_text(headers[i].text, headers[i].text_size), 0};
+    view_init(&cache->toolkit, true);
+    view_init(&cache->fixed, false);
+    cache->created = file_clock_now(false);
     return KILN_OK;
 }
 
-void kiln_header_set_release(kiln_header_set *set)
+void header_cache_destroy(struct header_cache *cache)
 {
-    if (!set || --set->references > 0)
+    if (!cache)
         return;
-    for (size_t i = 0; i < set->count; i++) {
-        free((char *)set->headers[i].name);
-        free((char *)set->headers[i].text);
+    view_destroy(&cache->toolkit);
+    view_destroy(&cache->fixed);
+    free(cache);
+}
+
+static kiln_status check_list(const char *field, const void *list, size_t count)
+{
+    if (count > MAX_LIST_LENGTH)
+        return FAIL(KILN_ERROR_LIMIT, "%zu %s are more than the limit of %d", count, field, MAX_LIST_LENGTH);
+    if (count > 0 && !list)
+        return FAIL(KILN_ERROR_INVALID, "kiln_program_desc.%s is NULL, but its count is %zu", field, count);
+    return KILN_OK;
+}
+
+static kiln_status check_string(const char *field, size_t index, const char *text)
+{
+    if (!text)
+        return FAIL(KILN_ERROR_INVALID, "kiln_program_desc.%s[%zu] is or holds a NULL string", field, index);
+    if (strnlen(text, MAX_OPTION_SIZE + 1) > MAX_OPTION_SIZE)
+        return FAIL(KILN_ERROR_LIMIT, "%s[%zu] is longer than the limit of %d bytes", field, index, MAX_OPTION_SIZE);
+    return KILN_OK;
+}
+
+static kiln_status check_strings(const char *field, const char *const *list, size_t count, bool may_be_empty)
+{
+    TRY(check_list(field, list, count));
+    for (size_t i = 0; i < count; i++) {
+        TRY(check_string(field, i, list[i]));
+        if (!may_be_empty && !list[i][0])
+            return FAIL(KILN_ERROR_INVALID, "kiln_program_desc.%s[%zu] is empty", field, i);
     }
-    free(set);
+    return KILN_OK;
 }
 
-const kiln_header *header_set_headers(const kiln_header_set *set, size_t *count)
+static kiln_status check_header_sets(const kiln_program_desc *desc)
 {
-    *count = set->count;
-    return set->headers;
-}
-
-struct hash header_set_hash(const kiln_header_set *set)
-{
-    struct hasher hasher;
-    hasher_start(&hasher, "header set");
-    for (size_t i = 0; i < set->count; i++) {
-        hasher_string(&hasher, set->headers[i].name);
-        hasher_string(&hasher, set->headers[i].text);
+    TRY(check_list("headers", desc->headers, desc->header_count));
+    TRY(check_list("header_sets", desc->header_sets, desc->header_set_count));
+    size_t total = desc->header_count;
+    for (size_t i = 0; i < desc->header_set_count; i++) {
+        if (!desc->header_sets[i])
+            return FAIL(KILN_ERROR_INVALID, "kiln_program_desc.header_sets[%zu] is NULL", i);
+        total += desc->header_sets[i]->count;
     }
-    return hasher_finish(&hasher);
+    if (total > MAX_HEADERS)
+        return FAIL(KILN_ERROR_LIMIT, "%zu in-memory headers are more than the limit of %d", total, MAX_HEADERS);
+    return KILN_OK;
 }
 
-static void *keep(struct source *source, void *block)
+static kiln_status check_description(const kiln_program_desc *desc)
 {
-    return source->blocks[source->block_count++] = block;
-}
-
-static void copy_headers(struct source *source, kiln_header *to, const kiln_header *from, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        to[source->desc.header_count++] = (kiln_header){keep(source, strdup(from[i].name)),
-                                                        keep(source, copy_text(from[i].text, from[i].text_size)), 0};
-}
-
-static struct hash hash_description(const kiln_program_desc *desc)
-{
-    struct hasher hasher;
-    hasher_start(&hasher, "source");
-    hasher_string(&hasher, desc->name);
-    hasher_string(&hasher, desc->source);
-    hasher_strings(&hasher, desc->options, desc->option_count);
-    hasher_strings(&hasher, desc->kernels, desc->kernel_count);
-    hasher_number(&hasher, desc->flags);
-    for (size_t i = 0; i < desc->header_count; i++) {
-        hasher_string(&hasher, desc->headers[i].name);
-        hasher_string(&hasher, desc->headers[i].text);
-    }
+    if (!desc->source == !desc->path)
+        return FAIL(KILN_ERROR_INVALID, "a kiln_program_desc needs either source or path, and this one has %s",
+                    desc->source ? "both" : "neither");
+    if (desc->path && (desc->source_size > 0 || !desc->path[0]))
+        return FAIL(KILN_ERROR_INVALID, "kiln_program_desc.path %s",
+                    desc->path[0] ? "is set, so leave source_size 0" : "is empty");
+    if (desc->name && (strnlen(desc->name, MAX_NAME_SIZE + 1) > MAX_NAME_SIZE || strpbrk(desc->name, "\r\n")))
+        return FAIL(KILN_ERROR_INVALID, "kiln_program_desc.name must be one line of at most %d bytes", MAX_NAME_SIZE);
+    if (desc->flags & ~(uint64_t)KILN_PROGRAM_ARCH_SPECIFIC)
+        return FAIL(KILN_ERROR_INVALID, "kiln_program_desc.flags is 0x%" PRIx64 ", with bits that this kiln lacks",
+                    desc->flags);
+    TRY(check_strings("options", desc->options, desc->option_count, true));
+    TRY(check_strings("fixed_directories", desc->fixed_directories, desc->fixed_directory_count, false));
+    TRY(check_strings("kernels", desc->kernels, desc->kernel_count, false));
+    TRY(check_list("arch_options", desc->arch_options, desc->arch_option_count));
     for (size_t i = 0; i < desc->arch_option_count; i++) {
-        hasher_string(&hasher, desc->arch_options[i].min_arch);
-        hasher_string(&hasher, desc->arch_options[i].option);
+        TRY(check_string("arch_options", i, desc->arch_options[i].min_arch));
+        TRY(check_string("arch_options", i, desc->arch_options[i].option));
     }
+    return check_header_sets(desc);
+}
+
+static kiln_status read_source_file(struct source *source, const char *path)
+{
+    struct buffer bytes = {0};
+    int error = file_read(AT_FDCWD, path, MAX_TEXT_SIZE, &bytes, NULL);
+    if (!error) {
+        TRY(text_take(&source->text, path, &bytes));
+        return text_scan(&source->text);
+    }
+    buffer_free(&bytes);
+    if (error == EFBIG)
+        return text_refuse_size(path);
+    return FAIL(error == ENOMEM ? KILN_ERROR_NO_MEMORY : KILN_ERROR_INVALID, "cannot read the source file %s: %s", path,
+                error == EINVAL ? "it is not a regular file" : error_text(error));
+}
+
+static kiln_status copy_text(struct source *source, const kiln_program_desc *desc)
+{
+    char *path = NULL;
+    if (desc->path)
+        TRY(path_absolute(&source->arena, desc->path, &path));
+    source->desc.path = path;
+    source->desc.name = desc->name && desc->name[0] ? arena_string(&source->arena, desc->name)
+                        : path                      ? path
+                                                    : "program.cu";
+    source->directory = path ? path_directory(&source->arena, path) : NULL;
+    TRY(arena_status(&source->arena));
+    if (path)
+        return read_source_file(source, path);
+    TRY(text_copy(&source->text, source->desc.name, desc->source, desc->source_size));
+    source->desc.source = source->text.clean.data;
+    source->desc.source_size = source->text.clean.size;
+    return KILN_OK;
+}
+
+static kiln_status copy_lists(struct source *source, const kiln_program_desc *desc)
+{
+    struct arena *arena = &source->arena;
+    char **kernels = arena_allocate(arena, desc->kernel_count * sizeof *kernels);
+    char **fixed = arena_allocate(arena, desc->fixed_directory_count * sizeof *fixed);
+    kiln_arch_option *arch_options = arena_allocate(arena, desc->arch_option_count * sizeof *arch_options);
+    TRY(arena_status(arena));
+    for (size_t i = 0; i < desc->kernel_count; i++)
+        kernels[i] = arena_string(arena, desc->kernels[i]);
+    for (size_t i = 0; i < desc->fixed_directory_count; i++)
+        TRY(path_absolute(arena, desc->fixed_directories[i], &fixed[i]));
+    for (size_t i = 0; i < desc->arch_option_count; i++)
+        arch_options[i] = (kiln_arch_option){arena_string(arena, desc->arch_options[i].min_arch),
+                                             arena_string(arena, desc->arch_options[i].option)};
+    source->desc.kernels = (const char *const *)kernels;
+    source->desc.fixed_directories = (const char *const *)fixed;
+    source->desc.arch_options = arch_options;
+    source->desc.options = source->options.canonical;
+    source->desc.option_count = source->options.canonical_count;
+    return arena_status(arena);
+}
+
+static kiln_status hold_headers(struct source *source, const kiln_program_desc *desc)
+{
+    source->sets = arena_allocate(&source->arena, (desc->header_set_count + 1) * sizeof *source->sets);
+    TRY(arena_status(&source->arena));
+    source->desc.headers = NULL;
+    if (desc->header_count > 0) {
+        TRY(kiln_header_set_create(desc->headers, desc->header_count, &source->sets[0]));
+        source->desc.headers = header_set_headers(source->sets[0], &source->desc.header_count);
+        source->footprint += source->sets[source->set_count++]->footprint;
+    }
+    source->desc.header_sets = source->sets + source->set_count;
+    for (size_t i = 0; i < desc->header_set_count; i++) {
+        /* A share of the set, so that one which only this program keeps alive counts in full. */
+        source->footprint += desc->header_sets[i]->footprint / desc->header_sets[i]->references;
+        source->sets[source->set_count++] = header_set_retain(desc->header_sets[i]);
+    }
+    return KILN_OK;
+}
+
+/* Options count as translated, so a release that translates one differently changes only the keys that use it. */
+static struct hash hash_description(const struct source *source)
+{
+    const struct options *options = &source->options;
+    struct hasher hasher;
+    hasher_start(&hasher, "source 1");
+    hasher_hash(&hasher, source->text.hash);
+    options_hash_passed(options, &hasher);
+    hasher_number(&hasher, (uint64_t)options->suffix);
+    hasher_number(&hasher, options->directory_count);
+    hasher_number(&hasher, options->forced_count);
+    for (size_t i = 0; i < options->forced_count; i++)
+        hasher_string(&hasher, options->forced[i][0] == '/' ? strrchr(options->forced[i], '/') : options->forced[i]);
+    hasher_number(&hasher, source->set_count);
+    for (size_t i = 0; i < source->set_count; i++)
+        hasher_hash(&hasher, source->sets[i]->hash);
+    hasher_strings(&hasher, source->desc.kernels, source->desc.kernel_count);
     return hasher_finish(&hasher);
+}
+
+static struct hash hash_with_paths(const struct source *source)
+{
+    const char *dump_directory = source->env->options.dump_directory;
+    struct hasher hasher;
+    hasher_start(&hasher, "source identity");
+    hasher_hash(&hasher, source->hash);
+    hasher_string(&hasher, source->desc.name);
+    hasher_string(&hasher, source->desc.path ? source->desc.path : "");
+    hasher_string(&hasher, dump_directory ? dump_directory : "");
+    hasher_strings(&hasher, source->options.directories, source->options.directory_count);
+    hasher_strings(&hasher, source->options.forced, source->options.forced_count);
+    hasher_strings(&hasher, source->desc.fixed_directories, source->desc.fixed_directory_count);
+    return hasher_finish(&hasher);
+}
+
+static kiln_status fill(struct source *source, const kiln_program_desc *desc)
+{
+    TRY(options_parse(source->env, desc, &source->arena, &source->options));
+    TRY(copy_lists(source, desc));
+    TRY(copy_text(source, desc));
+    TRY(hold_headers(source, desc));
+    if (source->owns_shared)
+        TRY(header_cache_create(&source->shared));
+    source->hash = hash_description(source);
+    source->identity = hash_with_paths(source);
+    source->footprint += sizeof *source + source->arena.size + text_footprint(&source->text);
+    if (source->env->options.dump_directory) {
+        /* Code for a debugger must name this host's files, so it cannot be whatever was compiled first. */
+        source->hash = source->identity;
+        dump_source(source);
+    }
+    return KILN_OK;
 }
 
 kiln_status source_create(struct env *env, const kiln_program_desc *desc, struct source **out)
 {
-    (void)env;
     *out = NULL;
-    struct buffer file = {0};
-    if (!desc->source == !desc->path)
-        return FAIL(KILN_ERROR_INVALID, "set either source or path");
-    int error = desc->path ? file_read(AT_FDCWD, desc->path, SIZE_MAX, &file, NULL) : 0;
-    if (error)
-        return FAIL(KILN_ERROR_INVALID, "cannot read %s: %s", desc->path, error_text(error));
-    size_t count = desc->header_count;
-    for (size_t i = 0; i < desc->header_set_count; i++)
-        count += desc->header_sets[i]->count;
-    struct source *source = calloc(1, sizeof *source + (8 + 2 * (count + desc->arch_option_count)) * sizeof(void *));
+    TRY(check_description(desc));
+    struct source *source = malloc(sizeof *source);
     if (!source)
         return FAIL_NO_MEMORY();
-    kiln_header *headers = keep(source, calloc(count + 1, sizeof *headers));
-    kiln_arch_option *arch_options = keep(source, calloc(desc->arch_option_count + 1, sizeof *arch_options));
-    for (size_t i = 0; i < desc->arch_option_count; i++)
-        arch_options[i] = (kiln_arch_option){keep(source, strdup(desc->arch_options[i].min_arch)),
-                                             keep(source, strdup(desc->arch_options[i].option))};
-    source->references = 1;
-    source->desc = (kiln_program_desc){
-        .struct_size = sizeof source->desc,
-        .name = keep(source, strdup(desc->name   ? desc->name
-                                    : desc->path ? desc->path
-                                                 : "program.cu")),
-        .source = keep(source, desc->path ? file.data : copy_text(desc->source, desc->source_size)),
-        .options = keep(source, strings_copy(desc->options, desc->option_count)),
-        .option_count = desc->option_count,
-        .headers = headers,
-        .arch_options = arch_options,
-        .arch_option_count = desc->arch_option_count,
-        .kernels = keep(source, strings_copy(desc->kernels, desc->kernel_count)),
-        .kernel_count = desc->kernel_count,
-        .flags = desc->flags,
-    };
-    copy_headers(source, headers, desc->headers, desc->header_count);
-    for (size_t i = 0; i < desc->header_set_count; i++)
-        copy_headers(source, headers, desc->header_sets[i]->headers, desc->header_sets[i]->count);
-    source->hash = hash_description(&source->desc);
-    source->includes = strstr(source->desc.source, "include") != NULL;
-    source->size = sizeof *source + strlen(source->desc.source);
-    *out = source;
-    return KILN_OK;
+    *source = (struct source){.references = 1,
+                              .env = env,
+                              .shared = env->headers,
+                              .owns_shared = !env->headers,
+                              .desc = *desc,
+                              .lock = PTHREAD_MUTEX_INITIALIZER,
+                              .serial = clock_now()};
+    source->desc.struct_size = sizeof source->desc;
+    view_init(&source->view, false);
+    kiln_status status = fill(source, desc);
+    if (status == KILN_OK)
+        *out = source;
+    else
+        source_release(source);
+    return status;
 }
 
 struct source *source_retain(struct source *source)
@@ -156,8 +260,15 @@ void source_release(struct source *source)
 {
     if (!source || --source->references > 0)
         return;
-    for (size_t i = 0; i < source->block_count; i++)
-        free(source->blocks[i]);
+    for (size_t i = 0; i < source->set_count; i++)
+        kiln_header_set_release(source->sets[i]);
+    if (source->owns_shared)
+        header_cache_destroy(source->shared);
+    view_destroy(&source->view);
+    buffer_free(&source->adopted);
+    buffer_free(&source->lessons);
+    text_free(&source->text);
+    arena_free(&source->arena);
     free(source);
 }
 
@@ -173,94 +284,28 @@ struct hash source_hash(const struct source *source)
 
 struct hash source_identity(const struct source *source)
 {
-    return source->hash;
+    return source->identity;
 }
 
 size_t source_footprint(const struct source *source)
 {
-    return source->size;
+    return source->footprint + source->view.footprint;
 }
 
 bool source_is_current(struct source *source)
 {
-    return !source->includes;
+    return !source->untracked && view_is_current(&source->view);
 }
 
 struct arch source_arch(const struct source *source, struct arch arch)
 {
-    if ((source->desc.flags & KILN_PROGRAM_ARCH_SPECIFIC) && arch.sm >= 90 && !arch.suffix)
-        arch.suffix = 'a';
+    char suffix = source->options.suffix;
+    if (!arch.suffix && arch.sm >= (suffix == 'a' ? 90 : 100))
+        arch.suffix = suffix;
     return arch;
 }
 
 void source_list_kernels(const struct source *source, bool templates_only, struct buffer *out)
 {
-    (void)source;
-    (void)templates_only;
-    (void)out;
-}
-
-kiln_status source_prepare(struct source *source, const struct toolkit *toolkit, struct compile_input **out)
-{
-    const kiln_program_desc *desc = &source->desc;
-    size_t count = desc->option_count + desc->arch_option_count + toolkit->include_directory_count;
-    struct compile_input *input = *out = calloc(1, sizeof *input + desc->header_count * sizeof(struct input_header) +
-                                                       count * sizeof(struct input_option));
-    if (!input)
-        return FAIL_NO_MEMORY();
-    struct input_header *headers = (struct input_header *)(input + 1);
-    struct input_option *options = (struct input_option *)(headers + desc->header_count);
-    *input = (struct compile_input){desc->name, desc->source, headers, desc->header_count, options, count, NULL, 0};
-    for (size_t i = 0; i < desc->header_count; i++)
-        headers[i] = (struct input_header){desc->headers[i].name, desc->headers[i].text};
-    for (size_t i = 0; i < desc->option_count; i++)
-        options++->text = strdup(desc->options[i]);
-    for (size_t i = 0; i < desc->arch_option_count; i++) {
-        struct arch arch = {0};
-        arch_parse(desc->arch_options[i].min_arch, &arch);
-        *options++ = (struct input_option){strdup(desc->arch_options[i].option), arch.sm};
-    }
-    for (size_t i = 0; i < toolkit->include_directory_count; i++)
-        options++->text = string_printf("-I%s", toolkit->include_directories[i]);
-    return KILN_OK;
-}
-
-void compile_input_free(struct compile_input *input)
-{
-    for (size_t i = 0; input && i < input->option_count; i++)
-        free((char *)input->options[i].text);
-    free(input);
-}
-
-kiln_status source_conclude(struct source *source, const struct toolkit *toolkit, const struct compile_input *input,
-                            const struct compile_trace *trace, enum conclusion *conclusion, struct buffer *manifest)
-{
-    (void)toolkit;
-    (void)input;
-    (void)trace;
-    *conclusion = source->includes ? CONCLUSION_UNTRACKED : CONCLUSION_TRACKED;
-    buffer_put_u32(manifest, 0);
-    return buffer_status(manifest);
-}
-
-bool source_adopt(struct source *source, const struct toolkit *toolkit, const void *manifest, size_t size,
-                  struct buffer *why)
-{
-    (void)toolkit;
-    (void)manifest;
-    if (source->includes || size != 4)
-        buffer_printf(why, "its headers cannot be checked");
-    return !source->includes && size == 4;
-}
-
-bool manifest_digest(const void *manifest, size_t size, struct hash *digest)
-{
-    *digest = hash_bytes(manifest, size);
-    return true;
-}
-
-bool manifest_make_portable(const void *manifest, size_t size, struct buffer *out)
-{
-    buffer_append(out, manifest, size);
-    return !out->failed;
+    text_list_kernels(&source->text, templates_only, out);
 }

@@ -11,6 +11,10 @@
 
 struct source;
 
+/* For env.headers: the toolkit's headers and those in fixed directories, checked once. It outlives the sources. */
+kiln_status header_cache_create(struct header_cache **out);
+void header_cache_destroy(struct header_cache *cache_or_null);
+
 /* What would make an equal set again, and a hash that covers it. */
 const kiln_header *header_set_headers(const kiln_header_set *set, size_t *count);
 struct hash header_set_hash(const kiln_header_set *set);
@@ -37,7 +41,8 @@ bool source_is_current(struct source *source);
 /* What to build for a device, or for a name without a suffix: adds the suffix that the description asks for. */
 struct arch source_arch(const struct source *source, struct arch arch);
 
-/* Appends the unqualified names of the __global__ templates in the text, each as "name<...>" and after a space. */
+/* Appends the unqualified names of the __global__ functions in the text, each after a space; a template as "name<...>".
+ */
 void source_list_kernels(const struct source *source, bool templates_only, struct buffer *out);
 
 /* ---- Compiling: prepare, compile, conclude ---- */

@@ -1,0 +1,198 @@
+#include "source/manifest.h"
+
+enum { MANIFEST_VERSION = 1, MAX_REMEMBERED = 64 };
+
+struct fact_reader {
+    struct reader reader;
+    struct fact fact;
+};
+
+static struct fact_reader open_facts(const void *manifest, size_t size)
+{
+    struct fact_reader facts = {.reader = {manifest, size, false}};
+    if (reader_u32(&facts.reader) != MANIFEST_VERSION)
+        facts.reader.failed = true;
+    return facts;
+}
+
+static bool next_fact(struct fact_reader *facts)
+{
+    struct reader *reader = &facts->reader;
+    struct fact *fact = &facts->fact;
+    if (reader->failed || reader->size == 0)
+        return false;
+    size_t size;
+    *fact = (struct fact){.place = reader_u32(reader)};
+    fact->kind = reader_u32(reader);
+    fact->name = reader_bytes(reader, &size);
+    if (fact->kind == FACT_CONTENTS) {
+        fact->version.hash = reader_hash(reader);
+        fact->version.stamp = reader_u64(reader);
+    }
+    if (fact->kind > FACT_CONTENTS || size != strlen(fact->name) ||
+        (fact->place == PLACE_SEARCH_PATH && fact->kind != FACT_ABSENT))
+        reader->failed = true;
+    return !reader->failed;
+}
+
+static void put_fact(struct buffer *out, const struct fact *fact)
+{
+    buffer_put_u32(out, fact->place);
+    buffer_put_u32(out, fact->kind);
+    buffer_put_string(out, fact->name);
+    if (fact->kind == FACT_CONTENTS) {
+        buffer_put_hash(out, fact->version.hash);
+        buffer_put_u64(out, fact->version.stamp);
+    }
+}
+
+static int compare_subjects(const struct fact *a, const struct fact *b)
+{
+    return a->place != b->place ? (a->place < b->place ? -1 : 1) : strcmp(a->name, b->name);
+}
+
+static int compare_facts(const void *left, const void *right)
+{
+    const struct fact *a = left, *b = right;
+    int order = compare_subjects(a, b);
+    return order ? order : (int)b->kind - (int)a->kind;
+}
+
+void manifest_write(struct fact *facts, size_t count, struct buffer *out)
+{
+    if (count > 1)
+        qsort(facts, count, sizeof *facts, compare_facts);
+    buffer_put_u32(out, MANIFEST_VERSION);
+    for (size_t i = 0; i < count; i++)
+        if (i == 0 || compare_subjects(&facts[i - 1], &facts[i]) != 0)
+            put_fact(out, &facts[i]);
+}
+
+bool manifest_digest(const void *manifest, size_t size, struct hash *digest)
+{
+    struct fact_reader facts = open_facts(manifest, size);
+    struct hasher hasher;
+    hasher_start(&hasher, "manifest 1");
+    while (next_fact(&facts)) {
+        hasher_number(&hasher, (uint64_t)facts.fact.place << 32 | facts.fact.kind);
+        hasher_string(&hasher, facts.fact.name);
+        hasher_hash(&hasher, facts.fact.version.hash);
+    }
+    *digest = hasher_finish(&hasher);
+    return !facts.reader.failed;
+}
+
+/* kiln's standard headers go with the toolkit's: code built with an earlier release's is still a build of the source.
+ */
+bool manifest_make_portable(const void *manifest, size_t size, struct buffer *out)
+{
+    struct fact_reader facts = open_facts(manifest, size);
+    buffer_put_u32(out, MANIFEST_VERSION);
+    while (next_fact(&facts)) {
+        facts.fact.version.stamp = 0;
+        if (facts.fact.place != PLACE_TOOLKIT && facts.fact.place != PLACE_STANDARD)
+            put_fact(out, &facts.fact);
+    }
+    return !facts.reader.failed && !out->failed;
+}
+
+struct reliance {
+    struct sighting sighting;
+    enum detail detail;
+};
+
+struct check {
+    const struct places *places;
+    struct buffer reliances, *why;
+    bool holds;
+};
+
+static void explain(struct check *check, const struct fact *fact, const struct located *found)
+{
+    const char *change = fact->kind == FACT_ABSENT ? "has appeared" : found->exists ? "has changed" : "is missing";
+    const char *owner = fact->place == PLACE_TOOLKIT    ? "the toolkit's"
+                        : fact->place == PLACE_STANDARD ? "kiln's"
+                                                        : "the";
+    buffer_printf(check->why, "%s header %s %s", owner, found->path[0] ? found->path : fact->name, change);
+    check->holds = false;
+}
+
+static kiln_status check_in(struct check *check, uint32_t place, const struct fact *fact)
+{
+    struct located found;
+    enum detail detail = fact->kind == FACT_CONTENTS ? DETAIL_HASH : DETAIL_PRESENCE;
+    TRY(places_look(check->places, place, fact->name, detail, &fact->version, &found));
+    if (found.exists != (fact->kind != FACT_ABSENT) ||
+        (fact->kind == FACT_CONTENTS && !hash_equal(found.sighting.version.hash, fact->version.hash)))
+        explain(check, fact, &found);
+    else if (found.sighting.view == &check->places->source->view)
+        buffer_append(&check->reliances, &(struct reliance){found.sighting, detail}, sizeof(struct reliance));
+    return buffer_status(&check->reliances);
+}
+
+static kiln_status check_fact(struct check *check, const struct fact *fact)
+{
+    if (fact->place >= places_count(check->places))
+        return FAIL(KILN_ERROR_INVALID, "its list of headers belongs to another program");
+    if (fact->place == PLACE_TOOLKIT && !check->places->toolkit)
+        return FAIL(KILN_ERROR_UNAVAILABLE, "it depends on the toolkit's header %s, and there is no toolkit",
+                    fact->name);
+    if (fact->place != PLACE_SEARCH_PATH)
+        return check_in(check, fact->place, fact);
+    for (uint32_t i = 0; check->holds && i < check->places->source->options.directory_count; i++)
+        TRY(check_in(check, PLACE_DIRECTORY + i, fact));
+    return KILN_OK;
+}
+
+kiln_status manifest_check(const struct places *places, const void *manifest, size_t size, bool *holds,
+                           struct buffer *why)
+{
+    struct check check = {.places = places, .why = why, .holds = true};
+    struct fact_reader facts = open_facts(manifest, size);
+    kiln_status status = KILN_OK;
+    while (status == KILN_OK && check.holds && next_fact(&facts))
+        status = check_fact(&check, &facts.fact);
+    if (facts.reader.failed)
+        status = FAIL(KILN_ERROR_INVALID, "its list of headers is damaged, or from another release of kiln");
+    *holds = status == KILN_OK && check.holds;
+    const struct reliance *reliances = (const struct reliance *)check.reliances.data;
+    for (size_t i = 0; *holds && i < check.reliances.size / sizeof *reliances; i++)
+        sighting_rely(&reliances[i].sighting, reliances[i].detail);
+    buffer_free(&check.reliances);
+    return status;
+}
+
+static bool was_adopted(struct source *source, struct hash hash)
+{
+    bool found = false;
+    pthread_mutex_lock(&source->lock);
+    for (size_t at = 0; !found && at < source->adopted.size; at += sizeof hash)
+        found = memcmp(source->adopted.data + at, &hash, sizeof hash) == 0;
+    pthread_mutex_unlock(&source->lock);
+    return found;
+}
+
+static void remember_adopted(struct source *source, struct hash hash)
+{
+    pthread_mutex_lock(&source->lock);
+    if (source->adopted.size < MAX_REMEMBERED * sizeof hash)
+        buffer_put_hash(&source->adopted, hash);
+    pthread_mutex_unlock(&source->lock);
+}
+
+bool source_adopt(struct source *source, const struct toolkit *toolkit, const void *manifest, size_t size,
+                  struct buffer *why)
+{
+    struct hash hash = hash_bytes(manifest, size);
+    if (was_adopted(source, hash))
+        return true;
+    bool holds = false;
+    struct places places;
+    if (places_open(&places, source, toolkit) != KILN_OK ||
+        manifest_check(&places, manifest, size, &holds, why) != KILN_OK)
+        buffer_printf(why, "%s", kiln_error_message());
+    places_close(&places);
+    if (holds)
+        remember_adopted(source, hash);
+    return holds;
+}

@@ -1,0 +1,89 @@
+#include "source/option_table.h"
+
+#include "base/table.h"
+
+static const struct option_rule rules[] = {
+    {"-D --define-macro ", FORM_ATTACHED, OPTION_MACRO},
+    {"-I --include-path ", FORM_ATTACHED, OPTION_DIRECTORY},
+    {"-U --undefine-macro ", FORM_ATTACHED, OPTION_MACRO},
+    {"--std -std ", FORM_VALUE, OPTION_STANDARD},
+    {"-isystem --system-include ", FORM_ATTACHED, OPTION_SYSTEM_DIRECTORY},
+    {"--pre-include -include ", FORM_VALUE, OPTION_FORCED_INCLUDE},
+    {"-arch --gpu-architecture -gencode --generate-code -code --gpu-code ", FORM_VALUE, OPTION_ARCH},
+    {"--warning-as-error -Werror --Werror ", FORM_VALUE, OPTION_WARNINGS_AS_ERRORS},
+    {"-Xcudafe ", FORM_VALUE, OPTION_FRONT_END},
+    {"-Xcompiler --compiler-options ", FORM_VALUE, OPTION_HOST_COMPILER},
+
+    {"--use_fast_math -use_fast_math --use-fast-math -use-fast-math ", FORM_FLAG, OPTION_PASS_LAST},
+    {"-lineinfo --generate-line-info ", FORM_FLAG, OPTION_PASS_LAST},
+    {"-G --device-debug ", FORM_FLAG, OPTION_PASS_LAST},
+    {"-w --disable-warnings ", FORM_FLAG, OPTION_PASS_LAST},
+    {"-restrict --restrict ", FORM_FLAG, OPTION_PASS_LAST},
+    {"-default-device --device-as-default-execution-space ", FORM_FLAG, OPTION_PASS_LAST},
+    {"--extra-device-vectorization -extra-device-vectorization ", FORM_FLAG, OPTION_PASS_LAST},
+    {"--device-int128 -device-int128 ", FORM_FLAG, OPTION_PASS_LAST},
+    {"--device-float128 -device-float128 ", FORM_FLAG, OPTION_PASS_LAST},
+    {"--minimal -minimal ", FORM_FLAG, OPTION_PASS_LAST},
+    {"-ewp --extensible-whole-program ", FORM_FLAG, OPTION_PASS_LAST},
+    {"--maxrregcount -maxrregcount ", FORM_VALUE, OPTION_PASS_LAST},
+    {"--ftz -ftz ", FORM_VALUE, OPTION_PASS_LAST},
+    {"--fmad -fmad ", FORM_VALUE, OPTION_PASS_LAST},
+    {"--prec-div -prec-div ", FORM_VALUE, OPTION_PASS_LAST},
+    {"--prec-sqrt -prec-sqrt ", FORM_VALUE, OPTION_PASS_LAST},
+    {"--dopt -dopt ", FORM_VALUE, OPTION_PASS_LAST},
+    {"--Ofast-compile -Ofc ", FORM_VALUE, OPTION_PASS_LAST},
+    {"--split-compile -split-compile ", FORM_VALUE, OPTION_PASS_LAST},
+    {"--jump-table-density -jtd ", FORM_VALUE, OPTION_PASS_LAST},
+    {"--optimization-info -opt-info ", FORM_VALUE, OPTION_PASS_LAST},
+    {"--ptxas-options -Xptxas ", FORM_VALUE, OPTION_PASS},
+    {"--diag-suppress -diag-suppress --diag_suppress ", FORM_VALUE, OPTION_PASS},
+    {"--diag-warn -diag-warn --diag_warning ", FORM_VALUE, OPTION_PASS},
+    {"--diag-error -diag-error --diag_error ", FORM_VALUE, OPTION_PASS},
+
+    {"-O -O0 -O1 -O2 -O3 -Os -Og -g --debug -pg --profile -m64 -fPIC -fpic -pthread -shared --shared -Wall -Wextra "
+     "--expt-relaxed-constexpr -expt-relaxed-constexpr --expt-extended-lambda -expt-extended-lambda "
+     "--extended-lambda -extended-lambda --forward-unknown-to-host-compiler -forward-unknown-to-host-compiler "
+     "--forward-unknown-to-host-linker -forward-unknown-to-host-linker --Wno-deprecated-gpu-targets "
+     "-Wno-deprecated-gpu-targets --allow-unsupported-compiler -allow-unsupported-compiler --display_error_number "
+     "-MD -MMD -MP -v --verbose --keep -keep --compress-mode -compress-mode ",
+     FORM_FLAG, OPTION_IDLE},
+    {"--optimize -ccbin --compiler-bindir -Xlinker --linker-options -Xfatbin -cudart --cudart -x --x -t --threads "
+     "--default-stream -default-stream --machine -MF -MT ",
+     FORM_VALUE, OPTION_IDLE},
+    {"-L --library-path ", FORM_ATTACHED, OPTION_IDLE},
+    {"-lcuda -lcudart -lcudart_static -lcudadevrt -lnvrtc -lm ", FORM_FLAG, OPTION_IDLE},
+
+    {"-pch --pch -pch-verbose --pch-verbose -pch-messages --pch-messages -instantiate-templates-in-pch "
+     "--instantiate-templates-in-pch -no-cache --no-cache -modify-stack-limit --modify-stack-limit "
+     "-no-source-include --no-source-include -c --compile -cubin --cubin -ptx --ptx -fatbin --fatbin -dc --device-c "
+     "-dw --device-w -dlto --dlink-time-opt -lto --lto -gen-opt-lto --gen-opt-lto ",
+     FORM_FLAG, OPTION_OWNED},
+    {"-create-pch --create-pch -use-pch --use-pch -pch-dir --pch-dir -rdc --relocatable-device-code -o --output-file ",
+     FORM_VALUE, OPTION_OWNED},
+
+    {"-optix-ir --optix-ir -E --preprocess -M -MM -fdevice-syntax-only --fdevice-syntax-only -optf --options-file "
+     "-use-bundled-headers --use-bundled-headers ",
+     FORM_FLAG, OPTION_REFUSED},
+};
+
+static bool has_name(const struct option_rule *rule, const char *name, size_t size)
+{
+    for (const char *at = rule->names; *at; at = strchr(at, ' ') + 1)
+        if (strncmp(at, name, size) == 0 && at[size] == ' ')
+            return true;
+    return false;
+}
+
+const struct option_rule *option_rule_find(const char *text, size_t *size)
+{
+    size_t word_size = strcspn(text, "= \t\r\n");
+    for (const struct option_rule *rule = rules; text[0] == '-' && rule < rules + COUNT_OF(rules); rule++) {
+        *size = has_name(rule, text, word_size) ? word_size : 0;
+        if (*size == 0 && rule->form == FORM_ATTACHED && strncmp(text, rule->names, strcspn(rule->names, " ")) == 0)
+            *size = strcspn(rule->names, " ");
+        if (*size > 0)
+            return rule;
+    }
+    *size = word_size;
+    return NULL;
+}

@@ -1,0 +1,25 @@
+/* A caller's options, as for NVRTC or copied from an nvcc line, sorted into what kiln acts on and what it passes on. */
+#pragma once
+
+#include "source/arena.h"
+#include "source/source.h"
+
+struct options {
+    const struct input_option *passed;
+    size_t passed_count;
+    const char *const *directories; /* absolute, in search order */
+    size_t directory_count;
+    const char *const *forced; /* headers to include first: absolute paths, or names to look up */
+    size_t forced_count;
+    char suffix;         /* of the architecture that was asked for, or 0 */
+    bool line_info;      /* for every architecture */
+    bool computed_probe; /* a macro may probe for a header */
+    /* Unconditional options that parse to the same from any working directory. */
+    const char *const *canonical;
+    size_t canonical_count;
+};
+
+/* The description's lists and strings are not NULL. All of *out lives in the arena. */
+kiln_status options_parse(const struct env *env, const kiln_program_desc *desc, struct arena *arena,
+                          struct options *out);
+void options_hash_passed(const struct options *options, struct hasher *hasher);

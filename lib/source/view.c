@@ -1,0 +1,315 @@
+#include "source/view.h"
+
+#include "base/file.h"
+#include "base/table.h"
+#include "source/bounds.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <time.h>
+
+struct view_entry {
+    /* wanted is set before the disk is read. A check that overtakes the read then does it itself, and so cannot
+     * call a source current just before an older version lands in its view. */
+    enum detail wanted, known, relied;
+    struct sighting seen;
+    size_t footprint;
+    UT_hash_handle hh;
+    char path[];
+};
+
+static uint64_t nanoseconds(struct timespec time)
+{
+    return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec;
+}
+
+static uint64_t read_clock(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return nanoseconds(now);
+}
+
+uint64_t file_clock_now(bool wait)
+{
+    uint64_t now = read_clock(CLOCK_REALTIME), deadline = clock_now() + 20 * MILLISECOND;
+    while (wait && read_clock(CLOCK_REALTIME_COARSE) < now && clock_now() < deadline)
+        nanosleep(&(struct timespec){.tv_nsec = MILLISECOND}, NULL);
+    return now;
+}
+
+static bool is_since(const struct stat *info, uint64_t moment)
+{
+    uint64_t rounding = info->st_ctim.tv_nsec == 0 ? 2 * SECOND : 0;
+    return nanoseconds(info->st_ctim) + rounding >= moment;
+}
+
+bool file_changed_since(const char *path, uint64_t moment)
+{
+    char part[PATH_MAX];
+    struct stat info;
+    if (stat(path, &info) != 0 || is_since(&info, moment))
+        return true;
+    snprintf(part, sizeof part, "%s", path);
+    for (char *slash; (slash = strrchr(part, '/')) && part[1]; *slash = '\0') {
+        if (lstat(part, &info) != 0)
+            return true;
+        /* A new file in a directory sets both its times, and renaming the directory only one. */
+        bool only_filled = S_ISDIR(info.st_mode) && nanoseconds(info.st_ctim) == nanoseconds(info.st_mtim);
+        if (is_since(&info, moment) && !only_filled)
+            return true;
+    }
+    return false;
+}
+
+/* A file could change again within the tick of its last change and keep its times, so fresh ones get no stamp.
+ * Nor do those with whole seconds: images and archives hand out the same made-up times to different contents. */
+static uint64_t stamp_of(const struct stat *info, uint64_t looked_at)
+{
+    if (info->st_ctim.tv_nsec == 0 || nanoseconds(info->st_ctim) + SECOND >= looked_at)
+        return 0;
+    uint64_t fields[] = {info->st_ino, (uint64_t)info->st_size, nanoseconds(info->st_mtim), nanoseconds(info->st_ctim)};
+    return hash_bytes(fields, sizeof fields).low;
+}
+
+static kiln_status refuse_file(const char *path, int error)
+{
+    if (error == EFBIG)
+        return text_refuse_size(path);
+    return error == ENOMEM ? FAIL_NO_MEMORY()
+                           : FAIL(KILN_ERROR_INVALID, "cannot read the header %s: %s", path, error_text(error));
+}
+
+static void free_text(struct sighting *seen)
+{
+    if (seen->text)
+        text_free(seen->text);
+    free(seen->text);
+    seen->text = NULL;
+}
+
+static kiln_status read_contents(const char *path, enum detail detail, struct sighting *seen)
+{
+    struct buffer bytes = {0};
+    struct stat info;
+    uint64_t now = read_clock(CLOCK_REALTIME);
+    int error = file_read(AT_FDCWD, path, MAX_TEXT_SIZE, &bytes, &info);
+    seen->text = error ? NULL : malloc(sizeof *seen->text);
+    if (!seen->text) {
+        buffer_free(&bytes);
+        return refuse_file(path, error ? error : ENOMEM);
+    }
+    kiln_status status = text_take(seen->text, path, &bytes);
+    if (status == KILN_OK && detail == DETAIL_TEXT)
+        status = text_scan(seen->text);
+    seen->version = (struct version){seen->text->hash, stamp_of(&info, now)};
+    if (status != KILN_OK || detail != DETAIL_TEXT)
+        free_text(seen);
+    return status;
+}
+
+static kiln_status observe(const char *path, enum detail detail, const struct version *hint, struct sighting *seen)
+{
+    struct stat info;
+    *seen = (struct sighting){.presence = PRESENCE_ABSENT};
+    if (stat(path, &info) != 0) {
+        bool absent = errno == ENOENT || errno == ENOTDIR || errno == ENAMETOOLONG || errno == ELOOP || errno == EACCES;
+        return absent ? KILN_OK : refuse_file(path, errno);
+    }
+    seen->presence = S_ISREG(info.st_mode) ? PRESENCE_FILE : PRESENCE_DIRECTORY;
+    seen->id = (struct file_id){info.st_dev, info.st_ino};
+    if (seen->presence != PRESENCE_FILE || detail == DETAIL_PRESENCE)
+        return KILN_OK;
+    if (detail == DETAIL_HASH && hint && hint->stamp && hint->stamp == stamp_of(&info, NEVER)) {
+        seen->version = *hint;
+        return KILN_OK;
+    }
+    return read_contents(path, detail, seen);
+}
+
+static bool agrees(const struct sighting *seen, enum detail known, const struct sighting *fresh)
+{
+    return seen->presence == fresh->presence &&
+           (known < DETAIL_HASH || hash_equal(seen->version.hash, fresh->version.hash));
+}
+
+static void set_footprint(struct view *view, struct view_entry *entry, size_t footprint)
+{
+    view->footprint += footprint - entry->footprint;
+    entry->footprint = footprint;
+}
+
+static void weigh(struct view *view, struct view_entry *entry)
+{
+    const struct text *text = entry->seen.text;
+    set_footprint(view, entry, sizeof *entry + strlen(entry->path) + (text ? sizeof *text + text_footprint(text) : 0));
+}
+
+static struct view_entry *find_or_add(struct view *view, const char *path)
+{
+    struct view_entry *entry;
+    size_t size = strlen(path);
+    HASH_FIND(hh, view->entries, path, size, entry);
+    if (entry || !(entry = calloc(1, sizeof *entry + size + 1)))
+        return entry;
+    memcpy(entry->path, path, size + 1);
+    HASH_ADD_KEYPTR(hh, view->entries, entry->path, size, entry);
+    if (HASH_ADDED(entry))
+        return entry;
+    free(entry);
+    return NULL;
+}
+
+/* Takes over the fresh text, unless another thread got there first. */
+static bool merge(struct view *view, struct view_entry *entry, enum detail detail, struct sighting *fresh)
+{
+    if (entry->known >= detail)
+        return true;
+    if (entry->known > DETAIL_NONE && !agrees(&entry->seen, entry->known, fresh))
+        return false;
+    entry->seen = *fresh;
+    entry->seen.view = view;
+    entry->seen.entry = entry;
+    entry->known = fresh->presence == PRESENCE_FILE ? detail : DETAIL_TEXT;
+    fresh->text = NULL;
+    weigh(view, entry);
+    return true;
+}
+
+static kiln_status learn(struct view *view, struct view_entry *entry, enum detail detail, const struct version *hint,
+                         struct sighting *out)
+{
+    struct sighting fresh;
+    TRY(observe(entry->path, detail, hint, &fresh));
+    if (fresh.text && view->scans_only) {
+        free(fresh.text->clean.data);
+        fresh.text->clean = (struct buffer){.size = fresh.text->clean.size};
+    }
+    pthread_mutex_lock(&view->lock);
+    bool merged = merge(view, entry, detail, &fresh);
+    *out = entry->seen;
+    pthread_mutex_unlock(&view->lock);
+    free_text(&fresh);
+    if (merged)
+        return KILN_OK;
+    return FAIL(KILN_ERROR_INVALID, "%s has changed since it was first used; create the program again%s", entry->path,
+                view->users > 0 ? "" : " in a new cache, as this header was taken to be fixed");
+}
+
+kiln_status view_look(struct view *view, const char *path, enum detail detail, const struct version *hint_or_null,
+                      struct sighting *out)
+{
+    pthread_mutex_lock(&view->lock);
+    struct view_entry *entry = find_or_add(view, path);
+    bool known = entry && entry->known >= detail;
+    if (known)
+        *out = entry->seen;
+    else if (entry && entry->wanted < detail)
+        entry->wanted = detail;
+    pthread_mutex_unlock(&view->lock);
+    if (!entry)
+        return FAIL_NO_MEMORY();
+    return known ? KILN_OK : learn(view, entry, detail, hint_or_null, out);
+}
+
+void sighting_rely(const struct sighting *sighting, enum detail detail)
+{
+    pthread_mutex_lock(&sighting->view->lock);
+    if (sighting->entry->relied < detail)
+        sighting->entry->relied = detail;
+    pthread_mutex_unlock(&sighting->view->lock);
+}
+
+static bool entry_is_current(struct view *view, struct view_entry *entry)
+{
+    pthread_mutex_lock(&view->lock);
+    struct sighting seen = entry->seen, fresh;
+    enum detail known = entry->known, wanted = entry->wanted;
+    pthread_mutex_unlock(&view->lock);
+    if (known < wanted && learn(view, entry, known = wanted, NULL, &seen) != KILN_OK)
+        return false;
+    enum detail detail = known < DETAIL_HASH || seen.presence != PRESENCE_FILE ? DETAIL_PRESENCE : DETAIL_HASH;
+    if (observe(entry->path, detail, &seen.version, &fresh) != KILN_OK || !agrees(&seen, detail, &fresh))
+        return false;
+    if (detail == DETAIL_HASH && fresh.version.stamp != seen.version.stamp) {
+        pthread_mutex_lock(&view->lock);
+        entry->seen.version.stamp = fresh.version.stamp;
+        pthread_mutex_unlock(&view->lock);
+    }
+    return true;
+}
+
+bool sighting_is_current(const struct sighting *sighting)
+{
+    return entry_is_current(sighting->view, sighting->entry);
+}
+
+static struct view_entry *next_entry(struct view *view, const struct view_entry *entry)
+{
+    pthread_mutex_lock(&view->lock);
+    struct view_entry *next = entry ? entry->hh.next : view->entries;
+    pthread_mutex_unlock(&view->lock);
+    return next;
+}
+
+bool view_is_current(struct view *view)
+{
+    view_enter(view);
+    struct view_entry *entry = next_entry(view, NULL);
+    while (entry && entry_is_current(view, entry))
+        entry = next_entry(view, entry);
+    view_leave(view);
+    return !entry;
+}
+
+static void forget_unused(struct view *view, struct view_entry *entry)
+{
+    if (entry->relied < DETAIL_HASH) {
+        free_text(&entry->seen);
+        entry->known = entry->seen.presence == PRESENCE_FILE ? DETAIL_PRESENCE : entry->known;
+        weigh(view, entry);
+    }
+    entry->wanted = entry->known;
+    if (entry->relied == DETAIL_NONE) {
+        set_footprint(view, entry, 0);
+        HASH_DEL(view->entries, entry); /* NOLINT(clang-analyzer-unix.Malloc): it cannot follow uthash's links */
+        free(entry);
+    }
+}
+
+void view_enter(struct view *view)
+{
+    pthread_mutex_lock(&view->lock);
+    view->users++;
+    pthread_mutex_unlock(&view->lock);
+}
+
+void view_leave(struct view *view)
+{
+    pthread_mutex_lock(&view->lock);
+    if (--view->users == 0) {
+        struct view_entry *entry, *next;
+        HASH_ITER (hh, view->entries, entry, next)
+            if (entry->relied < entry->wanted)
+                forget_unused(view, entry);
+    }
+    pthread_mutex_unlock(&view->lock);
+}
+
+void view_init(struct view *view, bool scans_only)
+{
+    *view = (struct view){.lock = PTHREAD_MUTEX_INITIALIZER, .scans_only = scans_only};
+}
+
+void view_destroy(struct view *view)
+{
+    struct view_entry *entry = view->entries;
+    HASH_CLEAR(hh, view->entries);
+    for (struct view_entry *next; entry; entry = next) {
+        next = entry->hh.next;
+        free_text(&entry->seen);
+        free(entry);
+    }
+}
