@@ -39,6 +39,9 @@ endif
 if with_tests or not meson.is_subproject()
   subdir('examples')
 endif
+if with_tests
+  subdir('tests/examples')
+endif
 
 summary({'CUDA headers': toolkit_headers == '' ? 'none' : toolkit_headers, 'Tests and benchmarks': with_tests},
   bool_yn: true)

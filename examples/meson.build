@@ -6,3 +6,6 @@ if not with_tests
 endif
 
 test('quickstart', quickstart, env: test_env, suite: 'embed', timeout: 600)
+
+pipeline_example = executable('pipeline', 'pipeline.c', dependencies: [kiln_dep, cuda_headers], kwargs: links_driver)
+subdir('dataframe')

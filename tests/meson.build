@@ -6,7 +6,7 @@ fuzzing = '-fsanitize=fuzzer-no-link' in get_option('c_args')
 fuzzers = {}
 fuzz_programs = {}
 
-foreach folder : ['support', 'sim', 'source', 'compiler', 'store', 'pipeline', 'driver', 'server', 'embed']
+foreach folder : ['support', 'sim', 'source', 'compiler', 'store', 'pipeline', 'driver', 'server', 'embed', 'interop']
   subdir(folder)
 
   foreach name, sources : fuzzers
