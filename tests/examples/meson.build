@@ -1,6 +1,7 @@
 dataframe_test = executable('test_dataframe', 'test_dataframe.c',
   dependencies: [test_dep, dataframe_dep, cuda_headers, libdl], kwargs: links_driver)
-test('dataframe', dataframe_test, env: sim_env, depends: sim_driver, suite: 'examples', timeout: 600)
+test('dataframe', dataframe_test, env: sim_env, depends: [sim_driver, kiln_worker], suite: 'examples',
+  timeout: 600)
 
 modelled_pipeline = executable('modelled_pipeline', '../../examples/pipeline.c', 'blur_model.c',
   include_directories: '..', dependencies: [kiln_dep, cuda_headers, libdl], kwargs: links_driver)
@@ -11,7 +12,7 @@ test('pipeline_example_gpu', test_pipeline, args: pipeline_example, env: test_en
 
 if python_can_load
   python_path = [meson.project_source_root() / 'tests/interop', meson.project_source_root() / 'examples/dataframe']
-  test('dataframe_values', python3, args: files('test_dataframe_values.py'), depends: dataframe,
+  test('dataframe_values', python3, args: files('test_dataframe_values.py'), depends: [dataframe, kiln_worker],
     env: test_env + {'DATAFRAME_LIBRARY': dataframe.full_path(), 'PYTHONPATH': ':'.join(python_path)},
     suite: ['examples', 'gpu'], timeout: 600)
 endif

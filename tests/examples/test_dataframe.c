@@ -93,6 +93,7 @@ static void assert_answer(df_query *query, const char *format, int64_t length, c
 TEST(generic_kernel_answers_until_the_fused_one_is_built)
 {
     df_query *query = create_query(table, "sum(g * f) where l < 24");
+    assert_int_equal(run(query, DF_GENERIC), DF_GENERIC);
     unsigned long before = sim->launches();
     assert_int_equal(run(query, DF_WHICHEVER_IS_READY), DF_GENERIC);
     assert_answer(query, "g", 1, &(double){3 * 0.5});

@@ -21,6 +21,6 @@ endif
 python3 = find_program('python3')
 python_can_load = get_option('b_sanitize') == 'none'
 foreach package : python_can_load ? ['torch', 'cupy'] : []
-  test(package, python3, args: files('test_@0@.py'.format(package)), depends: kiln_shared,
+  test(package, python3, args: files('test_@0@.py'.format(package)), depends: [kiln_shared, kiln_worker],
     env: test_env + {'KILN_LIBRARY': kiln_shared.full_path()}, suite: ['interop', 'gpu'], timeout: 600)
 endforeach
