@@ -149,12 +149,13 @@ need_build_tools() {
 
 # Usage: configure DIRECTORY [MESON OPTIONS]
 configure() {
-    local directory=$1 again=() log
+    local directory=$1 command=(setup) log
     shift
-    # Afresh, since Meson remembers which packages were missing.
-    [[ -f $directory/build.ninja ]] && meson configure --clearcache "$directory" >/dev/null && again=(--reconfigure)
+    # Meson remembers which packages were missing.
+    [[ ! -f $directory/build.ninja ]] || command=(configure --clearcache)
     say "Building in $directory, with the toolkit in $CUDA_HOME"
-    log=$(meson setup "${again[@]}" "$directory" -Dtoolkit_headers="$toolkit_headers" "$@" 2>&1) || die "$log"
+    log=$({ meson "${command[@]}" "$directory" -Dtoolkit_headers="$toolkit_headers" "$@" &&
+        ninja -C "$directory" build.ninja; } 2>&1) || die "$log"
 }
 
 # As configure, with all that the tests need. A newer compiler's new warning should stop CI, and not a user.
