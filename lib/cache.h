@@ -30,6 +30,7 @@ struct kiln_cache {
     struct module_table modules;
     kiln_program *programs;
     struct idle *idle; /* least recently used first */
+    size_t idle_count;
     uint64_t last_serial;
     size_t program_count; /* a closed cache is freed with its last program */
     bool closed;

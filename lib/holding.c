@@ -3,17 +3,31 @@
 
 #include <stdlib.h>
 
+/* A program that was never built is so small that the budget alone would keep hundreds of thousands. */
+enum { BUDGET_PER_IDLE = 8192, MIN_IDLE_LIMIT = 1024 };
+
+/* Those of a program's kernels and units. */
+#define TABLES_SIZE (2 * (sizeof(UT_hash_table) + HASH_INITIAL_NUM_BUCKETS * sizeof(UT_hash_bucket)))
+
+static void join_idle(kiln_cache *cache, struct idle *idle)
+{
+    DL_APPEND(cache->idle, idle);
+    cache->idle_count++;
+}
+
 static void leave_idle(kiln_cache *cache, struct idle *idle)
 {
-    if (idle->prev)
-        DL_DELETE(cache->idle, idle);
+    if (!idle->prev)
+        return;
+    DL_DELETE(cache->idle, idle);
+    cache->idle_count--;
     idle->prev = idle->next = NULL;
 }
 
 /* A source grows as its builds read headers. */
 static void recharge(kiln_program *program)
 {
-    size_t size = sizeof *program + (program->source ? source_footprint(program->source) : 0);
+    size_t size = sizeof *program + TABLES_SIZE + (program->source ? source_footprint(program->source) : 0);
     for (size_t i = 0; i < program->fragment_count; i++)
         size += sizeof(struct fragment) + (program->fragments[i].code ? program->fragments[i].code->footprint : 0);
     if (size != program->charged)
@@ -32,7 +46,7 @@ void program_hold(kiln_program *program)
 void program_release(kiln_program *program)
 {
     if (--program->holders == 0) {
-        DL_APPEND(program->cache->idle, &program->idle);
+        join_idle(program->cache, &program->idle);
         recharge(program);
     }
 }
@@ -51,7 +65,7 @@ void unit_release(struct unit *unit)
 {
     owner_release(&unit->owner);
     if (unit->owner.holders == 0) {
-        DL_APPEND(unit->program->cache->idle, &unit->idle);
+        join_idle(unit->program->cache, &unit->idle);
         program_release(unit->program);
     }
 }
@@ -98,10 +112,15 @@ static bool evict_program(kiln_cache *cache, kiln_program *program)
     return true;
 }
 
+static bool is_over(const kiln_cache *cache, uint64_t budget)
+{
+    return COUNTER(&cache->env, memory_bytes) > budget || cache->idle_count > MIN_IDLE_LIMIT + budget / BUDGET_PER_IDLE;
+}
+
 void cache_evict(kiln_cache *cache, uint64_t budget)
 {
     struct idle *kept = NULL, *idle;
-    while (COUNTER(&cache->env, memory_bytes) > budget && (idle = kept ? kept->next : cache->idle)) {
+    while (is_over(cache, budget) && (idle = kept ? kept->next : cache->idle)) {
         if (idle->is_program ? evict_program(cache, (kiln_program *)idle) : evict_unit(cache, (struct unit *)idle))
             COUNTER(&cache->env, memory_evictions)++;
         else

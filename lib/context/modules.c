@@ -79,12 +79,24 @@ static void doom_idle(struct module_table *table, struct context *context, size_
         module_doom(table, context->idle, doomed);
 }
 
-/* Returns whether there was anything to evict. */
-static bool evict_from(struct module_table *table, struct context *context, size_t keep)
+static void keep_to_budget(struct module_table *table, struct context *context)
 {
     struct module *doomed = NULL;
     pthread_mutex_lock(table->lock);
-    doom_idle(table, context, keep, &doomed);
+    doom_idle(table, context, table->env->options.max_modules, &doomed);
+    pthread_mutex_unlock(table->lock);
+    unload_doomed(table, doomed);
+}
+
+/* Evicts from the contexts on that device that can be unloaded from. Returns whether there was anything to evict. */
+static bool make_room(struct module_table *table, const struct context *needy)
+{
+    struct module *doomed = NULL;
+    struct context *context;
+    pthread_mutex_lock(table->lock);
+    DL_FOREACH (table->contexts, context)
+        if (context == needy || (context->is_primary && context->home.device == needy->home.device))
+            doom_idle(table, context, 0, &doomed);
     pthread_mutex_unlock(table->lock);
     unload_doomed(table, doomed);
     return doomed != NULL;
@@ -113,6 +125,7 @@ void modules_finish(struct module_table *table)
                 module_doom(table, module, &doomed);
     pthread_mutex_unlock(table->lock);
     unload_doomed(table, doomed);
+    modules_trim(table); /* a last chance for an unload that failed */
 
     pthread_mutex_lock(table->lock);
     while (table->contexts)
@@ -132,7 +145,7 @@ static kiln_status load_image(struct module_table *table, struct module *module,
 
     trace_begin("load", request->owner->label);
     int result = driver->cuModuleLoadData(handle, image->code);
-    if (result == DRV_ERROR_OUT_OF_MEMORY && evict_from(table, module->context, 0))
+    if (result == DRV_ERROR_OUT_OF_MEMORY && make_room(table, module->context))
         result = driver->cuModuleLoadData(handle, image->code);
     trace_end();
     COUNTER(table->env, load_ns) += clock_now() - start;
@@ -159,7 +172,7 @@ static kiln_status load(struct module_table *table, struct module *module, const
     pthread_mutex_unlock(table->lock);
 
     if (status == KILN_OK)
-        evict_from(table, module->context, table->env->options.max_modules);
+        keep_to_budget(table, module->context);
     return status;
 }
 
@@ -210,7 +223,7 @@ kiln_status modules_bind(struct module_table *table, struct target *target, cons
     TRY(acquire(table, home, request, &module));
     kiln_status status = signature_read(target, home->device, module->handle, request->symbol, &signature);
     /* With lazy loading, this is when the kernel's code takes device memory. */
-    if (status == KILN_ERROR_NO_MEMORY && request->may_load && evict_from(table, module->context, 0))
+    if (status == KILN_ERROR_NO_MEMORY && request->may_load && make_room(table, module->context))
         status = signature_read(target, home->device, module->handle, request->symbol, &signature);
     TRY(status);
 
