@@ -20,3 +20,19 @@ test('model', executable('test_model', 'test_model.c', 'workload.c', dependencie
   env: sim_env, suite: 'server', timeout: 600)
 test('soak', executable('soak', 'soak.c', 'workload.c', dependencies: server_deps, kwargs: links_driver),
   args: ['2', '128'], env: sim_env, suite: ['server', 'slow'], timeout: 600)
+
+wraps = [sim_driver.full_path()]
+foreach call : ['access', 'aligned_alloc', 'calloc', 'fchmod', 'fdopendir', 'free', 'fstat64', 'fstatat64',
+  'ftruncate64', 'futimens', 'getcwd', 'lstat64', 'malloc', 'memfd_create', 'mkdir', 'mkdirat', 'mmap64', 'open64',
+  'openat64', 'posix_spawn', 'pread64', 'pthread_create', 'pthread_mutex_lock', 'read', 'readdir64', 'realloc',
+  'realpath', 'recv', 'recvmsg', 'renameat', 'send', 'sendmsg', 'socketpair', 'stat64', 'strdup', 'strndup', 'unlinkat',
+  'utimensat', 'write']
+  wraps += '-Wl,--wrap=' + call
+endforeach
+wrapped = {'link_args': wraps, 'link_depends': sim_driver, 'dependencies': [rig_dep, kiln_internal_dep]}
+
+test('hits', executable('test_hits', 'test_hits.c', 'faults.c', kwargs: wrapped), env: sim_env, suite: 'server',
+  timeout: 600)
+failures = executable('test_failures', 'test_failures.c', 'faults.c', 'scenario.c', kwargs: wrapped)
+test('failures', failures, args: '13', env: sim_env, depends: kiln_worker, suite: 'server', timeout: 600)
+test('every_failure', failures, env: sim_env, depends: kiln_worker, suite: ['server', 'slow'], timeout: 1200)

@@ -52,7 +52,7 @@ static void make_name(int number)
 
 TEST(names_do_not_pile_up_under_a_held_program)
 {
-    USE_CACHE(.max_memory_bytes = 1 << 20);
+    USE_CACHE(.max_memory_bytes = 256 << 10);
     tagged(100, "put");
     assert_flat(make_name, 50000);
 }
