@@ -63,7 +63,7 @@ static bool error_is_clear(const struct run *run, kiln_status status)
     const char *message = kiln_error_message(), *name = "";
     if (run->sweep->driver_result && !cuGetErrorName(run->sweep->driver_result, &name))
         return strstr(message, name) != NULL;
-    if (status == KILN_ERROR_NO_MEMORY)
+    if (run->sweep->kind == FAULT_MEMORY)
         return strstr(message, "memory") || strstr(message, "thread");
     return status != KILN_PENDING && strlen(message) > 20;
 }

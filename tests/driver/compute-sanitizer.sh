@@ -1,0 +1,27 @@
+#!/usr/bin/env bash
+# Usage: compute-sanitizer.sh BUILD_DIRECTORY [TEST...]. Runs the suite on the GPU under compute-sanitizer's memcheck.
+set -uo pipefail
+# shellcheck source=tests/support/cases.sh
+source "$(dirname "$0")/../support/cases.sh"
+
+build=${1:?name the build directory}
+shift
+(($#)) || set -- driver/test_{architectures,background,launch,lifetimes,linked,targets} server/test_{budgets,graphs}
+
+if ! sanitizer=$(PATH=$PATH:${CUDA_HOME:-/usr/local/cuda}/bin command -v compute-sanitizer); then
+    echo "compute-sanitizer is not on PATH or under CUDA_HOME" >&2
+    exit 2
+fi
+
+# Many tests make the driver return an error on purpose, so those are not reported.
+is_clean() {
+    KILN_CACHE_DIR='' "$sanitizer" --tool memcheck --report-api-errors no --error-exitcode 99 \
+        --target-processes application-only "$build/tests/$1" 2>&1 | tee "$scratch/output"
+    grep -q 'on the real driver' "$scratch/output"
+    grep -q 'ERROR SUMMARY: 0 errors' "$scratch/output"
+}
+
+for test; do
+    run_case is_clean "$test"
+done
+finish
