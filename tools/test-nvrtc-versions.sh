@@ -1,0 +1,53 @@
+#!/usr/bin/env bash
+# Runs the compiler's tests against the oldest NVRTC that kiln supports and against the newest.
+# Usage: tools/test-nvrtc-versions.sh [BUILD_DIRECTORY], with the tests built there.
+# The toolkits go into .deps/, from conda-forge if micromamba is installed and otherwise from NVIDIA's wheels.
+set -euo pipefail
+# shellcheck source=tools/setup.sh
+source "$(dirname "$0")/setup.sh"
+
+build=${1:-build}
+
+# A new NVRTC may come out before its headers, so the newest is tested alone as well as the newest complete toolkit.
+declare -A conda_packages=(
+    [12.0]="cuda-version=12.0 cuda-nvrtc libnvjitlink cuda-cudart-dev cuda-cccl"
+    [13]="cuda-version=13 cuda-nvrtc libnvjitlink cuda-cudart-dev cuda-cccl"
+    [13-alone]="cuda-version=13 cuda-nvrtc libnvjitlink")
+declare -A wheels=(
+    [12.0]="nvidia-cuda-nvrtc-cu12==12.0.* nvidia-nvjitlink-cu12==12.0.* nvidia-cuda-runtime-cu12==12.0.*
+        nvidia-cuda-nvcc-cu12==12.0.* nvidia-cuda-cccl-cu12==12.0.*"
+    [13]="cuda-toolkit[nvrtc,nvjitlink,cudart,crt,cccl]==13.*"
+    [13-alone]="nvidia-cuda-nvrtc==13.* nvidia-nvjitlink==13.*")
+
+# The package lists are split into words, and are not patterns.
+set -f
+
+install_toolkit() {
+    local version=$1 root=$2
+    [[ -e $root/installed ]] && return
+    rm -rf "$root"
+    # shellcheck disable=SC2086
+    if command -v micromamba >/dev/null; then
+        say "Installing with micromamba into $root: ${conda_packages[$version]}"
+        micromamba create --yes --quiet --prefix "$root" --override-channels --channel conda-forge \
+            ${conda_packages[$version]}
+    else
+        say "Installing with pip into $root: ${wheels[$version]}"
+        pip_install --no-compile --target "$root" ${wheels[$version]}
+    fi
+    touch "$root/installed"
+}
+
+log=$build/meson-logs/nvrtc-versions.json
+mkdir -p "$build/meson-logs"
+: >"$log"
+status=0
+for version in 12.0 13 13-alone; do
+    root=$deps/nvrtc-$version
+    install_toolkit $version "$root"
+    say "Testing with $(find "$root" -type f -name 'libnvrtc.so.*' -print -quit)"
+    KILN_NVRTC=$root meson test -C "$build" --no-rebuild --print-errorlogs --suite compiler \
+        --logbase "nvrtc-$version" || status=1
+    cat "$build/meson-logs/nvrtc-$version.json" >>"$log"
+done
+python3 tools/count-tests.py "$log" && ((status == 0))
