@@ -96,6 +96,7 @@ static bool watch_file(struct precompiled *pch, const struct compile_request *re
 static bool watch_files(struct precompiled *pch, const struct compile_request *request, struct timespec began)
 {
     for (const char *line = pch->made.includes.data, *end; (end = strchr(line, '\n')); line = end + 1) {
+        line += strspn(line, " ");
         if (!watch_file(pch, request, line, (size_t)(end - line), began))
             return false;
     }

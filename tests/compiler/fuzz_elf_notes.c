@@ -1,0 +1,14 @@
+#include "cuda/toolkit_identity.h"
+
+#include <stdlib.h>
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    size_t id_size;
+    const uint8_t *id = notes_find_build_id(data, size, &id_size);
+    if (id && (id < data || id + id_size > data + size))
+        abort();
+    return 0;
+}

@@ -1,0 +1,130 @@
+#include "processes.h"
+
+#include "support/check.h"
+
+#include <dirent.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static FILE *open_entry(pid_t process, const char *name)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/%s", process, name);
+    return fopen(path, "re");
+}
+
+/* 0 if the process is gone. */
+static char state_of(pid_t process, pid_t *parent)
+{
+    char line[512];
+    FILE *file = open_entry(process, "stat");
+    if (!file)
+        return 0;
+    const char *after_name = fgets(line, sizeof line, file) ? strrchr(line, ')') : NULL;
+    fclose(file);
+    if (!after_name)
+        return 0;
+    *parent = (pid_t)strtol(after_name + 4, NULL, 10);
+    return after_name[2];
+}
+
+bool is_running(pid_t process)
+{
+    pid_t parent;
+    char state = state_of(process, &parent);
+    return state && state != 'Z' && state != 'X';
+}
+
+static void add_children(struct family *family, pid_t of)
+{
+    DIR *processes = opendir("/proc");
+    for (struct dirent *entry; processes && (entry = readdir(processes));) {
+        pid_t process = (pid_t)strtol(entry->d_name, NULL, 10), parent = 0;
+        if (process && state_of(process, &parent) && parent == of && family->count < 128)
+            family->members[family->count++] = process;
+    }
+    if (processes)
+        closedir(processes);
+}
+
+struct family descendants_of(pid_t ancestor)
+{
+    struct family family = {0};
+    add_children(&family, ancestor);
+    for (size_t i = 0; i < family.count; i++)
+        add_children(&family, family.members[i]);
+    return family;
+}
+
+size_t count_descriptors(pid_t process, const char *text)
+{
+    char path[64];
+    size_t count = 0;
+    snprintf(path, sizeof path, "/proc/%d/fd", process);
+    DIR *descriptors = opendir(path);
+    for (struct dirent *entry; descriptors && (entry = readdir(descriptors));) {
+        char target[PATH_MAX] = "";
+        count += readlinkat(dirfd(descriptors), entry->d_name, target, sizeof target - 1) > 0 && strstr(target, text);
+    }
+    if (descriptors)
+        closedir(descriptors);
+    return count;
+}
+
+bool has_mapped(pid_t process, const char *text)
+{
+    char line[PATH_MAX];
+    bool found = false;
+    FILE *maps = open_entry(process, "maps");
+    while (maps && !found && fgets(line, sizeof line, maps))
+        found = strstr(line, text);
+    if (maps)
+        fclose(maps);
+    return found;
+}
+
+/* kiln opens the list of headers, and NVRTC opens it again when it starts to parse. */
+static bool is_parsing(pid_t process)
+{
+    return count_descriptors(process, "kiln-includes") >= 2;
+}
+
+pid_t compiling_process(pid_t host)
+{
+    struct family family = descendants_of(host);
+    for (size_t i = 0; i < family.count; i++) {
+        if (is_parsing(family.members[i]))
+            return family.members[i];
+    }
+    return is_parsing(host) ? host : 0;
+}
+
+pid_t start_child(int (*run)(void))
+{
+    fflush(NULL);
+    pid_t child = fork();
+    if (child == 0) {
+        setenv("CMOCKA_TEST_ABORT", "1", 1);
+        _exit(run());
+    }
+    assert_true(child > 0);
+    return child;
+}
+
+int exit_status_of(pid_t child)
+{
+    int status;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+}
+
+void pause_or_fail(int tries, const char *condition)
+{
+    if (tries >= 6000)
+        fail_msg("this never came true: %s", condition);
+    usleep(10000);
+}

@@ -1,0 +1,133 @@
+/* Finding the worker program, and doing without it. */
+#include "rig.h"
+
+#include "base/file.h"
+#include "compiler/channel.h"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+
+static const char *install(const char *from, const char *relative)
+{
+    struct buffer bytes = {0};
+    assert_int_equal(file_read(AT_FDCWD, from, SIZE_MAX, &bytes, NULL), 0);
+    const char *path = scratch_write_bytes(relative, bytes.data, bytes.size);
+    assert_int_equal(chmod(path, 0755), 0);
+    buffer_free(&bytes);
+    return path;
+}
+
+static void install_worker(const char *relative)
+{
+    install(built_file("tools/worker/kiln-worker"), relative);
+}
+
+static bool server_is_from(const char *directory)
+{
+    struct family family = descendants_of(getpid());
+    return family.count == 1 && has_mapped(family.members[0], directory);
+}
+
+/* Whether a copy of kiln, through its own functions, starts a server from the directory. */
+static bool starts_server_from(const char *directory, __typeof__(kiln_cache_create) *create,
+                               __typeof__(kiln_cache_compiler) *describe, __typeof__(kiln_cache_destroy) *destroy)
+{
+    kiln_cache *cache;
+    kiln_compiler_info info = {.struct_size = sizeof info};
+    bool started = create(KILN_CACHE_OPTIONS(.directory = ""), &cache) == KILN_OK &&
+                   describe(cache, &info) == KILN_OK && info.workers > 0 && server_is_from(directory);
+    destroy(cache);
+    return started;
+}
+
+TEST(a_moved_library_finds_its_own_worker)
+{
+    install_worker("moved/libexec/kiln/kiln-worker");
+    void *library = dlopen(install(built_file("lib/libkiln.so"), "moved/lib/some-linux-gnu/libkiln.so.0"), RTLD_NOW);
+    assert_non_null(library);
+    assert_true(starts_server_from("/moved/libexec/", dlsym(library, "kiln_cache_create"),
+                                   dlsym(library, "kiln_cache_compiler"), dlsym(library, "kiln_cache_destroy")));
+    dlclose(library);
+}
+
+static int run_moved_copy(void)
+{
+    return execl(scratch_path("moved/bin/engine"), "engine", "/moved/libexec/", NULL);
+}
+
+TEST(a_statically_linked_program_finds_the_worker_in_its_prefix)
+{
+    install_worker("moved/libexec/kiln/kiln-worker");
+    install("/proc/self/exe", "moved/bin/engine");
+    assert_int_equal(exit_status_of(start_child(run_moved_copy)), 0);
+}
+
+TEST(a_strangers_program_on_the_way_up_is_not_run)
+{
+    install_worker("moved/libexec/kiln/kiln-worker");
+    install("/proc/self/exe", "moved/bin/engine");
+    if (geteuid() != 0 || chown(scratch_path("moved/libexec/kiln/kiln-worker"), 12345, 12345) != 0)
+        skip();
+    assert_int_equal(exit_status_of(start_child(run_moved_copy)), 1);
+}
+
+TEST(the_override_wins)
+{
+    install_worker("elsewhere/worker");
+    setenv("KILN_WORKER", scratch_path("elsewhere/worker"), 1);
+    assert_true(compiler_uses_workers(rig.compiler, rig.toolkit));
+    assert_true(server_is_from("/elsewhere/"));
+}
+
+static void assert_falls_back(const char *worker, const char *reason)
+{
+    setenv("KILN_WORKER", worker, 1);
+    assert_compiles(KERNEL);
+    assert_contains(buffer_text(&rig.warnings), "compiling in this process");
+    assert_contains(buffer_text(&rig.warnings), reason);
+
+    buffer_truncate(&rig.warnings, 0);
+    assert_false(compiler_uses_workers(rig.compiler, rig.toolkit));
+    assert_string_equal(buffer_text(&rig.warnings), "");
+    assert_int_equal(descendants_of(getpid()).count, 0);
+}
+
+TEST(a_missing_worker_means_one_warning_and_compiling_in_process)
+{
+    assert_falls_back(scratch_path("missing"), scratch_path("missing"));
+}
+
+TEST(a_program_that_is_no_worker_is_refused)
+{
+    assert_falls_back("/bin/true", "did not answer");
+}
+
+TEST(a_worker_of_another_version_is_refused)
+{
+    assert_falls_back(install("/proc/self/exe", "old-worker"), "is of version 0.0.1");
+}
+
+static int act_as_old_worker(void)
+{
+    struct buffer hello = {.data = "0.0.1", .size = 5};
+    char byte;
+    return channel_send(SERVER_CHANNEL, FRAME_HELLO, &hello, NULL) || read(SERVER_CHANNEL, &byte, 1);
+}
+
+int main(int argc, char **argv)
+{
+    const struct CMUnitTest tests[] = {
+        RIG_TEST(a_moved_library_finds_its_own_worker),
+        RIG_TEST(a_statically_linked_program_finds_the_worker_in_its_prefix),
+        RIG_TEST(a_strangers_program_on_the_way_up_is_not_run),
+        RIG_TEST(the_override_wins),
+        RIG_TEST(a_missing_worker_means_one_warning_and_compiling_in_process),
+        RIG_TEST(a_program_that_is_no_worker_is_refused),
+        RIG_TEST(a_worker_of_another_version_is_refused),
+    };
+    if (strstr(argv[0], "old-worker"))
+        return act_as_old_worker();
+    if (argc > 1)
+        return !starts_server_from(argv[1], kiln_cache_create, kiln_cache_compiler, kiln_cache_destroy);
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

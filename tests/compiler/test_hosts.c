@@ -1,0 +1,191 @@
+/* Hosts that are killed, interrupted or forked, or that have their own way with children. */
+#include "rig.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+static volatile sig_atomic_t interrupted;
+
+static int compile_for_ever(void)
+{
+    setenv("TMPDIR", scratch_path(""), 1);
+    compile_text(slow_source(ENDLESS));
+    return 1;
+}
+
+static void assert_killing_leaves_nothing(pid_t host, pid_t survivor)
+{
+    struct family family = descendants_of(host);
+    assert_true(family.count >= 2);
+    kill(host, SIGKILL);
+    assert_int_equal(exit_status_of(host), 128 + SIGKILL);
+    for (size_t i = 0; i < family.count; i++)
+        await(family.members[i] == survivor || !is_running(family.members[i]));
+}
+
+TEST(a_killed_host_leaves_no_process_or_file)
+{
+    pid_t host = start_child(compile_for_ever);
+    await(compiling_process(host));
+    assert_killing_leaves_nothing(host, 0);
+    assert_int_equal(rmdir(scratch_path("")), 0);
+    assert_int_equal(mkdir(scratch_path(""), 0700), 0);
+}
+
+static int wait_for_ever(void)
+{
+    alarm(120);
+    return pause();
+}
+
+static int fork_then_compile_for_ever(void)
+{
+    assert_true(compiler_uses_workers(rig.compiler, rig.toolkit));
+    start_child(wait_for_ever);
+    return compile_for_ever();
+}
+
+TEST(a_forked_child_does_not_keep_a_killed_hosts_workers_alive)
+{
+    pid_t host = start_child(fork_then_compile_for_ever), child = 0;
+    await(compiling_process(host));
+    struct family family = descendants_of(host);
+    for (size_t i = 0; i < family.count; i++) {
+        if (!has_mapped(family.members[i], "kiln-worker"))
+            child = family.members[i];
+    }
+    assert_true(child > 0);
+    assert_killing_leaves_nothing(host, child);
+    kill(child, SIGKILL);
+}
+
+static void note_interrupt(int number)
+{
+    interrupted = number;
+}
+
+static int interrupt_own_group_in_mid_compile(void)
+{
+    struct background build;
+    assert_int_equal(setpgid(0, 0), 0);
+    signal(SIGINT, note_interrupt);
+    pid_t worker = background_start_parsing(&build, slow_source(100));
+    kill(0, SIGINT);
+    /* A service manager signals every process of the service. */
+    kill(worker, SIGTERM);
+    assert_ok(background_finish(&build));
+    return !(build.has_image && interrupted == SIGINT);
+}
+
+TEST(ctrl_c_reaches_the_host_and_spares_the_build)
+{
+    assert_int_equal(exit_status_of(start_child(interrupt_own_group_in_mid_compile)), 0);
+}
+
+static int compile_crash_and_destroy(void)
+{
+    struct background doomed;
+    kill(background_start_parsing(&doomed, slow_source(ENDLESS)), SIGKILL);
+    assert_fails(background_finish(&doomed), KILN_ERROR_COMPILE, "SIGKILL");
+    assert_compiles(KERNEL);
+    kill(descendants_of(getpid()).members[0], SIGKILL);
+    await(descendants_of(getpid()).count == 0);
+    assert_compiles(KERNEL);
+    rig_restart();
+    await(descendants_of(getpid()).count == 0);
+    return 0;
+}
+
+static int work_ignoring_children(void)
+{
+    signal(SIGCHLD, SIG_IGN);
+    return compile_crash_and_destroy();
+}
+
+TEST(a_host_may_ignore_sigchld)
+{
+    assert_int_equal(exit_status_of(start_child(work_ignoring_children)), 0);
+}
+
+static void reap_all(int number)
+{
+    int saved = errno;
+    (void)number;
+    while (waitpid(-1, NULL, WNOHANG) > 0)
+        continue;
+    errno = saved;
+}
+
+static int work_reaping_children(void)
+{
+    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = reap_all}, NULL);
+    return compile_crash_and_destroy();
+}
+
+TEST(a_host_may_reap_all_children)
+{
+    assert_int_equal(exit_status_of(start_child(work_reaping_children)), 0);
+}
+
+static int work_without_standard_streams(void)
+{
+    close_range(0, ~0u, 0);
+    assert_compiles(KERNEL);
+    return !compiler_uses_workers(rig.compiler, rig.toolkit);
+}
+
+TEST(a_host_may_have_closed_its_standard_streams)
+{
+    assert_int_equal(exit_status_of(start_child(work_without_standard_streams)), 0);
+}
+
+static kiln_cache *inherited;
+
+static int use_a_new_cache(void)
+{
+    kiln_cache_destroy(inherited);
+    kiln_cache *cache = new_cache();
+    assert_ok(kiln_kernel_compile(new_kernel(cache, KERNEL, "k"), "sm_80"));
+    kiln_cache_destroy(cache);
+    return 0;
+}
+
+static int fork_in_mid_compile(void)
+{
+    inherited = new_cache();
+    kiln_kernel *kernel = new_kernel(inherited, slow_source(100), "k");
+    assert_ok(kiln_kernel_compile_async(kernel, "sm_80"));
+    await(compiling_process(getpid()));
+    assert_int_equal(exit_status_of(start_child(use_a_new_cache)), 0);
+    assert_ok(kiln_kernel_compile(kernel, "sm_80"));
+    return stats_of(inherited).compiles != 1;
+}
+
+static int fork_in_mid_compile_in_process(void)
+{
+    rig_flags = KILN_CACHE_IN_PROCESS;
+    return fork_in_mid_compile();
+}
+
+TEST(a_child_forked_in_mid_compile_can_use_a_new_cache)
+{
+    skip_if_sanitized();
+    assert_int_equal(exit_status_of(start_child(fork_in_mid_compile)), 0);
+    assert_int_equal(exit_status_of(start_child(fork_in_mid_compile_in_process)), 0);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        RIG_TEST(a_killed_host_leaves_no_process_or_file),
+        RIG_TEST(a_forked_child_does_not_keep_a_killed_hosts_workers_alive),
+        RIG_TEST(ctrl_c_reaches_the_host_and_spares_the_build),
+        RIG_TEST(a_host_may_ignore_sigchld),
+        RIG_TEST(a_host_may_reap_all_children),
+        RIG_TEST(a_host_may_have_closed_its_standard_streams),
+        RIG_TEST(a_child_forked_in_mid_compile_can_use_a_new_cache),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,147 @@
+/* NVRTC's side effects on a host that compiles in its own process. Each test has a child, so NVRTC starts fresh. */
+#include "rig.h"
+
+#include <dlfcn.h>
+#include <locale.h>
+#include <signal.h>
+#include <sys/resource.h>
+
+static void handle(int number, siginfo_t *info, void *context)
+{
+    (void)number, (void)info, (void)context;
+}
+
+static int compile_with_handlers(void)
+{
+    struct sigaction own = {.sa_sigaction = handle, .sa_flags = SA_SIGINFO}, after;
+    struct background compiles[2];
+    sigaddset(&own.sa_mask, SIGUSR1);
+    sigaction(SIGINT, &own, NULL);
+    sigaction(SIGTERM, &own, NULL);
+    background_start_parsing(&compiles[0], slow_source(30));
+    background_start(&compiles[1], KERNEL);
+    assert_ok(background_finish(&compiles[0]));
+    assert_ok(background_finish(&compiles[1]));
+    for (int i = 0; i < 2; i++) {
+        sigaction(i ? SIGINT : SIGTERM, NULL, &after);
+        assert_ptr_equal(after.sa_sigaction, handle);
+        assert_int_equal(after.sa_flags & (SA_SIGINFO | SA_RESTART), SA_SIGINFO);
+        assert_true(sigismember(&after.sa_mask, SIGUSR1));
+    }
+    return 0;
+}
+
+TEST(signal_handlers_come_back_whole)
+{
+    assert_int_equal(exit_status_of(start_child(compile_with_handlers)), 0);
+}
+
+static int compile_with_own_settings(void)
+{
+    struct rlimit stack, during;
+    struct background build;
+    getrlimit(RLIMIT_STACK, &stack);
+    assert_non_null(setlocale(LC_NUMERIC, "C.UTF-8"));
+    background_start_parsing(&build, slow_source(30));
+    getrlimit(RLIMIT_STACK, &during);
+    assert_ok(background_finish(&build));
+    assert_int_equal(during.rlim_cur, stack.rlim_cur);
+    assert_string_equal(setlocale(LC_NUMERIC, NULL), "C.UTF-8");
+    return 0;
+}
+
+TEST(the_locale_and_the_stack_limit_are_kept)
+{
+    assert_int_equal(exit_status_of(start_child(compile_with_own_settings)), 0);
+}
+
+static int exit_in_mid_compile(void)
+{
+    static kiln_kernel *volatile kernels[3];
+    kiln_cache *cache = new_cache();
+    for (size_t i = 0; i < COUNT_OF(kernels); i++) {
+        kernels[i] = new_kernel(cache, slow_source(30 + (int)i), "k");
+        assert_ok(kiln_kernel_compile_async(kernels[i], "sm_80"));
+    }
+    await(compiling_process(getpid()));
+    exit(42);
+}
+
+static int exit_in_mid_compile_in_workers(void)
+{
+    rig_flags = 0;
+    return exit_in_mid_compile();
+}
+
+TEST(exiting_with_builds_in_flight_is_clean)
+{
+    assert_int_equal(exit_status_of(start_child(exit_in_mid_compile)), 42);
+    assert_int_equal(exit_status_of(start_child(exit_in_mid_compile_in_workers)), 42);
+}
+
+#define CALL(function, ...) ((__typeof__(function) *)dlsym(library, #function))(__VA_ARGS__)
+
+static void load_compile_and_unload(uint32_t flags)
+{
+    kiln_cache *cache;
+    kiln_program *program;
+    kiln_kernel *kernel;
+    void *library = dlopen(built_file("lib/libkiln.so"), RTLD_NOW);
+    assert_non_null(library);
+    assert_ok(CALL(kiln_cache_create, KILN_CACHE_OPTIONS(.directory = "", .flags = flags), &cache));
+    assert_ok(CALL(kiln_program_create, cache, KILN_PROGRAM_DESC(.source = KERNEL), &program));
+    assert_ok(CALL(kiln_kernel_get, program, "k", &kernel));
+    assert_ok(CALL(kiln_kernel_compile, kernel, "sm_80"));
+    CALL(kiln_kernel_release, kernel);
+    CALL(kiln_program_release, program);
+    CALL(kiln_cache_destroy, cache);
+    assert_int_equal(dlclose(library), 0);
+    assert_false(has_mapped(getpid(), "libkiln.so"));
+}
+
+static int unload_then_exit(void)
+{
+    load_compile_and_unload(0);
+    load_compile_and_unload(KILN_CACHE_IN_PROCESS);
+    load_compile_and_unload(KILN_CACHE_IN_PROCESS);
+    exit(42);
+}
+
+TEST(the_library_can_be_unloaded_after_destroy)
+{
+    assert_int_equal(exit_status_of(start_child(unload_then_exit)), 42);
+}
+
+static int compile_with_no_way_left(void)
+{
+    setenv("KILN_WORKER", scratch_path("missing"), 1);
+    assert_ok(compiler_create(&rig.env, &rig.compiler));
+    assert_fails(compile_text(KERNEL), KILN_ERROR_UNAVAILABLE, "was forked while its parent was compiling");
+    return 0;
+}
+
+static int fork_in_mid_compile(void)
+{
+    struct background build;
+    background_start_parsing(&build, slow_source(ENDLESS));
+    return exit_status_of(start_child(compile_with_no_way_left));
+}
+
+TEST(a_child_forked_in_mid_compile_with_no_worker_fails_and_does_not_hang)
+{
+    skip_if_sanitized();
+    assert_int_equal(exit_status_of(start_child(fork_in_mid_compile)), 0);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        RIG_TEST(signal_handlers_come_back_whole),
+        RIG_TEST(the_locale_and_the_stack_limit_are_kept),
+        RIG_TEST(exiting_with_builds_in_flight_is_clean),
+        RIG_TEST(the_library_can_be_unloaded_after_destroy),
+        RIG_TEST(a_child_forked_in_mid_compile_with_no_worker_fails_and_does_not_hang),
+    };
+    rig_flags = KILN_CACHE_IN_PROCESS;
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
