@@ -1,8 +1,8 @@
 /* The leading runs of includes that a precompiled header can stand for, and their keys. */
 #include "source/graph.h"
 
-/* cuda_fp16.h stays below this and parses in less time than a precompiled header takes to load. */
-enum { HEAVY_SIZE = 640 << 10 };
+/* cuda_fp16.h and cuda_bf16.h, which parse in a few hundredths of a second, stay below this. libcu++ does not. */
+enum { HEAVY_SIZE = 768 << 10 };
 
 enum { BY_ALIAS = 1 << 0, BY_PRELUDE = 1 << 1 };
 

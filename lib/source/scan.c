@@ -4,7 +4,6 @@
 #include "source/text.h"
 
 #include <string.h>
-#include <strings.h>
 
 struct scan {
     struct hasher directives; /* so far, while leading */
@@ -51,13 +50,18 @@ static bool take_name(struct scan *scan, struct token *token, struct mention men
 static bool ends_with(struct token word, const char *suffix)
 {
     size_t size = strlen(suffix);
-    return (size_t)(word.end - word.start) >= size && strncasecmp(word.end - size, suffix, size) == 0;
+    return (size_t)(word.end - word.start) >= size && strncmp(word.end - size, suffix, size) == 0;
 }
 
-/* Libraries wrap __has_include in macros, which by custom keep its name. */
+static bool is_builtin_prober(struct token word)
+{
+    return token_is(word, "__has_include") || token_is(word, "__has_include_next");
+}
+
+/* Libraries wrap it in macros, which by custom keep its name. */
 static bool is_prober(struct token word)
 {
-    return word.kind == TOKEN_WORD && (ends_with(word, "has_include") || ends_with(word, "has_include_next"));
+    return is_builtin_prober(word) || ends_with(word, "HAS_INCLUDE");
 }
 
 /* Whether the rest of a #define line, from the macro's name on, is like "MY_HAS_INCLUDE(x) __has_include(x)". */
@@ -66,7 +70,7 @@ static bool defines_prober(struct token name)
     static const char *const shape[] = {"(", NULL, ")", "__has_include", "(", NULL, ")"};
     struct token token = name, parameter = token_after(token_after(name));
     size_t size = (size_t)(parameter.end - parameter.start);
-    if (!is_prober(name) || ends_with(name, "next"))
+    if (!is_prober(name))
         return false;
     for (size_t i = 0; i < sizeof shape / sizeof *shape; i++) {
         token = token_after(token);
@@ -76,8 +80,8 @@ static bool defines_prober(struct token name)
     return token_ends_line(token_after(token));
 }
 
-/* Returns the end of the line. */
-static struct token scan_probes(struct scan *scan, struct token token)
+/* Returns the end of the line. A macro's parameters may stand within brackets, though not within quotes. */
+static struct token scan_probes(struct scan *scan, struct token token, bool has_parameters)
 {
     for (bool tested = false; !token_ends_line(token); token = token_after(token)) {
         if (token.kind != TOKEN_WORD)
@@ -85,9 +89,9 @@ static struct token scan_probes(struct scan *scan, struct token token)
         if (is_prober(token) && !tested) {
             struct token open = token_after(token), name = token_after(open);
             struct mention probe = {.probe = true, .next = ends_with(token, "next")};
-            if (token_is(open, "(") && take_name(scan, &name, probe))
+            if (token_is(open, "(") && !(has_parameters && token_is(name, "<")) && take_name(scan, &name, probe))
                 token = name;
-            else if (token_is(open, "(") || strncmp(token.start, "__has_include", 13) == 0)
+            else if (token_is(open, "(") || is_builtin_prober(token))
                 scan->text->computed_probe = true;
         }
         tested = token_is(token, "defined");
@@ -134,7 +138,7 @@ static void leave_conditional(struct scan *scan)
 static struct token scan_branch(struct scan *scan, struct token keyword)
 {
     bool expression = token_is(keyword, "if") || token_is(keyword, "elif");
-    struct token end = expression ? scan_probes(scan, keyword) : end_of_line(keyword);
+    struct token end = expression ? scan_probes(scan, keyword, false) : end_of_line(keyword);
     scan->depth += *keyword.start == 'i';
     enter_branch(scan, keyword, end);
     return end;
@@ -144,7 +148,7 @@ static struct token scan_other(struct scan *scan, struct token keyword)
 {
     struct token operand = token_ends_line(keyword) ? keyword : token_after(keyword);
     if (token_is(keyword, "define") && !token_ends_line(operand) && !defines_prober(operand))
-        return scan_probes(scan, token_after(operand));
+        return scan_probes(scan, token_after(operand), *operand.end == '(');
     if (token_is(keyword, "endif"))
         leave_conditional(scan);
     if (token_is(keyword, "pragma") && token_is(operand, "once"))
@@ -179,8 +183,9 @@ static struct token scan_directive(struct scan *scan, struct token keyword)
 static void scan_lines(struct scan *scan)
 {
     const char *data = scan->text->clean.data;
-    /* Most generated kernels have no directive at all. */
-    if (!strchr(data, '#') && !strstr(data, "%:"))
+    /* NVRTC answers a probe in ordinary code too. */
+    bool may_probe = strstr(data, "__has_include") || strstr(data, "HAS_INCLUDE");
+    if (!may_probe && !strchr(data, '#') && !strstr(data, "%:"))
         return;
     hasher_start(&scan->directives, "directives");
     for (struct token token = token_at(data); token.kind != TOKEN_END; token = token_after(token)) {
@@ -188,7 +193,7 @@ static void scan_lines(struct scan *scan)
             token = scan_directive(scan, token_after(token));
         } else if (token.kind != TOKEN_NEWLINE) {
             scan->leading = false;
-            token = end_of_line(token);
+            token = may_probe ? scan_probes(scan, token, false) : end_of_line(token);
         }
     }
 }

@@ -1,6 +1,7 @@
 /* Reaches every header that the text can include, breadth first, and decides the aliases. */
 #include "source/bounds.h"
 #include "source/graph.h"
+#include "source/path.h"
 #include "source/standard.h"
 
 struct lesson {
@@ -161,19 +162,30 @@ static kiln_status reach_forced(struct graph *graph)
     return KILN_OK;
 }
 
-/* A macro may name any of them. */
+static kiln_status offer_set(struct graph *graph, const kiln_header_set *set, const char *prefix, size_t size)
+{
+    for (const struct memory_header *header = set->table; header; header = header->hh.next) {
+        struct node *node;
+        const char *name = strncmp(header->name, prefix, size) == 0 ? header->name + size : NULL;
+        if (!name || slot_find(graph->aliases, name, strlen(name)) || (size > 0 && standard_find(name)))
+            continue;
+        TRY(graph_memory_node(graph, header, &node));
+        TRY(slot_add(graph, &graph->aliases, name, strlen(name), node));
+        TRY(reach(graph, graph->main, node));
+    }
+    return KILN_OK;
+}
+
+/* A macro may name any of them: in full, or from beside the header that uses it. */
 static kiln_status offer_memory_headers(struct graph *graph)
 {
     const struct source *source = graph->source;
-    struct node *expanded = graph->last_queued, *node;
-    for (size_t i = 0; i < source->set_count; i++) {
-        for (const struct memory_header *header = source->sets[i]->table; header; header = header->hh.next) {
-            if (slot_find(graph->aliases, header->name, strlen(header->name)))
-                continue;
-            TRY(graph_memory_node(graph, header, &node));
-            TRY(slot_add(graph, &graph->aliases, header->name, strlen(header->name), node));
-            TRY(reach(graph, graph->main, node));
-        }
+    struct node *expanded = graph->last_queued;
+    for (const struct node *from = graph->main; from; from = from->next) {
+        size_t size = (size_t)(path_base(from->name) - from->name);
+        bool asks = from == graph->main || (is_callers(from->kind) && has_computed_names(from) && size > 0);
+        for (size_t i = 0; asks && i < source->set_count; i++)
+            TRY(offer_set(graph, source->sets[i], from->name, size));
     }
     return expand_from(graph, expanded->next_queued);
 }

@@ -37,7 +37,7 @@ kiln_cache *open_cache(const char *dump_directory_or_null)
 }
 
 /* The kernel's first move into a register is that of its number. */
-static long stored_value(const char *ptx)
+long stored_value(const char *ptx)
 {
     const char *entry = strstr(ptx, ".entry"), *move = entry ? strstr(entry, "\tmov.") : NULL;
     const char *comma = move ? strchr(move, ',') : NULL;

@@ -39,4 +39,5 @@ struct built build(const kiln_program_desc *desc);
 void check_built(struct built built, long value, long compiles, const char *file, int line);
 void check_refused(struct built built, kiln_status status, const char *text, const char *file, int line);
 
+long stored_value(const char *ptx);
 bool toolkit_has(const char *header);

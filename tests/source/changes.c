@@ -128,9 +128,17 @@ TEST(a_probed_header_is_seen_to_come_and_go)
     }
 }
 
+TEST(a_probe_in_ordinary_code_is_seen)
+{
+    check_arrival_is_seen(KILN_PROGRAM_DESC(.source = "constexpr int VALUE = 401 + __has_include(<p.h>);" KERNEL,
+                                            OPTIONS(INCLUDE("inc"))),
+                          401, "inc/p.h", 402);
+}
+
 TEST(a_probe_that_cannot_be_followed_is_never_reused)
 {
     const char *probes[] = {"#define H <p.h>\n#if __has_include(H)",
+                            "#define A_HAS_INCLUDE(x) __has_include(<x.h>)\n#if A_HAS_INCLUDE(p)",
                             "#define HAVE(x) __has_include(x)\n#if HAVE(<p.h>)"};
     for (size_t i = 0; i < sizeof probes / sizeof *probes; i++) {
         const char *source =
@@ -267,6 +275,7 @@ int main(void)
         SCRATCH_TEST(a_header_that_newly_shadows_a_standard_or_toolkit_one_is_seen),
         SCRATCH_TEST(a_file_program_does_not_get_the_code_of_the_same_text_without_neighbours),
         SCRATCH_TEST(a_probed_header_is_seen_to_come_and_go),
+        SCRATCH_TEST(a_probe_in_ordinary_code_is_seen),
         SCRATCH_TEST(a_probe_that_cannot_be_followed_is_never_reused),
         SCRATCH_TEST(an_edit_that_keeps_size_and_mtime_is_seen),
         SCRATCH_TEST(a_change_to_an_unrelated_file_costs_nothing),

@@ -64,6 +64,15 @@ TEST(a_macro_can_name_an_in_memory_header)
     assert_value(build(&desc), 14);
 }
 
+TEST(computed_includes_of_in_memory_neighbours_take_one_compile)
+{
+    assert_built(
+        build(KILN_PROGRAM_DESC(.source = "#include <lib/all.h>\n#define VALUE A + B" KERNEL,
+                                HEADERS(HEADER("lib/all.h", "#define Q(x) #x\n#include Q(a.h)\n#include Q(b.h)"),
+                                        HEADER("lib/a.h", "#define A 1"), HEADER("lib/b.h", "#define B 20")))),
+        21, 1);
+}
+
 TEST(many_computed_includes_take_one_compile)
 {
     const char *source = "#define QUOTE(x) #x\n";
@@ -249,6 +258,7 @@ int main(void)
         SCRATCH_TEST(the_working_directory_is_never_searched_unasked),
         SCRATCH_TEST(in_memory_headers_resolve_relative_includes_as_files_do),
         SCRATCH_TEST(a_macro_can_name_an_in_memory_header),
+        SCRATCH_TEST(computed_includes_of_in_memory_neighbours_take_one_compile),
         SCRATCH_TEST(many_computed_includes_take_one_compile),
         SCRATCH_TEST(header_sets_are_shared_and_searched_in_order),
         SCRATCH_TEST(pragma_once_holds_through_links_cycles_and_macros),

@@ -39,10 +39,10 @@ TEST(the_c_headers_work_in_device_code_without_a_warning)
 TEST(the_c_headers_compute_the_right_values)
 {
     const char *source =
-        scratch_printf("%s#define VALUE std::abs(-3) + 10 * std::strlen(\"four\") + 100 * "
-                       "(strcmp(\"ab\", \"ac\") < 0) + 1000 * (HUGE_VAL > DBL_MAX && NAN != NAN)" KERNEL,
+        scratch_printf("%s#define VALUE std::abs(-3) + 10 * (HUGE_VAL > DBL_MAX) + 100 * (NAN != NAN) + "
+                       "1000 * (std::memcmp(\"a\", \"b\", 1) < 0)" KERNEL,
                        c_headers);
-    assert_value(build(KILN_PROGRAM_DESC(.source = source)), 1143);
+    assert_value(build(KILN_PROGRAM_DESC(.source = source)), 1113);
 }
 
 TEST(the_c_headers_read_nothing_of_libcudacxx)
