@@ -14,7 +14,8 @@ foreach name, model : {'quickstart_alone': [], 'quickstart_with_model': 'ramp_mo
 endforeach
 test('quickstart on the simulator', find_program('quickstart.sh'), args: quickstarts, kwargs: on_sim)
 
-cpp_test = executable('cpp', 'cpp.cpp', dependencies: embed_dep, cpp_args: '-Wshadow')
+cpp_test = executable('cpp', 'cpp.cpp', dependencies: embed_dep, cpp_args: '-Wshadow',
+  override_options: ['cpp_std=c++17'])
 test('cpp', cpp_test, kwargs: on_sim)
 test('cpp on the GPU', cpp_test, kwargs: on_gpu)
 
