@@ -1,5 +1,7 @@
 #include "compiler/link.h"
 
+#include "compiler/duplicates.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,6 +14,7 @@ struct linking {
     struct compile_result *result;
     struct arch arch;
     nvjitlink_job job;
+    char (*labels)[32]; /* for the inputs; the job keeps pointers to them */
 };
 
 /* LTO-IR for a device newer than NVRTC was made for an older architecture, and so the result is PTX for that one. */
@@ -72,8 +75,8 @@ static bool link_inputs(struct linking *l)
 {
     for (size_t i = 0; i < l->request->input_count; i++) {
         const struct image *input = l->request->inputs[i];
-        char name[32];
-        snprintf(name, sizeof name, "fragment %zu", i);
+        char *name = l->labels[i];
+        snprintf(name, sizeof l->labels[i], "fragment %zu", i);
         size_t size = input->code_size + (input->kind == KILN_CODE_PTX);
         int error = l->linker->add(l->job, (int)input->kind, input->code, size, name);
         if (error != NVJITLINK_OK)
@@ -123,11 +126,17 @@ static kiln_status make_image(struct linking *l, const struct buffer *code)
 static kiln_status run(struct linking *l, const char **options, struct buffer *code)
 {
     struct buffer *log = &l->result->log;
+    const char *duplicate;
     for (size_t i = 0; i < l->request->input_count; i++)
         buffer_printf(log, "%s", l->request->inputs[i]->log);
     if (l->arch.ptx && !l->request->lto) {
         l->result->bad_option = true;
         buffer_printf(log, "a plain link cannot make PTX; name a real architecture, or set KILN_LINK_LTO\n");
+        return buffer_status(log);
+    }
+    TRY(find_duplicate(l->request, &duplicate));
+    if (duplicate) {
+        buffer_printf(log, "error: more than one fragment defines %s; keep one, or make it inline\n", duplicate);
         return buffer_status(log);
     }
     bool linked = create_job(l, options) && link_inputs(l) && read_code(l, code);
@@ -142,10 +151,12 @@ kiln_status link_images(const struct nvjitlink *linker, const struct link_reques
     struct linking l = {.linker = linker, .request = request, .result = result, .arch = output_arch(request)};
     struct buffer code = {0};
     const char **options = calloc(request->option_count + MAX_OWN_OPTIONS, sizeof *options);
-    kiln_status status = options ? run(&l, options, &code) : FAIL_NO_MEMORY();
+    l.labels = calloc(request->input_count + 1, sizeof *l.labels);
+    kiln_status status = options && l.labels ? run(&l, options, &code) : FAIL_NO_MEMORY();
     if (l.job)
         linker->destroy(&l.job);
     buffer_free(&code);
+    free(l.labels);
     free(options);
     return status;
 }

@@ -2,6 +2,7 @@
 
 #include "base/table.h"
 #include "base/thread.h"
+#include "compiler/destructors.h"
 #include "compiler/link.h"
 #include "compiler/translate.h"
 
@@ -13,7 +14,7 @@
 
 #define EXIT_LIMIT (30 * SECOND)
 
-enum { MAX_EXIT_HANDLERS = 16 };
+enum { MAX_LIBRARIES = 32 };
 
 static const int taken_signals[] = {SIGINT, SIGTERM};
 
@@ -23,8 +24,9 @@ static struct {
     _Atomic pid_t lock;
     pid_t process; /* in which the calls are running */
     unsigned calls;
-    bool exiting;
-    unsigned exit_handlers;
+    bool registered, exiting;
+    const void *libraries[MAX_LIBRARIES]; /* a function of each whose destructors wait for finish_calls */
+    size_t library_count;
     struct sigaction actions[COUNT_OF(taken_signals)];
     char locale[128];
 } host;
@@ -65,11 +67,33 @@ static void finish_calls(void)
         poll(NULL, 0, 1);
 }
 
-/* Exit handlers run last in, first out, and the libraries register theirs when loaded and during their first calls. */
-static void get_ahead_of_destructors(void)
+static kiln_status refuse_if(bool exiting)
 {
-    if (host.exit_handlers < MAX_EXIT_HANDLERS && !host.exiting && atexit(finish_calls) == 0)
-        host.exit_handlers++;
+    return exiting ? FAIL(KILN_ERROR_CANCELLED, "the build was cancelled, because the process is exiting") : KILN_OK;
+}
+
+/* Exit handlers run last in, first out, so ours is registered again after each library has registered its own. */
+static kiln_status get_ahead_of_destructors(const void *function)
+{
+    bool known = false;
+    lock();
+    for (size_t i = 0; i < host.library_count; i++)
+        known |= host.libraries[i] == function;
+    known |= host.library_count == MAX_LIBRARIES;
+    unlock();
+    if (!known) {
+        destructors_disarm(function);
+        if (atexit(finish_calls) != 0)
+            return refuse_if(true);
+        /* If the process began to exit during the load, the library is half destroyed. This lets the handler say so. */
+        poll(NULL, 0, 1);
+    }
+    lock();
+    if (!known && host.library_count < MAX_LIBRARIES)
+        host.libraries[host.library_count++] = function;
+    bool exiting = host.exiting;
+    unlock();
+    return refuse_if(exiting);
 }
 
 static void save_settings(void)
@@ -101,17 +125,11 @@ static kiln_status enter(void)
     bool exiting = host.exiting;
     if (!exiting && host.calls++ == 0) {
         host.process = getpid();
+        host.registered = host.registered || atexit(finish_calls) == 0;
         save_settings();
     }
     unlock();
-    return exiting ? FAIL(KILN_ERROR_CANCELLED, "the build was cancelled, because the process is exiting") : KILN_OK;
-}
-
-static void loaded(void)
-{
-    lock();
-    get_ahead_of_destructors();
-    unlock();
+    return refuse_if(exiting);
 }
 
 static void leave(void)
@@ -127,7 +145,8 @@ kiln_status local_compile(const struct compile_request *request, struct compile_
     struct nvrtc nvrtc;
     TRY(enter());
     kiln_status status = nvrtc_load(request->toolkit, &nvrtc);
-    loaded();
+    if (status == KILN_OK)
+        status = get_ahead_of_destructors(nvrtc.compile);
     if (status == KILN_OK)
         status = translate(&nvrtc, request, NULL, result);
     leave();
@@ -139,7 +158,8 @@ kiln_status local_link(const struct link_request *request, struct compile_result
     struct nvjitlink linker;
     TRY(enter());
     kiln_status status = nvjitlink_load(request->toolkit, &linker);
-    loaded();
+    if (status == KILN_OK)
+        status = get_ahead_of_destructors(linker.complete);
     if (status == KILN_OK)
         status = link_images(&linker, request, result);
     leave();

@@ -1,5 +1,5 @@
-lib_sources += files('capacity.c', 'channel.c', 'compiler.c', 'link.c', 'local.c', 'pch.c', 'pool.c', 'server.c',
-  'translate.c', 'wire.c')
+lib_sources += files('capacity.c', 'channel.c', 'compiler.c', 'destructors.c', 'duplicates.c', 'link.c', 'local.c',
+  'pch.c', 'pool.c', 'server.c', 'translate.c', 'wire.c')
 
 worker_directory = get_option('libexecdir') / 'kiln'
 below_build_root = '.' + meson.project_build_root().split(meson.global_build_root())[-1]

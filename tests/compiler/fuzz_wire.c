@@ -1,4 +1,5 @@
-/* A worker that has corrupted its own memory may reply with anything. */
+/* A worker that has corrupted its own memory may reply with anything, and a caller may link any bytes as a cubin. */
+#include "compiler/duplicates.h"
 #include "compiler/wire.h"
 
 #include <stdlib.h>
@@ -32,7 +33,8 @@ static void read_jobs(const uint8_t *data, size_t size)
     wire_arrays_free(&arrays);
 
     reader = start;
-    wire_get_link(&reader, &link, &arrays);
+    if (wire_get_link(&reader, &link, &arrays) == KILN_OK)
+        find_duplicate(&link, &(const char *){NULL});
     for (size_t i = 0; i < link.input_count; i++)
         image_release(link.inputs[i]);
     wire_arrays_free(&arrays);

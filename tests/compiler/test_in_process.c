@@ -79,6 +79,29 @@ TEST(exiting_with_builds_in_flight_is_clean)
     assert_int_equal(exit_status_of(start_child(exit_in_mid_compile_in_workers)), 42);
 }
 
+static useconds_t delay_us;
+
+static int exit_while_generating_code(void)
+{
+    static kiln_kernel *volatile kernel;
+    const char *source = "__global__ void k(double *p) {\n"
+                         "#pragma unroll\n"
+                         "    for (int i = 0; i < 20; i++) p[i] = tgamma(p[i + 1]);\n"
+                         "}\n";
+    kernel = new_kernel(new_cache(), source, "k");
+    assert_ok(kiln_kernel_compile_async(kernel, "sm_80"));
+    await(count_descriptors(getpid(), "kiln-includes") > 0);
+    usleep(delay_us);
+    exit(42);
+}
+
+/* No gate reaches inside NVRTC, so this tries moments throughout its first compile. Any moment must pass. */
+TEST(exiting_is_clean_in_every_phase_of_a_first_compile)
+{
+    for (delay_us = 10000; delay_us < 400000; delay_us *= 3)
+        assert_int_equal(exit_status_of(start_child(exit_while_generating_code)), 42);
+}
+
 #define CALL(function, ...) ((__typeof__(function) *)dlsym(library, #function))(__VA_ARGS__)
 
 static void load_compile_and_unload(uint32_t flags)
@@ -139,6 +162,7 @@ int main(void)
         RIG_TEST(signal_handlers_come_back_whole),
         RIG_TEST(the_locale_and_the_stack_limit_are_kept),
         RIG_TEST(exiting_with_builds_in_flight_is_clean),
+        RIG_TEST(exiting_is_clean_in_every_phase_of_a_first_compile),
         RIG_TEST(the_library_can_be_unloaded_after_destroy),
         RIG_TEST(a_child_forked_in_mid_compile_with_no_worker_fails_and_does_not_hang),
     };

@@ -196,6 +196,29 @@ TEST(a_function_defined_twice_is_named)
     assert_contains(rig.result.log.data, "_Z4useri");
 }
 
+TEST(a_worker_also_catches_a_second_definition_in_ptx)
+{
+    if (rig_flags)
+        skip();
+    fragment(OUTPUT_RELOCATABLE, ENGINE USER);
+    fragment_for((struct arch){.sm = 80, .ptx = true}, OUTPUT_RELOCATABLE, USER);
+    assert_null(link_all((struct link_request){0}));
+    assert_contains(rig.result.log.data, "_Z4useri");
+}
+
+TEST(fragments_may_share_templates_and_library_calls)
+{
+    const char *common =
+        "template <class T> __device__ __noinline__ T wave(T x) { printf(\"x\"); return sin(x) / x; }\n"
+        "template <class T> __device__ T shared_value;\n";
+    fragment(
+        OUTPUT_RELOCATABLE,
+        scratch_printf("%s__device__ double f(double x) { return wave(x) + shared_value<int>; }\n" ENGINE, common));
+    fragment(OUTPUT_RELOCATABLE,
+             scratch_printf("%s__device__ int user(int x) { return wave(1.0 * x) + shared_value<int>; }\n", common));
+    assert_links(false);
+}
+
 TEST(a_damaged_fragment_is_named)
 {
     fragment(OUTPUT_RELOCATABLE, ENGINE);
@@ -243,6 +266,8 @@ int main(void)
         LINK_TEST(a_plain_link_cannot_make_ptx),
         LINK_TEST(a_missing_function_is_named),
         LINK_TEST(a_function_defined_twice_is_named),
+        LINK_TEST(a_worker_also_catches_a_second_definition_in_ptx),
+        LINK_TEST(fragments_may_share_templates_and_library_calls),
         LINK_TEST(a_damaged_fragment_is_named),
         LINK_TEST(a_bad_option_is_named),
         LINK_TEST(the_inputs_warnings_reach_the_result),

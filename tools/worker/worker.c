@@ -6,6 +6,8 @@
 #include <malloc.h>
 #include <poll.h>
 #include <signal.h>
+#include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 enum {
@@ -30,6 +32,25 @@ static kiln_status do_compile(const struct workshop *workshop, struct task *task
     return task->report.usable ? KILN_OK : translate(&workshop->nvrtc, &request, NULL, &task->result);
 }
 
+/* Some errors, such as a function that PTX defines a second time, nvJitLink only prints. */
+static kiln_status link_and_listen(const struct nvjitlink *linker, const struct link_request *request,
+                                   struct compile_result *result)
+{
+    char printed[4096] = "";
+    int listener = memfd_create("kiln-linker", MFD_CLOEXEC);
+    if (listener >= 0) {
+        dup2(listener, STDERR_FILENO);
+        close(listener);
+    }
+    TRY(link_images(linker, request, result));
+    if (pread(STDERR_FILENO, printed, sizeof printed - 1, 0) > 0 && strstr(printed, "error   :")) {
+        image_release(result->image);
+        result->image = NULL;
+        buffer_printf(&result->log, "%s", printed);
+    }
+    return buffer_status(&result->log);
+}
+
 static kiln_status do_link(const struct workshop *workshop, struct task *task)
 {
     struct link_request request = {.toolkit = &workshop->setup.toolkit};
@@ -38,7 +59,7 @@ static kiln_status do_link(const struct workshop *workshop, struct task *task)
     if (status == KILN_OK)
         status = nvjitlink_load(request.toolkit, &linker);
     if (status == KILN_OK)
-        status = link_images(&linker, &request, &task->result);
+        status = link_and_listen(&linker, &request, &task->result);
     for (size_t i = 0; i < request.input_count; i++)
         image_release(request.inputs[i]);
     return status;
@@ -66,6 +87,7 @@ static kiln_status do_precompile(struct workshop *workshop, struct task *task)
     return KILN_OK;
 }
 
+/* Whether the worker can take another. */
 static bool do_job(struct workshop *workshop, int channel, enum frame type, const struct buffer *job)
 {
     struct task task = {.reader = {.data = job->data, .size = job->size}};
@@ -76,11 +98,13 @@ static bool do_job(struct workshop *workshop, int channel, enum frame type, cons
                          : type == FRAME_LINK  ? do_link(workshop, &task)
                                                : do_precompile(workshop, &task);
     wire_put_reply(&reply, status, &task.result, task.report);
+    /* nvJitLink does not clean up after every error. */
+    bool fit = type != FRAME_LINK || task.result.image;
     bool sent = channel_send(channel, FRAME_REPLY, &reply, NULL) == 0;
     buffer_free(&reply);
     compile_result_free(&task.result);
     wire_arrays_free(&task.arrays);
-    return sent;
+    return sent && fit;
 }
 
 void worker_run(struct workshop *workshop, int channel)

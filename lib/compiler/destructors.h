@@ -1,0 +1,7 @@
+/* Exit handlers run last in, first out. NVRTC and nvJitLink register destructors in the middle of a call, and those
+ * would run ahead of any handler that waits for the call to end. */
+#pragma once
+
+/* From now on, the library that holds this function registers no more destructors. They would only free memory at
+ * exit, since the library is never unloaded. */
+void destructors_disarm(const void *function);
