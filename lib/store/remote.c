@@ -140,8 +140,9 @@ static void watch_for_damage(struct remote *remote, struct key key, const struct
 {
     struct entry entry;
     if (entry_decode(key, value->data, value->size, &entry)) {
-        remote->damaged_in_a_row = 0;
-        remote->rests[READING].failures = 0;
+        /* A sound index says little, as it comes before every image. */
+        if (key.kind == ENTRY_IMAGE)
+            remote->damaged_in_a_row = remote->rests[READING].failures = 0;
     } else if (atomic_exchange(&remote->last_damaged_key, key.hash.low) != key.hash.low &&
                ++remote->damaged_in_a_row > DAMAGE_TOLERATED) {
         start_rest(remote, READING, "it returns damaged entries");

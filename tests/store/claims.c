@@ -1,0 +1,92 @@
+/* Processes that share a directory compile each kernel once, and none can hold up the rest for long. */
+#include "holders.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <time.h>
+
+static kiln_cache_options *one_directory(int process __attribute__((unused)))
+{
+    static kiln_cache_options options;
+    options = *KILN_CACHE_OPTIONS(.directory = scratch_path("cache"));
+    return &options;
+}
+
+TEST(sixteen_ranks_compile_each_kernel_once)
+{
+    assert_int_equal(race_for_kernels(16, 3, one_directory), 3);
+    assert_int_equal(count_matching("cache/*/*.claim"), 0);
+}
+
+TEST(killed_or_stopped_holder_delays_the_rest_for_a_bounded_time)
+{
+    check_that_only_live_holders_keep_claims(one_directory(0));
+}
+
+TEST(claim_file_from_a_killed_build_or_a_wrong_clock_blocks_nobody)
+{
+    struct rig rig;
+    struct claim *claim;
+    rig_open(&rig, one_directory(0));
+    rig_await_claim(&rig, 1, &claim);
+    const char *path = files_matching("cache/*/*.claim")[0];
+    tiers_release(rig.tiers, claim);
+    for (int skew = -3600; skew <= 3600; skew += 7200) {
+        struct timespec when = {.tv_sec = time(NULL) + skew};
+        write_whole(path, "", 0);
+        assert_int_equal(utimensat(AT_FDCWD, path, (struct timespec[]){when, when}, 0), 0);
+        assert_false(rig_await_claim(&rig, 1, &claim));
+        tiers_release(rig.tiers, claim);
+    }
+    rig_close(&rig);
+}
+
+static atomic_bool waiter_has_missed;
+
+static void watch_for_miss(void *user __attribute__((unused)), int level __attribute__((unused)), const char *message)
+{
+    if (strstr(message, "miss on"))
+        waiter_has_missed = true;
+}
+
+TEST(waiter_wakes_and_compiles_when_the_holder_fails_or_is_cancelled)
+{
+    struct rig holder;
+    struct claim *claim;
+    kiln_cache *cache;
+    kiln_program *program;
+    kiln_kernel *kernel;
+    kiln_build *build;
+    rig_open(&holder, one_directory(0));
+    rig_await_claim(&holder, 1, &claim);
+    assert_ok(kiln_cache_create(KILN_CACHE_OPTIONS(.directory = scratch_path("cache"), .log = watch_for_miss), &cache));
+    assert_ok(kiln_program_create(cache, KILN_PROGRAM_DESC(.name = "k.cu", .source = KERNELS), &program));
+    assert_ok(kiln_kernel_get(program, "fill<1>", &kernel));
+    assert_ok(kiln_build_start(kernel, "sm_80", NULL, NULL, &build));
+    do
+        assert_status(kiln_build_wait(build, 300), KILN_PENDING);
+    while (!waiter_has_missed);
+    assert_int_equal(stats_of(cache).compiles, 0);
+
+    tiers_release(holder.tiers, claim);
+    assert_ok(kiln_build_wait(build, KILN_FOREVER));
+    assert_int_equal(stats_of(cache).compiles, 1);
+    assert_int_equal(stats_of(cache).disk_misses, 1);
+    kiln_build_release(build);
+    kiln_kernel_release(kernel);
+    kiln_program_release(program);
+    kiln_cache_destroy(cache);
+    rig_close(&holder);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        SCRATCH_TEST(sixteen_ranks_compile_each_kernel_once),
+        SCRATCH_TEST(killed_or_stopped_holder_delays_the_rest_for_a_bounded_time),
+        SCRATCH_TEST(claim_file_from_a_killed_build_or_a_wrong_clock_blocks_nobody),
+        SCRATCH_TEST(waiter_wakes_and_compiles_when_the_holder_fails_or_is_cancelled),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
