@@ -85,6 +85,8 @@ void rig_open(struct rig *rig, const kiln_cache_options *options)
     struct compile_input *input;
     enum conclusion conclusion;
     *rig = (struct rig){.env.options = *options, .image_size = 3000, .names = {rig->name}};
+    if (options->directory && !options->directory[0])
+        rig->env.options.directory = NULL;
     if (!options->max_disk_bytes)
         rig->env.options.max_disk_bytes = 1 << 30;
     start_log(&rig->env.options);

@@ -1,6 +1,6 @@
 /* Hosts share kernels through a real Redis server, and a bad server costs them only a local compile. */
 #include "holders.h"
-#include "server.h"
+#include "redis_server.h"
 
 #include "store/redis.h"
 
@@ -15,11 +15,11 @@
 #define REMOTE(settings) KILN_CACHE_OPTIONS(.directory = "", .remote = url("", "?timeout_ms=30000" settings))
 #define ASK(...) ask("", "", (struct redis_command){.words = {__VA_ARGS__}})
 
-static struct server server;
+static struct redis_server server;
 
 static void start_server_with(const char *port_option, const char *const *settings)
 {
-    if (!server_start(&server, port_option, settings)) {
+    if (!redis_server_start(&server, port_option, settings)) {
         print_message("redis-server is not installed, or cannot start with these settings\n");
         skip();
     }
@@ -32,7 +32,7 @@ static void start_server(void)
 
 static int teardown(void **state)
 {
-    server_stop(&server);
+    redis_server_stop(&server);
     return scratch_teardown(state);
 }
 
@@ -160,7 +160,7 @@ TEST(refused_password_costs_a_compile_and_reaches_no_log)
         assert_int_equal(run_plain(KILN_CACHE_OPTIONS(.directory = "", .remote = remote)).compiles, 1);
         assert_contains(logged(), "refused the user name or password");
         assert_null(strstr(logged(), "hunter"));
-        server_stop(&server);
+        redis_server_stop(&server);
     }
 }
 
@@ -376,7 +376,7 @@ TEST(tls_serves_only_from_a_trusted_certificate_for_that_host)
     assert_int_equal(run_over_tls(true).remote_hits, 1);
     assert_int_equal(run_over_tls(false).compiles, 1);
     assert_contains(logged(), "certificate is not accepted");
-    server_stop(&server);
+    redis_server_stop(&server);
     start_tls_server(true);
     assert_int_equal(run_over_tls(true).compiles, 1);
     assert_contains(logged(), "mismatch");

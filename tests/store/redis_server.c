@@ -1,4 +1,4 @@
-#include "server.h"
+#include "redis_server.h"
 
 #include <fcntl.h>
 #include <netinet/in.h>
@@ -36,7 +36,7 @@ static _Noreturn void become_server(int log, int port, const char *port_option, 
 }
 
 /* Its own log says that it has the port, so nobody else's server is ever spoken to. */
-static bool try_start(struct server *server, const char *port_option, const char *const *settings)
+static bool try_start(struct redis_server *server, const char *port_option, const char *const *settings)
 {
     int log[2], reservation = bind_loopback(&server->port);
     char line[512];
@@ -50,11 +50,11 @@ static bool try_start(struct server *server, const char *port_option, const char
     while (server->log && fgets(line, sizeof line, server->log))
         if (strstr(line, "Ready to accept connections"))
             return true;
-    server_stop(server);
+    redis_server_stop(server);
     return false;
 }
 
-bool server_start(struct server *server, const char *port_option, const char *const *settings)
+bool redis_server_start(struct redis_server *server, const char *port_option, const char *const *settings)
 {
     for (int attempt = 0; attempt < 3; attempt++)
         if (try_start(server, port_option, settings))
@@ -62,11 +62,11 @@ bool server_start(struct server *server, const char *port_option, const char *co
     return false;
 }
 
-void server_stop(struct server *server)
+void redis_server_stop(struct redis_server *server)
 {
     if (server->pid > 0 && kill(server->pid, SIGKILL) == 0)
         waitpid(server->pid, NULL, 0);
     if (server->log)
         fclose(server->log);
-    *server = (struct server){0};
+    *server = (struct redis_server){0};
 }
