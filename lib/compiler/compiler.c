@@ -3,6 +3,7 @@
 #include "base/thread.h"
 #include "base/trace.h"
 #include "compiler/capacity.h"
+#include "compiler/destructors.h"
 #include "compiler/local.h"
 #include "compiler/pch.h"
 
@@ -26,6 +27,8 @@ kiln_status compiler_create(struct env *env, struct compiler **out)
         return FAIL_NO_MEMORY();
     compiler->env = env;
     compiler->capacity = env->options.max_compiles;
+    if (env->options.flags & KILN_CACHE_IN_PROCESS)
+        destructors_await_loads();
     pool_init(&compiler->pool, env);
     pch_table_init(&compiler->pchs, &compiler->pool);
     return KILN_OK;

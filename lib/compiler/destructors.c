@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <link.h>
 #include <sched.h>
+#include <stdbool.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -42,4 +43,17 @@ void destructors_disarm(const void *function)
     /* The stand-in ignores its arguments and returns 0, and it is libc's, so kiln may be unloaded. */
     if (slot && mprotect((void *)(slot & ~(page - 1)), page, PROT_READ | PROT_WRITE) == 0)
         *(int (*volatile *)(void))slot = sched_yield;
+}
+
+/* glibc's, behind C++'s thread_local. exit runs these before any other handler. */
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+int __cxa_thread_atexit_impl(void *destructor, void *object, void *symbol_of_owner);
+
+/* Closing the program's own handle does nothing but wait for the loader's lock, and needs no code of kiln's. */
+void destructors_await_loads(void)
+{
+    static bool done;
+    void *program = gettid() == getpid() && !done ? dlopen(NULL, RTLD_LAZY) : NULL;
+    if (program)
+        done = __cxa_thread_atexit_impl(dlclose, program, dlclose) == 0;
 }

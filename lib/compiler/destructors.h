@@ -5,3 +5,7 @@
 /* From now on, the library that holds this function registers no more destructors. They would only free memory at
  * exit, since the library is never unloaded. */
 void destructors_disarm(const void *function);
+
+/* On the main thread, makes exit wait for any library that another thread is loading, which would otherwise be
+ * destroyed while it is being constructed. On other threads it does nothing. */
+void destructors_await_loads(void);

@@ -86,19 +86,21 @@ static int exit_while_generating_code(void)
     static kiln_kernel *volatile kernel;
     const char *source = "__global__ void k(double *p) {\n"
                          "#pragma unroll\n"
-                         "    for (int i = 0; i < 20; i++) p[i] = tgamma(p[i + 1]);\n"
+                         "    for (int i = 0; i < 5; i++) p[i] = tgamma(p[i + 1]);\n"
                          "}\n";
     kernel = new_kernel(new_cache(), source, "k");
     assert_ok(kiln_kernel_compile_async(kernel, "sm_80"));
-    await(count_descriptors(getpid(), "kiln-includes") > 0);
+    while (!has_mapped(getpid(), "libnvrtc.so"))
+        usleep(200);
     usleep(delay_us);
     exit(42);
 }
 
-/* No gate reaches inside NVRTC, so this tries moments throughout its first compile. Any moment must pass. */
+/* No gate reaches inside NVRTC, so this tries moments throughout its loading and first compile. Any moment must pass.
+ */
 TEST(exiting_is_clean_in_every_phase_of_a_first_compile)
 {
-    for (delay_us = 10000; delay_us < 400000; delay_us *= 3)
+    for (delay_us = 1000; delay_us < 400000; delay_us *= 3)
         assert_int_equal(exit_status_of(start_child(exit_while_generating_code)), 42);
 }
 
