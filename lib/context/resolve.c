@@ -232,8 +232,13 @@ static kiln_status choose(const struct named *named, struct target *target)
 static kiln_status check_host_pointer(struct target *target, long index)
 {
     struct home home;
-    int readable;
+    int readable, capturing = 0;
     TRY(target_find_home(target, &home));
+    /* What a graph allocates is unknown to the driver until that graph runs. */
+    if ((uintptr_t)target->stream > DRV_STREAM_LEGACY)
+        TRY(DRIVER_CALL(&target->devices->driver, cuStreamIsCapturing, target->stream, &capturing));
+    if (capturing == DRV_STREAM_CAPTURE_STATUS_ACTIVE)
+        return KILN_OK;
     TRY(DRIVER_CALL(&target->devices->driver, cuDeviceGetAttribute, &readable,
                     DRV_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS, home.device->handle));
     if (!readable)
