@@ -35,8 +35,7 @@ kiln_status kernel_join_capture(kiln_kernel *kernel, struct function *function, 
     uint64_t capture;
     cu_graph graph;
 
-    /* The legacy stream cannot be captured. */
-    if ((uintptr_t)target->stream <= DRV_STREAM_LEGACY)
+    if (!stream_can_be_captured(target->stream))
         return KILN_OK;
     TRY(DRIVER_CALL(driver, cuStreamIsCapturing, target->stream, &capturing));
     if (capturing != DRV_STREAM_CAPTURE_STATUS_ACTIVE)

@@ -164,7 +164,7 @@ kiln_status kernel_bind(kiln_kernel *kernel, struct target *target, uint32_t fla
     struct arch arch;
 
     TRY(target_find_home(target, &home));
-    if (home.id != target->id && !cache->devices.served_secondary)
+    if ((!home.is_primary || home.id != target->id) && !cache->devices.served_secondary)
         cache->devices.served_secondary = true;
     *out = function_find(&kernel->functions, home.id);
     if (*out)

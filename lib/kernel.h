@@ -12,7 +12,7 @@ static inline kiln_status kernel_check(const kiln_kernel *kernel)
 void kernel_retain(kiln_kernel *kernel);
 
 /* Puts the kernel's name before the thread's message, unless the status is KILN_OK. */
-__attribute__((cold)) kiln_status kernel_blame(const kiln_kernel *kernel, kiln_status status);
+kiln_status kernel_blame(const kiln_kernel *kernel, kiln_status status);
 
 /* Adds the suffix that the program asks for. */
 struct arch kernel_arch(const kiln_kernel *kernel, struct arch arch);

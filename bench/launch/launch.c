@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 
-enum { ROUNDS = 401, LAUNCHES = 100, CALLS = 20000, THREADS = 16, THREAD_CALLS = 2000000, THREAD_ROUNDS = 9 };
+enum { ROUNDS = 1001, LAUNCHES = 100, CALLS = 20000, THREADS = 16, THREAD_CALLS = 2000000, THREAD_ROUNDS = 5 };
 
 static const char source[] = "template <class T, int N> __global__ void put(T *p, T v, long n) { *p = v + N + n; }";
 static const char name[] = "put<float, 256>";
@@ -39,10 +39,28 @@ static void raw_launch(void)
     must_driver(cuLaunchKernel(function, 1, 1, 1, 32, 1, 1, 0, stream, params, NULL));
 }
 
+/* The least that any cache must ask, to know the context and to see a capture. */
+static void queries_and_launch(void)
+{
+    CUcontext owner = NULL;
+    CUstreamCaptureStatus capturing;
+    unsigned long long id;
+    if (stream) {
+        must_driver(cuStreamGetCtx(stream, &owner));
+        must_driver(cuStreamIsCapturing(stream, &capturing));
+    }
+    must_driver(cuCtxGetId(owner, &id));
+    raw_launch();
+}
+
 static void launch_with(kiln_arg pointer)
 {
     kiln_arg args[] = {pointer, KILN_ARG(value), KILN_ARG(count)};
-    must(kiln_launch(kernel, KILN_LAUNCH_CONFIG(.target.stream = stream, .grid.x = 1, .block.x = 32), args, 3));
+    kiln_status status =
+        kiln_launch(kernel, KILN_LAUNCH_CONFIG(.target.stream = stream, .grid.x = 1, .block.x = 32), args, 3);
+    /* The check is inline, as the raw launch's is. */
+    if (status != KILN_OK)
+        must(status);
 }
 
 static void checked_launch(void)
@@ -83,7 +101,7 @@ typedef void (*operation)(void);
 /* Rounds take turns, so that drift in the clock rate or the driver falls on all alike. */
 static void time_in_turn(const operation *operations, int operation_count, int calls, double *ns)
 {
-    static double times[3][ROUNDS];
+    static double times[4][ROUNDS];
     for (int round = 0; round < ROUNDS; round++) {
         for (int turn = 0; turn < operation_count; turn++) {
             int which = (turn + round) % operation_count;
@@ -100,15 +118,17 @@ static void time_in_turn(const operation *operations, int operation_count, int c
 
 static void measure_launches(const char *where)
 {
-    double ns[3];
+    double ns[4];
     char what[128];
-    time_in_turn((operation[]){raw_launch, checked_launch, pointer_launch}, 3, LAUNCHES, ns);
+    time_in_turn((operation[]){raw_launch, checked_launch, pointer_launch, queries_and_launch}, 4, LAUNCHES, ns);
     snprintf(what, sizeof what, "cuLaunchKernel, %s", where);
     report_value(what, ns[0], "ns");
     snprintf(what, sizeof what, "kiln_launch over cuLaunchKernel, %s", where);
     report_at_most(what, ns[1] / ns[0], "times", 1.03);
     snprintf(what, sizeof what, "the same with one KILN_PTR, %s", where);
     report_value(what, ns[2] / ns[0], "times");
+    snprintf(what, sizeof what, "the driver's queries and cuLaunchKernel alone, %s", where);
+    report_value(what, ns[3] / ns[0], "times");
 }
 
 static void measure_hits(void)

@@ -75,18 +75,13 @@ kiln_status function_allow_shared(struct function *function, const struct target
                     "%u bytes of dynamic shared memory were asked for, but beside the kernel's static use the device "
                     "has %u",
                     bytes, signature->max_shared);
-    if (bytes <= signature->shared_limit || function->shared_raised)
+    if (function_allows_shared(function, bytes))
         return KILN_OK;
     /* Every thread sets the same, highest limit, so none can lower it under another's launch. */
     TRY(DRIVER_CALL(&target->devices->driver, cuFuncSetAttribute, signature->handle,
                     DRV_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, (int)signature->max_shared));
     function->shared_raised = true;
     return KILN_OK;
-}
-
-static kiln_dim3 filled(kiln_dim3 size)
-{
-    return (kiln_dim3){size.x, size.y ? size.y : 1, size.z ? size.z : 1};
 }
 
 static kiln_status launch_with_attributes(const struct driver *driver, cu_function handle,
@@ -108,14 +103,14 @@ static kiln_status launch_with_attributes(const struct driver *driver, cu_functi
     return DRIVER_CALL(driver, cuLaunchKernelEx, &launch, handle, params, NULL);
 }
 
-__attribute__((cold)) static kiln_status explain_launch(const struct driver *driver, cu_function handle,
-                                                        const kiln_launch_config *config, kiln_status status)
+kiln_status function_explain_launch(const struct function *function, const struct driver *driver,
+                                    const kiln_launch_config *config, kiln_status status)
 {
     kiln_dim3 grid = filled(config->grid), block = filled(config->block);
     int most;
     error_set("%s, for a grid of %u x %u x %u and blocks of %u x %u x %u with %u bytes of dynamic shared memory",
               kiln_error_message(), grid.x, grid.y, grid.z, block.x, block.y, block.z, config->shared_bytes);
-    if (driver->cuFuncGetAttribute(&most, DRV_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, handle) == 0 &&
+    if (driver->cuFuncGetAttribute(&most, DRV_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, function->signature.handle) == 0 &&
         (double)block.x * block.y * block.z > most)
         error_set("%s; the kernel allows %d threads in a block", kiln_error_message(), most);
     return status;
@@ -125,16 +120,9 @@ kiln_status function_launch(struct function *function, const struct target *targ
                             void **params)
 {
     const struct driver *driver = &target->devices->driver;
-    cu_function handle = function->signature.handle;
-    kiln_dim3 grid = filled(config->grid), block = filled(config->block);
-    kiln_status status;
-
-    if (config->shared_bytes > function->signature.shared_limit)
-        TRY(function_allow_shared(function, target, config->shared_bytes));
-    if (config->cluster.x || (config->flags & (KILN_LAUNCH_COOPERATIVE | KILN_LAUNCH_PROGRAMMATIC)))
-        status = launch_with_attributes(driver, handle, config, params);
-    else
-        status = DRIVER_CALL(driver, cuLaunchKernel, handle, grid.x, grid.y, grid.z, block.x, block.y, block.z,
-                             config->shared_bytes, config->target.stream, params, NULL);
-    return status == KILN_OK ? KILN_OK : explain_launch(driver, handle, config, status);
+    TRY(function_allow_shared(function, target, config->shared_bytes));
+    if (!launch_has_attributes(config))
+        return function_launch_plain(function, driver, config, params);
+    kiln_status status = launch_with_attributes(driver, function->signature.handle, config, params);
+    return status == KILN_OK ? KILN_OK : function_explain_launch(function, driver, config, status);
 }

@@ -50,3 +50,34 @@ kiln_status function_check_args(const struct function *function, const kiln_arg 
 kiln_status function_allow_shared(struct function *function, const struct target *target, uint32_t bytes);
 kiln_status function_launch(struct function *function, const struct target *target, const kiln_launch_config *config,
                             void **params);
+
+__attribute__((cold)) kiln_status function_explain_launch(const struct function *function, const struct driver *driver,
+                                                          const kiln_launch_config *config, kiln_status status);
+
+/* ---- Inline, for the short way through a launch ---- */
+
+static inline bool function_allows_shared(const struct function *function, uint32_t bytes)
+{
+    return bytes <= function->signature.shared_limit ||
+           (function->shared_raised && bytes <= function->signature.max_shared);
+}
+
+static inline bool launch_has_attributes(const kiln_launch_config *config)
+{
+    return config->cluster.x || (config->flags & (KILN_LAUNCH_COOPERATIVE | KILN_LAUNCH_PROGRAMMATIC));
+}
+
+static inline kiln_dim3 filled(kiln_dim3 size)
+{
+    return (kiln_dim3){size.x, size.y ? size.y : 1, size.z ? size.z : 1};
+}
+
+static inline kiln_status function_launch_plain(const struct function *function, const struct driver *driver,
+                                                const kiln_launch_config *config, void **params)
+{
+    kiln_dim3 grid = filled(config->grid), block = filled(config->block);
+    kiln_status status =
+        DRIVER_CALL(driver, cuLaunchKernel, function->signature.handle, grid.x, grid.y, grid.z, block.x, block.y,
+                    block.z, config->shared_bytes, config->target.stream, params, NULL);
+    return status == KILN_OK ? KILN_OK : function_explain_launch(function, driver, config, status);
+}

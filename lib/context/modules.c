@@ -45,7 +45,7 @@ static kiln_status unload(struct devices *devices, const struct module *module, 
     const struct home *home = &module->context->home;
     cu_context context;
 
-    if (!module->context->is_primary) {
+    if (!module->context->home.is_primary) {
         TRY(DRIVER_CALL(&devices->driver, cuCtxGetCurrent, &context));
         return unload_in(devices, context == home->context ? context : NULL, module, gone);
     }
@@ -95,7 +95,7 @@ static bool make_room(struct module_table *table, const struct context *needy)
     struct context *context;
     pthread_mutex_lock(table->lock);
     DL_FOREACH (table->contexts, context)
-        if (context == needy || (context->is_primary && context->home.device == needy->home.device))
+        if (context == needy || (context->home.is_primary && context->home.device == needy->home.device))
             doom_idle(table, context, 0, &doomed);
     pthread_mutex_unlock(table->lock);
     unload_doomed(table, doomed);
@@ -177,8 +177,8 @@ static kiln_status load(struct module_table *table, struct module *module, const
 }
 
 /* Gives a ready module, or a new one that the caller is to load. */
-static kiln_status find_or_add(struct module_table *table, const struct home *home, bool is_primary,
-                               const struct load_request *request, struct module **out)
+static kiln_status find_or_add(struct module_table *table, const struct home *home, const struct load_request *request,
+                               struct module **out)
 {
     while ((*out = module_find(table, request->owner, home->id)) && (*out)->state == MODULE_LOADING &&
            request->may_load)
@@ -189,26 +189,14 @@ static kiln_status find_or_add(struct module_table *table, const struct home *ho
     }
     if (!request->may_load)
         return FAIL(KILN_PENDING, "it is not loaded into the target; see kiln_preload");
-    return module_add(table, request->owner, home, is_primary, out);
-}
-
-static kiln_status check_primary(struct devices *devices, const struct home *home, bool *is_primary)
-{
-    cu_context primary;
-    TRY(device_borrow(devices, home->device, &primary));
-    *is_primary = primary == home->context;
-    if (!*is_primary)
-        devices->served_secondary = true;
-    return device_return(devices, home->device, primary);
+    return module_add(table, request->owner, home, out);
 }
 
 static kiln_status acquire(struct module_table *table, const struct home *home, const struct load_request *request,
                            struct module **out)
 {
-    bool is_primary;
-    TRY(check_primary(table->devices, home, &is_primary));
     pthread_mutex_lock(table->lock);
-    kiln_status status = find_or_add(table, home, is_primary, request, out);
+    kiln_status status = find_or_add(table, home, request, out);
     bool is_new = status == KILN_OK && (*out)->state == MODULE_LOADING;
     pthread_mutex_unlock(table->lock);
     return is_new ? load(table, *out, request) : status;

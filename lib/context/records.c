@@ -147,16 +147,16 @@ static void forget_abandoned(struct module_table *table)
     struct context *context, *next;
     size_t count = 0;
     DL_FOREACH (table->contexts, context)
-        count += !context->is_primary && context->owned_count == 0;
+        count += !context->home.is_primary && context->owned_count == 0;
     DL_FOREACH_SAFE (table->contexts, context, next) {
-        if (count >= MAX_ABANDONED_CONTEXTS && !context->is_primary && context->owned_count == 0) {
+        if (count >= MAX_ABANDONED_CONTEXTS && !context->home.is_primary && context->owned_count == 0) {
             count--;
             forget(table, context);
         }
     }
 }
 
-static struct context *context_for(struct module_table *table, const struct home *home, bool is_primary)
+static struct context *context_for(struct module_table *table, const struct home *home)
 {
     struct context *context;
     DL_SEARCH_SCALAR(table->contexts, context, home.id, home->id);
@@ -169,7 +169,7 @@ static struct context *context_for(struct module_table *table, const struct home
         context = calloc(1, sizeof *context);
         if (!context)
             return NULL;
-        *context = (struct context){.home = *home, .is_primary = is_primary};
+        *context = (struct context){.home = *home};
     }
     DL_APPEND(table->contexts, context);
     return context;
@@ -185,11 +185,10 @@ struct module *module_find(struct module_table *table, const struct owner *owner
     return module;
 }
 
-kiln_status module_add(struct module_table *table, struct owner *owner, const struct home *home, bool is_primary,
-                       struct module **out)
+kiln_status module_add(struct module_table *table, struct owner *owner, const struct home *home, struct module **out)
 {
     struct module *module = calloc(1, sizeof *module);
-    struct context *context = module ? context_for(table, home, is_primary) : NULL;
+    struct context *context = module ? context_for(table, home) : NULL;
     if (!context) {
         free(module);
         return FAIL_NO_MEMORY();

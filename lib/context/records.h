@@ -7,7 +7,6 @@
 struct context {
     struct context *prev, *next;
     struct home home; /* the handle may dangle, so it is compared and never used */
-    bool is_primary;
     struct module *modules;
     struct module *idle; /* those that nobody holds: orphans, then least recently used first */
     size_t count, owned_count;
@@ -33,8 +32,7 @@ struct module {
 };
 
 struct module *module_find(struct module_table *table, const struct owner *owner, cu_id context);
-kiln_status module_add(struct module_table *table, struct owner *owner, const struct home *home, bool is_primary,
-                       struct module **out);
+kiln_status module_add(struct module_table *table, struct owner *owner, const struct home *home, struct module **out);
 void module_set_loaded(struct module_table *table, struct module *module, cu_module handle, const struct image *image);
 /* Takes over the signature, on failure too. */
 kiln_status module_add_function(struct module *module, struct function_list *list, struct signature *signature,

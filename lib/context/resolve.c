@@ -36,18 +36,22 @@ static kiln_status home_of(struct devices *devices, cu_context context, struct h
     return target_leave(&target, target_find_home(&target, home));
 }
 
-/* A current context that was destroyed or reset counts as none. */
-static kiln_status live_current(struct devices *devices, cu_context *current, struct home *home)
+static kiln_status device_of(struct devices *devices, cu_context context, struct device **device)
 {
-    TRY(DRIVER_CALL(&devices->driver, cuCtxGetCurrent, current));
-    if (!*current)
-        return KILN_OK;
+    struct target target = {.devices = devices, .context = context};
+    return target_leave(&target, target_find_device(&target, device));
+}
+
+/* A current context that was destroyed or reset counts as none. */
+static kiln_status live_current(struct devices *devices, cu_context *current)
+{
     cu_id id;
-    kiln_status status = DRIVER_CALL(&devices->driver, cuCtxGetId, NULL, &id);
-    if (status == KILN_OK)
-        return home_of(devices, *current, home);
+    TRY(DRIVER_CALL(&devices->driver, cuCtxGetCurrent, current));
+    kiln_status status = *current ? DRIVER_CALL(&devices->driver, cuCtxGetId, NULL, &id) : KILN_OK;
+    if (status != KILN_ERROR_CONTEXT)
+        return status;
     *current = NULL;
-    return status == KILN_ERROR_CONTEXT ? KILN_OK : status;
+    return KILN_OK;
 }
 
 /* ---- Collecting what is named ---- */
@@ -59,7 +63,7 @@ static kiln_status reconcile(struct named *named, cu_context context, long by)
     TRY(home_of(named->devices, context, &second));
 
     /* A green context agrees with its primary and with all of the primary's memory, and is the one to use. */
-    bool first_is_green = first.context != named->context, second_is_green = second.context != context && by < 0;
+    bool first_is_green = first.context != named->context, second_is_green = second.context != context;
     if (first.id != second.id || (first_is_green && second_is_green))
         return FAIL(KILN_ERROR_CONTEXT,
                     "%s belongs to context %p on device %d, but %s to context %p on device %d; they must agree",
@@ -133,27 +137,24 @@ static kiln_status name_target(struct named *named, const kiln_target *target)
 
 /* ---- Choosing ---- */
 
-/* Memory alone fixes a home and no more, so a current green context on that home keeps the launch. */
+/* Memory belongs to the primary under a green context, so a current green context keeps the launch. */
 static kiln_status choose_for_memory(struct devices *devices, cu_context owner, cu_context *out)
 {
-    struct home current_home, owner_home;
-    cu_context current;
-
-    TRY(DRIVER_CALL(&devices->driver, cuCtxGetCurrent, out));
-    if (*out == owner)
-        return KILN_OK;
-    TRY(home_of(devices, owner, &owner_home));
-    TRY(live_current(devices, &current, &current_home));
-    *out = current && current_home.id == owner_home.id ? current : owner_home.context;
+    struct home home = {.context = owner};
+    TRY(live_current(devices, out));
+    if (*out && *out != owner)
+        TRY(home_of(devices, *out, &home));
+    if (!*out || home.context != owner)
+        *out = owner;
     return KILN_OK;
 }
 
 static kiln_status choose_named_context(const struct named *named, cu_context *out)
 {
     if (named->device) {
-        struct home home;
-        TRY(home_of(named->devices, named->context, &home));
-        TRY(agree_on_device(named, home.device, named->context_by));
+        struct device *device;
+        TRY(device_of(named->devices, named->context, &device));
+        TRY(agree_on_device(named, device, named->context_by));
     }
     *out = named->context;
     return named->context_by >= 0 ? choose_for_memory(named->devices, named->context, out) : KILN_OK;
@@ -161,9 +162,11 @@ static kiln_status choose_named_context(const struct named *named, cu_context *o
 
 static kiln_status choose_on_device(struct devices *devices, struct device *device, cu_context *out)
 {
-    struct home home;
-    TRY(live_current(devices, out, &home));
-    return *out && home.device == device ? KILN_OK : device_primary(devices, device, out);
+    struct device *current_device = NULL;
+    TRY(live_current(devices, out));
+    if (*out)
+        TRY(device_of_current_context(devices, &current_device));
+    return current_device == device ? KILN_OK : device_primary(devices, device, out);
 }
 
 static kiln_status refuse_to_guess(const char *reason)
@@ -231,21 +234,21 @@ static kiln_status choose(const struct named *named, struct target *target)
 
 static kiln_status check_host_pointer(struct target *target, long index)
 {
-    struct home home;
+    const struct driver *driver = &target->devices->driver;
+    struct device *device;
     int readable, capturing = 0;
-    TRY(target_find_home(target, &home));
-    /* What a graph allocates is unknown to the driver until that graph runs. */
-    if ((uintptr_t)target->stream > DRV_STREAM_LEGACY)
-        TRY(DRIVER_CALL(&target->devices->driver, cuStreamIsCapturing, target->stream, &capturing));
-    if (capturing == DRV_STREAM_CAPTURE_STATUS_ACTIVE)
-        return KILN_OK;
-    TRY(DRIVER_CALL(&target->devices->driver, cuDeviceGetAttribute, &readable,
-                    DRV_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS, home.device->handle));
-    if (!readable)
+
+    TRY(target_find_device(target, &device));
+    TRY(DRIVER_CALL(driver, cuDeviceGetAttribute, &readable, DRV_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS,
+                    device->handle));
+    /* The driver does not know memory that a capture has allocated, until the graph runs. */
+    if (stream_can_be_captured(target->stream))
+        TRY(DRIVER_CALL(driver, cuStreamIsCapturing, target->stream, &capturing));
+    if (!readable && !capturing)
         return FAIL(KILN_ERROR_INVALID,
                     "argument %ld points to ordinary host memory, or to none that is allocated, and device %d cannot "
                     "read it; pass device, managed or pinned memory",
-                    index, home.device->ordinal);
+                    index, device->ordinal);
     return KILN_OK;
 }
 

@@ -29,17 +29,35 @@ kiln_status target_pop(struct target *target, kiln_status status)
     return status;
 }
 
-kiln_status target_find_home(struct target *target, struct home *home)
+kiln_status target_find_device(struct target *target, struct device **device)
+{
+    TRY(target_enter(target));
+    return device_of_current_context(target->devices, device);
+}
+
+static kiln_status look_under_green(const struct target *target, cu_context *context)
 {
     const struct driver *driver = &target->devices->driver;
     void *green;
+    /* Asking of the legacy stream would invalidate any blocking stream's capture. */
+    cu_stream stream = stream_is_default(target->stream) ? (cu_stream)DRV_STREAM_PER_THREAD : target->stream;
+    return driver->cuStreamGetCtx_v2 ? DRIVER_CALL(driver, cuStreamGetCtx_v2, stream, context, &green) : KILN_OK;
+}
 
-    TRY(target_enter(target));
+kiln_status target_find_home(struct target *target, struct home *home)
+{
+    const struct driver *driver = &target->devices->driver;
+    cu_context primary;
+
+    TRY(target_find_device(target, &home->device));
     if (!target->context)
         TRY(DRIVER_CALL(driver, cuCtxGetCurrent, &target->context));
-    TRY(device_of_current_context(target->devices, &home->device));
+    TRY(device_borrow(target->devices, home->device, &primary));
+    TRY(device_return(target->devices, home->device, primary));
+
     home->context = target->context;
-    if (driver->cuStreamGetCtx_v2)
-        TRY(DRIVER_CALL(driver, cuStreamGetCtx_v2, target->stream, &home->context, &green));
+    if (home->context != primary)
+        TRY(look_under_green(target, &home->context));
+    home->is_primary = home->context == primary;
     return DRIVER_CALL(driver, cuCtxGetId, home->context, &home->id);
 }

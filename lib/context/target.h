@@ -16,11 +16,30 @@ struct home {
     cu_context context;
     cu_id id;
     struct device *device;
+    bool is_primary;
 };
 
 static inline bool stream_is_default(cu_stream stream)
 {
     return (uintptr_t)stream <= DRV_STREAM_PER_THREAD;
+}
+
+static inline bool stream_can_be_captured(cu_stream stream)
+{
+    return (uintptr_t)stream > DRV_STREAM_LEGACY;
+}
+
+/* The id of the thread's current context, if the stream is in that context and is not capturing. Sets no message. */
+static inline bool target_is_current_and_plain(const struct driver *driver, cu_stream stream, cu_id *id)
+{
+    cu_context current = NULL, owner;
+    int capturing;
+    if (!stream_is_default(stream) &&
+        (driver->cuStreamGetCtx(stream, &owner) || driver->cuCtxGetCurrent(&current) || owner != current))
+        return false;
+    if (driver->cuCtxGetId(current, id))
+        return false;
+    return !stream_can_be_captured(stream) || (!driver->cuStreamIsCapturing(stream, &capturing) && !capturing);
 }
 
 /* Chooses the context from all that the call names; docs/contexts.md gives the rules. */
@@ -37,5 +56,6 @@ static inline kiln_status target_leave(struct target *target, kiln_status status
     return target->pushed ? target_pop(target, status) : status;
 }
 
-/* Enters the target. */
+/* Both enter the target. */
+kiln_status target_find_device(struct target *target, struct device **device);
 kiln_status target_find_home(struct target *target, struct home *home);
