@@ -1,17 +1,21 @@
 #include "pipeline/diagnosis.h"
 
-#include <stdio.h>
 #include <string.h>
 
 /* NVRTC puts the name expressions into a file of this name, one a line from line 2. */
 #define NAME_MAP "__nv_name_map"
 
-bool log_blames_name(const char *log, size_t index)
+/* The line numbers follow NVRTC's own order of the names, so go by the line that it quotes. */
+bool log_blames_name(const char *log, const char *name)
 {
-    char at_line[64], instantiated_at[64];
-    snprintf(at_line, sizeof at_line, NAME_MAP "(%zu): error", index + 2);
-    snprintf(instantiated_at, sizeof instantiated_at, "at line %zu of " NAME_MAP, index + 2);
-    return strstr(log, at_line) || strstr(log, instantiated_at);
+    static const char pragma[] = "#pragma nv_mangled_name ";
+    size_t length = strlen(name);
+    for (const char *quoted = strstr(log, pragma); quoted; quoted = strstr(quoted, pragma)) {
+        quoted += sizeof pragma - 1;
+        if (strncmp(quoted, name, length) == 0 && quoted[length] == '\n')
+            return true;
+    }
+    return false;
 }
 
 bool log_blames_source(const char *log)

@@ -2,10 +2,9 @@
 #pragma once
 
 #include <stdbool.h>
-#include <stddef.h>
 
-/* Whether the log blames the name expression at this index. */
-bool log_blames_name(const char *log, size_t index);
+/* Whether the log blames the name expression. */
+bool log_blames_name(const char *log, const char *name);
 
 /* Whether the source is wrong whatever is instantiated. False when in doubt. */
 bool log_blames_source(const char *log);

@@ -217,7 +217,7 @@ static void split_batch(struct attempt *attempt, const char *log_or_null)
     bool has_suspect = false;
     for (size_t i = 0; i < attempt->count; i++) {
         attempt->jobs[i]->next_stage = STAGE_QUEUED;
-        if (!log_or_null || log_blames_name(log_or_null, i)) {
+        if (!log_or_null || log_blames_name(log_or_null, name_of(attempt->jobs[i]))) {
             attempt->jobs[i]->max_batch = 1;
             has_suspect = true;
         }

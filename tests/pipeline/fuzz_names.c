@@ -28,6 +28,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         (void)image_find_symbol(image, SYMBOL_KERNEL, "ns::fill", &symbol);
         (void)image_find_symbol(image, SYMBOL_VARIABLE, "ns::table", &symbol);
         check_name(image->code);
+        (void)log_blames_name(image->code, "ns::fill<int>");
         (void)log_blames_source(image->code);
         (void)log_says_undeclared(image->code, "ns::fill<int>");
         image_release(image);
