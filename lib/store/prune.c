@@ -127,18 +127,17 @@ int directory_make_room(const struct directory *directory, uint64_t size, uint64
 {
     uint64_t space = space_for(size);
     int tally = open_tally(directory), error = tally < 0 ? errno : 0;
-    bool counted = error != ENOENT;
     *out = (struct pruning){0};
-    if (!counted)
+    if (error == ENOENT)
         error = directory_create_file(directory, tally_name, &tally);
     if (error == EEXIST)
         error = (tally = open_tally(directory)) < 0 ? errno : 0;
     if (error)
         return error;
 
-    /* Pruning frees an eighth, so that its cost is spread over many writes. */
-    uint64_t target = limit - limit / 8;
-    if (!counted || tally_read(tally) + space > limit)
+    /* Pruning frees an eighth, so that its cost is spread over many writes. An empty tally may be one that was lost. */
+    uint64_t target = limit - limit / 8, used = tally_read(tally);
+    if (used == 0 || used + space > limit)
         error = directory_prune(directory, target > space ? target - space : 0, out);
     if (!error)
         error = tally_add(tally, space);
