@@ -8,16 +8,17 @@ source "$(dirname "$0")/setup.sh"
 
 build=${1:-build}
 
-# A new NVRTC may come out before its headers, so the newest is tested alone as well as the newest complete toolkit.
+# A new NVRTC may come out before its linker and headers,
+# so the newest is tested alone as well as the newest complete toolkit.
 declare -A conda_packages=(
     [12.0]="cuda-version=12.0 cuda-nvrtc libnvjitlink cuda-cudart-dev cuda-cccl"
     [13]="cuda-version=13 cuda-nvrtc libnvjitlink cuda-cudart-dev cuda-cccl"
-    [13-alone]="cuda-version=13 cuda-nvrtc libnvjitlink")
+    [13-alone]="cuda-nvrtc=13")
 declare -A wheels=(
     [12.0]="nvidia-cuda-nvrtc-cu12==12.0.* nvidia-nvjitlink-cu12==12.0.* nvidia-cuda-runtime-cu12==12.0.*
         nvidia-cuda-nvcc-cu12==12.0.* nvidia-cuda-cccl-cu12==12.0.*"
     [13]="cuda-toolkit[nvrtc,nvjitlink,cudart,crt,cccl]==13.*"
-    [13-alone]="nvidia-cuda-nvrtc==13.* nvidia-nvjitlink==13.*")
+    [13-alone]="nvidia-cuda-nvrtc==13.*")
 
 # The package lists are split into words, and are not patterns.
 set -f

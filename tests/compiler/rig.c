@@ -142,6 +142,12 @@ const char *built_file(const char *relative)
     return scratch_printf("%s/../../%s", self, relative);
 }
 
+void skip_without_linker(void)
+{
+    if (!rig.toolkit->linker_path)
+        skip();
+}
+
 void skip_if_sanitized(void)
 {
     if (dlsym(RTLD_DEFAULT, "__sanitizer_set_report_path"))

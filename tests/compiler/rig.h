@@ -65,6 +65,8 @@ kiln_kernel *new_kernel(kiln_cache *cache, const char *source, const char *name)
 /* A file of the build tree, such as "tools/worker/kiln-worker". */
 const char *built_file(const char *relative);
 
+void skip_without_linker(void);
+
 /* ThreadSanitizer cannot follow a child that was forked among threads and starts its own, and AddressSanitizer's
  * allocator may be left locked in one. */
 void skip_if_sanitized(void);

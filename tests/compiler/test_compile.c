@@ -160,6 +160,7 @@ TEST(a_cancelled_request_does_not_start)
 TEST(compiling_and_linking_never_load_the_driver)
 {
     struct compile_result linked = {0};
+    skip_without_linker();
     assert_ok(compile((struct compile_request){.input = &plain, .output = OUTPUT_LTO_IR}));
     const struct link_request request = {
         .toolkit = rig.toolkit, .name = "k", .inputs = &rig.result.image, .input_count = 1, .arch = SM_80, .lto = true};

@@ -29,7 +29,6 @@ static void assert_builds_with_value(kiln_cache *cache, const char *source, cons
     kiln_program_release(program);
 }
 
-/* CUB compiles under NVRTC from 12.4 or so, and precompiled headers came later still. */
 static void skip_without_pch(void)
 {
     if (rig.toolkit->version < NVRTC_WITH_PCH || rig.toolkit->header_note)

@@ -44,6 +44,7 @@ static struct image *bytes(uint32_t kind, const void *data, size_t size)
 /* Links all that was made. */
 static const struct image *link_all(struct link_request request)
 {
+    skip_without_linker();
     request.toolkit = rig.toolkit;
     request.name = "linked";
     request.inputs = made;

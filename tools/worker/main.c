@@ -5,6 +5,7 @@
 #include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -40,13 +41,22 @@ static void *serve(void *unused)
     _exit(0);
 }
 
-/* A compile allocates and frees hundreds of megabytes, and getting them back from the kernel is much of its time. */
-static void keep_freed_memory(void)
+/* Page faults are much of a compile's time, so the heap is kept between jobs and is in huge pages where it can be. */
+static void prepare_heap(void)
 {
+    enum { HEAP_STEP = 384 << 20, HUGE_PAGE = 2 << 20 };
     mallopt(M_ARENA_MAX, 1);
     mallopt(M_MMAP_THRESHOLD, 32 << 20);
-    mallopt(M_TRIM_THRESHOLD, 512 << 20);
-    mallopt(M_TOP_PAD, 16 << 20);
+    mallopt(M_TRIM_THRESHOLD, 2 * HEAP_STEP);
+    mallopt(M_TOP_PAD, HEAP_STEP);
+
+    uintptr_t start = ((uintptr_t)sbrk(0) + HUGE_PAGE) & ~(uintptr_t)(HUGE_PAGE - 1);
+    void *volatile growth = malloc(HUGE_PAGE);
+    free(growth);
+    uintptr_t end = (uintptr_t)sbrk(0);
+    if (end > start)
+        madvise((void *)start, end - start, MADV_HUGEPAGE);
+    mallopt(M_TOP_PAD, 8 * HUGE_PAGE);
 }
 
 int main(int argc, char **argv)
@@ -62,7 +72,7 @@ int main(int argc, char **argv)
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     /* A holder's workers pass to the server when it is killed, and not to an init that may never reap them. */
     prctl(PR_SET_CHILD_SUBREAPER, 1);
-    keep_freed_memory();
+    prepare_heap();
     if (thread_start(&thread, "kiln-worker", serve, NULL) == KILN_OK)
         pthread_join(thread, NULL);
     return 1;
