@@ -41,7 +41,7 @@ static kiln_status examine(struct audit *audit, const struct compile_trace *trac
     }
     if (graph->source->options.computed_probe)
         audit_doubt(audit, "an option", "probes for a header");
-    if (!trace->includes && (graph->main->next || graph->open))
+    if (!trace->includes && (graph->last_node != graph->main || graph->open))
         audit_doubt(audit, "NVRTC", "did not list the headers that it read");
     TRY(buffer_status(&audit->facts));
     TRY(buffer_status(&audit->lessons));

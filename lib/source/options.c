@@ -15,13 +15,14 @@ struct parser {
     const char *const *later; /* the strings after it */
     size_t later_count;
     uint16_t min_sm; /* not 0 within arch_options */
-    struct buffer passed, directories, system_directories, forced;
+    struct buffer passed, directories, system_directories, forced, canonical;
 };
 
 struct option {
     const struct option_rule *rule; /* NULL if it is unknown */
     const char *name;               /* as written */
     char *value;                    /* NULL if there is none */
+    const char *canonical;
 };
 
 static const char *skip_space(const char *at)
@@ -85,6 +86,8 @@ static kiln_status take_option(struct parser *parser, struct option *option)
         return FAIL(KILN_ERROR_INVALID, "the option %s needs a value", option->name);
     if (joined || needs_value)
         option->value = take_value(parser, !may_hold_spaces(option->rule));
+    option->canonical =
+        option->value ? arena_printf(parser->arena, "%s=%s", option->name, option->value) : option->name;
     return arena_status(parser->arena);
 }
 
@@ -175,7 +178,7 @@ static kiln_status pass_front_end(struct parser *parser, const struct option *op
         return drop_idle(parser, option);
     if (!rule || strncmp(inner, "--diag_", 7) != 0 || inner[size] != '=' || strpbrk(inner, SPACE))
         return refuse(option, "could hide from kiln what a compile reads; remove it");
-    return pass(parser, &(struct option){rule, inner, inner + size + 1});
+    return pass(parser, &(struct option){.rule = rule, .name = inner, .value = inner + size + 1});
 }
 
 /* nvcc preprocesses device code with the host's compiler, so these would have reached it. */
@@ -189,16 +192,17 @@ static kiln_status drop_host_option(const struct parser *parser, const struct op
     return drop_idle(parser, option);
 }
 
-static kiln_status add_path(struct parser *parser, const struct option *option, struct buffer *list)
+static kiln_status add_path(struct parser *parser, struct option *option, struct buffer *list)
 {
     char *path = unquote(option->value);
     if (parser->min_sm > 0)
         return refuse(option, "changes where headers are found, so it cannot depend on the architecture");
-    if (strpbrk(path, "\r\n\""))
-        return refuse(option, "has a line end or a quote in its path");
+    if (strpbrk(path, "\r\n\"\\"))
+        return refuse(option, "has a line end, a quote or a backslash in its path");
     bool is_name = list == &parser->forced && path[0] != '/' && !path_below(path, ".") && !path_below(path, "..");
     if (!is_name)
         TRY(path_absolute(parser->arena, path, &path));
+    option->canonical = arena_printf(parser->arena, "%s=\"%s\"", option->name, path);
     buffer_append(list, &path, sizeof path);
     return buffer_status(list);
 }
@@ -265,6 +269,8 @@ static kiln_status parse_strings(struct parser *parser, const char *const *strin
         struct option option;
         TRY(take_option(parser, &option));
         TRY(apply(parser, &option));
+        if (parser->min_sm == 0)
+            buffer_append(&parser->canonical, &option.canonical, sizeof option.canonical);
     }
     return KILN_OK;
 }
@@ -280,24 +286,6 @@ static kiln_status parse_all(struct parser *parser, const kiln_program_desc *des
         TRY(parse_strings(parser, &desc->arch_options[i].option, 1));
     }
     return KILN_OK;
-}
-
-static kiln_status list_canonical(struct arena *arena, struct options *options)
-{
-    size_t count = 0, most = options->passed_count + options->directory_count + options->forced_count + 1;
-    const char **list = arena_allocate(arena, most * sizeof *list);
-    TRY(arena_status(arena));
-    for (size_t i = 0; i < options->passed_count && options->passed[i].min_sm == 0; i++)
-        list[count++] = options->passed[i].text;
-    for (size_t i = 0; i < options->directory_count; i++)
-        list[count++] = arena_printf(arena, "-I\"%s\"", options->directories[i]);
-    for (size_t i = 0; i < options->forced_count; i++)
-        list[count++] = arena_printf(arena, "--pre-include=\"%s\"", options->forced[i]);
-    if (options->suffix)
-        list[count++] = options->suffix == 'a' ? "-arch=sm_90a" : "-arch=sm_100f";
-    options->canonical = list;
-    options->canonical_count = count;
-    return arena_status(arena);
 }
 
 kiln_status options_parse(const struct env *env, const kiln_program_desc *desc, struct arena *arena,
@@ -316,7 +304,9 @@ kiln_status options_parse(const struct env *env, const kiln_program_desc *desc, 
     out->directories = arena_take(arena, &parser.directories);
     out->forced_count = parser.forced.size / sizeof *out->forced;
     out->forced = arena_take(arena, &parser.forced);
-    return status == KILN_OK ? list_canonical(arena, out) : status;
+    out->canonical_count = parser.canonical.size / sizeof *out->canonical;
+    out->canonical = arena_take(arena, &parser.canonical);
+    return status == KILN_OK ? arena_status(arena) : status;
 }
 
 void options_hash_passed(const struct options *options, struct hasher *hasher)

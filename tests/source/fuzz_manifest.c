@@ -1,5 +1,5 @@
 /* Stored manifests. */
-#include "source/source.h"
+#include "source/manifest.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -20,6 +20,20 @@ static void check_portable(const uint8_t *data, size_t size)
     buffer_free(&twice);
 }
 
+static bool names_a_real_path(const uint8_t *data, size_t size)
+{
+    struct reader reader = {(const char *)data, size, false};
+    reader_u32(&reader);
+    for (uint32_t place = reader_u32(&reader); !reader.failed; place = reader_u32(&reader)) {
+        uint32_t kind = reader_u32(&reader);
+        if (place == PLACE_ROOT)
+            return true;
+        reader_string(&reader);
+        reader_take(&reader, kind == FACT_CONTENTS ? sizeof(struct version) : 0);
+    }
+    return false;
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct env env = {0};
@@ -27,8 +41,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct buffer why = {0};
     const char *options = "-I/dev/null/a -I/dev/null/b -include /dev/null/c.h -include d.h";
     check_portable(data, size);
-    /* A name with a slash could lead to a real file. */
-    if (size > 0 && memchr(data, '/', size))
+    if (names_a_real_path(data, size))
         return 0;
     if (source_create(&env, KILN_PROGRAM_DESC(.source = "", .options = &options, .option_count = 1), &source) !=
             KILN_OK ||

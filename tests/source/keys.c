@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { ROUNDS = 3000, MAX_ITEMS = 3, WORD_SIZE = 12 };
+enum { ROUNDS = 3000, MAX_ITEMS = 3, WORD_SIZE = 8 };
 enum { MACROS, HEADER_TEXTS, KERNELS, ARCH_MACROS, LIST_COUNT };
 
 /* Drawn from so few letters that fields often differ only in where one ends and the next starts. */
