@@ -24,7 +24,7 @@ def create(name, *args):
 
 
 def sized(**fields):
-    """The leading fields of a struct that starts with struct_size. Zeros stand for the rest, and may run past its end."""
+    """The leading fields of a struct that starts with struct_size. Zeros stand for the rest, and may run past it."""
 
     class Sized(ctypes.Structure):
         _fields_ = [("struct_size", c_size_t), *fields.items(), ("rest", c_uint64 * 32)]
