@@ -36,3 +36,5 @@ test('hits', executable('test_hits', 'test_hits.c', 'faults.c', kwargs: wrapped)
 failures = executable('test_failures', 'test_failures.c', 'faults.c', 'scenario.c', kwargs: wrapped)
 test('failures', failures, args: '13', env: sim_env, depends: kiln_worker, suite: 'server', timeout: 600)
 test('every_failure', failures, env: sim_env, depends: kiln_worker, suite: ['server', 'slow'], timeout: 1200)
+
+test('guarantees', find_program('guarantees.sh'), suite: 'server')
