@@ -41,8 +41,6 @@ void buffer_append(struct buffer *buffer, const void *data, size_t size)
 static void buffer_vprintf(struct buffer *buffer, const char *format, va_list args)
 {
     va_list measured;
-    if (!format) /* never, but under UBSan gcc otherwise warns of the path that the sanitizer adds */
-        return;
     va_copy(measured, args);
     size_t length = (size_t)vsnprintf(NULL, 0, format, measured);
     va_end(measured);
