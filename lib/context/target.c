@@ -35,13 +35,18 @@ kiln_status target_find_device(struct target *target, struct device **device)
     return device_of_current_context(target->devices, device);
 }
 
-static kiln_status look_under_green(const struct target *target, cu_context *context)
+static kiln_status look_under_green(const struct target *target, cu_context primary, cu_context *context)
 {
     const struct driver *driver = &target->devices->driver;
     void *green;
     /* Asking of the legacy stream would invalidate any blocking stream's capture. */
     cu_stream stream = stream_is_default(target->stream) ? (cu_stream)DRV_STREAM_PER_THREAD : target->stream;
-    return driver->cuStreamGetCtx_v2 ? DRIVER_CALL(driver, cuStreamGetCtx_v2, stream, context, &green) : KILN_OK;
+    int result = driver->cuStreamGetCtx_v2 ? driver->cuStreamGetCtx_v2(stream, context, &green) : 0;
+    /* Only a green context has no per-thread stream. */
+    if (result != DRV_ERROR_INVALID_HANDLE || !stream_is_default(stream) || !primary)
+        return driver_check(driver, "cuStreamGetCtx_v2", result);
+    *context = primary;
+    return KILN_OK;
 }
 
 kiln_status target_find_home(struct target *target, struct home *home)
@@ -57,7 +62,7 @@ kiln_status target_find_home(struct target *target, struct home *home)
 
     home->context = target->context;
     if (home->context != primary)
-        TRY(look_under_green(target, &home->context));
+        TRY(look_under_green(target, primary, &home->context));
     home->is_primary = home->context == primary;
     return DRIVER_CALL(driver, cuCtxGetId, home->context, &home->id);
 }
