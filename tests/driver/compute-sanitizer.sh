@@ -15,8 +15,8 @@ fi
 
 # Many tests make the driver return an error on purpose, so those are not reported.
 is_clean() {
-    KILN_CACHE_DIR='' "$sanitizer" --tool memcheck --report-api-errors no --error-exitcode 99 \
-        --target-processes application-only "$build/tests/$1" 2>&1 | tee "$scratch/output"
+    UNDER_COMPUTE_SANITIZER=1 KILN_CACHE_DIR='' "$sanitizer" --tool memcheck --report-api-errors no \
+        --error-exitcode 99 --target-processes application-only "$build/tests/$1" 2>&1 | tee "$scratch/output"
     grep -q 'on the real driver' "$scratch/output"
     grep -q 'ERROR SUMMARY: 0 errors' "$scratch/output"
 }

@@ -60,6 +60,11 @@ void need_sm(unsigned sm)
     skip_unless(sm_of(0) >= sm);
 }
 
+void need_no_compute_sanitizer(void)
+{
+    skip_unless(!getenv("UNDER_COMPUTE_SANITIZER"));
+}
+
 /* ---- The compile gate ---- */
 
 static struct {

@@ -25,6 +25,7 @@ void check_driver(CUresult result, const char *file, int line);
 void need_simulator(void);
 void need_devices(int count);
 void need_sm(unsigned sm);
+void need_no_compute_sanitizer(void);
 
 /* ---- Caches and kernels ---- */
 

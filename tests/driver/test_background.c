@@ -136,6 +136,7 @@ TEST(no_load_applies_to_both_kernels)
 
 TEST(preloaded_kernel_first_launches_beside_one_that_never_ends)
 {
+    need_no_compute_sanitizer(); /* under it, a launch waits for the kernel that is running */
     kiln_kernel *kernels[] = {tagged(100, "spin"), tagged(200, "put")}, *unloaded = tagged(100, "add<1>");
     CUstream busy = stream_in(primary), idle = stream_in(primary);
     kiln_launch_config config = CONFIG(.target.stream = idle, .flags = KILN_LAUNCH_NO_LOAD);

@@ -76,7 +76,7 @@ TEST(reset_primary_stays_current_and_comes_back_with_a_new_id)
     FACT(primary_is_active(0), false);
     FACT(cuCtxGetId(NULL, &id), CUDA_ERROR_CONTEXT_IS_DESTROYED);
     FACT(cuCtxGetId(primary, &id), CUDA_ERROR_CONTEXT_IS_DESTROYED);
-    FACT(cuCtxGetDevice(&device), CUDA_ERROR_CONTEXT_IS_DESTROYED);
+    FACT(cuCtxGetDevice(&device), CUDA_SUCCESS);
     revive_primary(0);
     FACT(primary_is_active(0), true);
     FACT(id_of(NULL) != before, true);
@@ -242,12 +242,22 @@ TEST(queries_and_loads_leave_a_capture_valid)
     FACT(touch(load(), stream), CUDA_SUCCESS);
     FACT(cuStreamGetCtx(stream, &context), CUDA_SUCCESS);
     FACT(cuStreamGetCtx_v2(stream, &context, &green), CUDA_SUCCESS);
-    FACT(cuStreamGetCtx_v2(NULL, &context, &green), CUDA_SUCCESS);
+    FACT(cuStreamGetCtx_v2(CU_STREAM_PER_THREAD, &context, &green), CUDA_SUCCESS);
     FACT(cuStreamIsCapturing(NULL, &status), CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
     check_pointer((CUdeviceptr)cell, primary, CU_MEMORYTYPE_DEVICE, false, 0);
     revive_primary(0);
     FACT(cuStreamEndCapture(stream, &graph), CUDA_SUCCESS);
     cuGraphDestroy(graph);
+}
+
+TEST(asking_for_the_legacy_streams_contexts_invalidates_a_blocking_capture)
+{
+    CUstream stream;
+    CUgraph graph;
+    CU(cuStreamCreate(&stream, CU_STREAM_DEFAULT));
+    CU(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    FACT(cuStreamGetCtx_v2(NULL, &(CUcontext){NULL}, &(CUgreenCtx){NULL}), CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
+    FACT(cuStreamEndCapture(stream, &graph), CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
 }
 
 static void note_destroyed(void *flag)
@@ -295,6 +305,7 @@ TEST(green_context_has_its_own_identity_and_its_primarys_modules)
     CU(cuStreamGetCtx_v2(NULL, &context, &handle));
     FACT(context, primary);
     FACT(handle, green.handle);
+    FACT(cuStreamGetCtx_v2(CU_STREAM_PER_THREAD, &context, &handle), CUDA_ERROR_INVALID_HANDLE);
     CUmodule module = load();
     CU(cuCtxPopCurrent(&context));
     destroy_green(green);
@@ -351,6 +362,7 @@ int main(void)
         FACT_TEST(bad_launch_shapes_are_rejected),
         FACT_TEST(unload_invalidates_a_capture_unless_relaxed),
         FACT_TEST(queries_and_loads_leave_a_capture_valid),
+        FACT_TEST(asking_for_the_legacy_streams_contexts_invalidates_a_blocking_capture),
         FACT_TEST(executable_keeps_its_graphs_user_objects),
         FACT_TEST(green_context_has_its_own_identity_and_its_primarys_modules),
         FACT_TEST(unload_waits_for_running_kernels),

@@ -73,6 +73,51 @@ TEST(first_launch_inside_a_capture_works)
     }
 }
 
+static void check_queries_during_a_blocking_capture(CUcontext captured, CUcontext asking)
+{
+    kiln_kernel *kernel = tagged(100, "put");
+    CUstream stream;
+    CU(cuCtxSetCurrent(captured));
+    CU(cuStreamCreate(&stream, CU_STREAM_DEFAULT));
+    struct recording recording = begin_capture(stream);
+    CU(cuCtxSetCurrent(asking));
+    assert_ok(kiln_kernel_function(kernel, NULL, &(CUfunction){NULL}));
+    assert_ok(kiln_kernel_global(kernel, &(kiln_target){.device = KILN_DEVICE(0)}, "tag", NULL, NULL));
+    assert_ok(kiln_preload(&kernel, 1, NULL));
+    release(kernel);
+    capture_once(&recording, 100);
+    CU(cuCtxSetCurrent(captured));
+    end_capture(&recording);
+    assert_replays(&recording, 100);
+    discard(&recording);
+    assert_eventually(modules_after_trim() == 0);
+}
+
+TEST(first_query_with_no_stream_leaves_a_blocking_streams_capture_valid)
+{
+    CUcontext created = new_context(0);
+    struct green green = new_green();
+    check_queries_during_a_blocking_capture(primary, primary);
+    check_queries_during_a_blocking_capture(created, created);
+    check_queries_during_a_blocking_capture(primary, green.context);
+    destroy_green(green);
+}
+
+TEST(memory_that_a_capture_allocates_can_be_a_marked_argument)
+{
+    struct recording recording = begin_capture(stream_in(primary));
+    CUdeviceptr memory;
+    CU(cuMemAllocAsync(&memory, sizeof(int), recording.stream));
+    recording.cell = (int *)memory;
+    capture_once(&recording, 100);
+    CU(cuMemFreeAsync(memory, recording.stream));
+    end_capture(&recording);
+    CU(cuGraphLaunch(recording.executable, recording.stream));
+    CU(cuStreamSynchronize(recording.stream));
+    discard(&recording);
+    assert_eventually(modules_after_trim() == 0);
+}
+
 TEST(captured_kernel_stays_until_its_graph_and_every_executable_are_gone)
 {
     USE_CACHE(.max_modules = 1, .max_memory_bytes = 1);
@@ -189,6 +234,7 @@ static void *trim(void *status)
 
 TEST(no_unload_on_any_thread_invalidates_a_capture)
 {
+    need_no_compute_sanitizer(); /* under it, even a relaxed unload does */
     USE_CACHE(.max_modules = 2);
     pthread_t thread;
     kiln_status status;
@@ -223,6 +269,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         RIG_TEST(first_launch_inside_a_capture_works),
+        RIG_TEST(first_query_with_no_stream_leaves_a_blocking_streams_capture_valid),
+        RIG_TEST(memory_that_a_capture_allocates_can_be_a_marked_argument),
         RIG_TEST(captured_kernel_stays_until_its_graph_and_every_executable_are_gone),
         RIG_TEST(each_graph_holds_the_kernel_for_itself),
         RIG_TEST(kernel_captured_many_times_is_held_once),

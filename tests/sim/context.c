@@ -185,9 +185,9 @@ CUresult cuCtxGetId(CUcontext context, unsigned long long *id)
 CUresult cuCtxGetDevice(CUdevice *device)
 {
     ENTER();
-    CUcontext context;
-    TRY(context_current(&context));
-    *device = context->device->ordinal;
+    if (!top() || !is_primary(top()))
+        TRY(check_alive(top()));
+    *device = top()->device->ordinal;
     return CUDA_SUCCESS;
 }
 

@@ -241,16 +241,18 @@ CUresult cuStreamEndCapture(CUstream handle, CUgraph *out)
     return *out ? CUDA_SUCCESS : CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
 }
 
-/* The legacy stream cannot be asked about while a stream that it would wait for is being captured. */
+CUstream capture_blocking(CUstream stream)
+{
+    for (CUstream other = streams; other && stream == stream->context->default_stream; other = other->next)
+        if (other->context->owner == stream->context->owner && other->blocking && other->capture.graph)
+            return other;
+    return NULL;
+}
+
 static CUresult find_for_query(CUstream handle, CUstream *out)
 {
     TRY(stream_find(handle, out));
-    if (*out != (*out)->context->default_stream)
-        return CUDA_SUCCESS;
-    for (CUstream other = streams; other; other = other->next)
-        if (other->context == (*out)->context && other->blocking && other->capture.graph)
-            return CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
-    return CUDA_SUCCESS;
+    return capture_blocking(*out) ? CUDA_ERROR_STREAM_CAPTURE_IMPLICIT : CUDA_SUCCESS;
 }
 
 CUresult cuStreamIsCapturing(CUstream handle, CUstreamCaptureStatus *status)

@@ -1,7 +1,7 @@
 /* Device, pool, managed and pinned memory, all of it on the host's heap. */
 #include "state.h"
 
-enum kind { DEVICE, POOL, MANAGED, PINNED };
+enum kind { DEVICE, POOL, GRAPH, MANAGED, PINNED };
 
 struct allocation {
     struct allocation *prev, *next;
@@ -68,7 +68,7 @@ void memory_drop_context(CUcontext context)
 {
     struct allocation *allocation, *next;
     DL_FOREACH_SAFE (allocations, allocation, next)
-        if (allocation->context == context && allocation->kind != POOL)
+        if (allocation->context == context && allocation->kind != POOL && allocation->kind != GRAPH)
             discard(allocation);
 }
 
@@ -105,7 +105,7 @@ CUresult cuMemAllocAsync(CUdeviceptr *out, size_t size, CUstream handle)
     ENTER();
     CUstream stream;
     TRY(stream_find(handle, &stream));
-    return allocate(&stream->context->device->primary, size, POOL, out);
+    return allocate(&stream->context->device->primary, size, stream->capture.graph ? GRAPH : POOL, out);
 }
 
 CUresult cuMemFree(CUdeviceptr address)
@@ -119,10 +119,12 @@ CUresult cuMemFreeHost(void *address)
     return cuMemFree((uintptr_t)address);
 }
 
-CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream)
+CUresult cuMemFreeAsync(CUdeviceptr address, CUstream handle)
 {
-    (void)stream;
-    return cuMemFree(address);
+    ENTER();
+    CUstream stream;
+    TRY(stream_find(handle, &stream));
+    return stream->capture.graph ? CUDA_SUCCESS : free_at(address);
 }
 
 static CUresult describe(const struct allocation *allocation, CUdeviceptr address, CUpointer_attribute what, void *out)
@@ -150,12 +152,12 @@ static CUresult describe(const struct allocation *allocation, CUdeviceptr addres
     }
 }
 
-/* A module's variable is device memory too. */
+/* A module's variable is device memory too, but what a capture allocated is not known. */
 static const struct allocation *memory_at(CUdeviceptr address, struct allocation *variable)
 {
     const struct allocation *allocation = allocation_at(address);
     if (allocation || !address)
-        return allocation;
+        return allocation && allocation->kind == GRAPH ? NULL : allocation;
     *variable = (struct allocation){.kind = DEVICE, .context = modules_owner_of((void *)address)};
     return variable->context ? variable : NULL;
 }

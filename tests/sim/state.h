@@ -150,6 +150,8 @@ void device_wait(const struct device *device);
 
 /* For a call that a capture forbids: fails it, and invalidates those captures. */
 CUresult capture_check_unsafe_call(void);
+/* If this is a legacy stream, one that it would wait for and that is being captured. Otherwise NULL. */
+CUstream capture_blocking(CUstream stream);
 CUresult capture_add(CUstream stream, struct work *work);
 void capture_abandon(CUstream stream);
 void user_objects_destroy_due(void); /* without the lock */

@@ -51,6 +51,8 @@ CUresult stream_find(CUstream handle, CUstream *out)
     if (stream_is_default(handle)) {
         CUcontext context;
         TRY(context_current(&context));
+        if (handle == CU_STREAM_PER_THREAD && context->owner != context)
+            return CUDA_ERROR_INVALID_HANDLE;
         *out = handle == CU_STREAM_PER_THREAD ? per_thread_stream(context) : context->default_stream;
         return CUDA_SUCCESS;
     }
@@ -165,6 +167,11 @@ CUresult cuStreamGetCtx_v2(CUstream handle, CUcontext *out, CUgreenCtx *green)
     ENTER();
     CUstream stream;
     TRY(stream_find(handle, &stream));
+    CUstream captured = capture_blocking(stream);
+    if (captured) {
+        captured->capture.status = CU_STREAM_CAPTURE_STATUS_INVALIDATED;
+        return CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
+    }
     *out = stream->context->owner;
     *green = stream->context == *out ? NULL : (CUgreenCtx)stream->context;
     return CUDA_SUCCESS;
