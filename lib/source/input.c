@@ -2,10 +2,6 @@
 #include "source/dump.h"
 #include "source/graph.h"
 
-/* What a probe is rewritten to, once kiln has answered it. */
-#define PRESENT NOWHERE "present"
-#define ABSENT NOWHERE "absent"
-
 static void put_line_marker(struct buffer *out, const char *name)
 {
     buffer_printf(out, "#line 1 \"");
@@ -19,11 +15,13 @@ static void put_line_marker(struct buffer *out, const char *name)
     buffer_printf(out, "\"\n");
 }
 
-/* A missing header keeps its name for the message, in brackets, which keep NVRTC out of the working directory. */
-static void put_resolved(struct buffer *out, const struct mention *mention, const struct lookup *lookup)
+/* A probe that kiln has answered is pointed at a file that is sure to exist, or not to; old NVRTC probes only the disk.
+ * A missing header keeps its name for the message, in brackets, which keep NVRTC out of the working directory. */
+static void put_resolved(struct buffer *out, const struct graph *graph, const struct mention *mention,
+                         const struct lookup *lookup)
 {
     if (mention->probe)
-        buffer_printf(out, "\"%s\"", lookup->exists ? PRESENT : ABSENT);
+        buffer_printf(out, "\"%s\"", lookup->exists ? graph->places.toolkit->nvrtc_path : NOWHERE "absent");
     else if (lookup->target)
         buffer_printf(out, lookup->target->given[0] == '/' ? "\"%s\"" : "<%s>", lookup->target->given);
     else
@@ -40,7 +38,7 @@ static const char *rewrite(struct graph *graph, struct node *node, const char *s
     for (size_t i = 0; i < text->mention_count; i++) {
         const struct mention *mention = &text->mentions[i];
         buffer_append(&out, text->clean.data + copied, mention->start - copied);
-        put_resolved(&out, mention, node->lookups[i]);
+        put_resolved(&out, graph, mention, node->lookups[i]);
         copied = mention->end;
         if (ends_or_null && mention->prelude_end)
             ends_or_null[i] = out.size + mention->prelude_end - copied;
@@ -71,8 +69,6 @@ static kiln_status list_headers(struct graph *graph, struct compile_input *input
         if (target)
             add_header(&headers, alias->key, arena_printf(&graph->arena, "#include \"%s\"\n", target->given));
     }
-    if (headers.size > 0 || graph->main->text->mention_count > 0)
-        add_header(&headers, PRESENT, "");
     input->header_count = headers.size / sizeof *input->headers;
     input->headers = arena_take(&graph->arena, &headers);
     return arena_status(&graph->arena);

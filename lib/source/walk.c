@@ -121,8 +121,10 @@ static kiln_status follow_mention(struct graph *graph, struct node *node, size_t
     if (!rewritten && mention->host_only && !mention->probe)
         return KILN_OK;
     TRY(graph_look_up_mention(graph, node, index, &lookup));
-    if (!rewritten && mention->probe && lookup->exists && is_callers(lookup->kind))
+    if (!rewritten && mention->probe && lookup->exists && is_callers(lookup->kind)) {
+        graph->open |= lookup->kind == NODE_FILE; /* old NVRTC's probes do not see an alias */
         return redirect(graph, node, (struct spelling){.name = mention->name, .angled = mention->angled});
+    }
     if (!rewritten && !mention->probe)
         TRY(claim(graph, lookup));
     return reach(graph, node, lookup->target);
@@ -190,6 +192,24 @@ static kiln_status offer_memory_headers(struct graph *graph)
     return expand_from(graph, expanded->next_queued);
 }
 
+/* A file that a macro names is read from disk, and must get the snapshots of its library's other headers, or
+ * #pragma once would let both through. Bare names are left out, as they often mean a neighbour somewhere else. */
+static kiln_status offer_library_headers(struct graph *graph)
+{
+    for (const struct node *node = graph->main; node; node = node->next) {
+        for (size_t i = 0; is_callers(node->kind) && i < node->text->mention_count; i++) {
+            const struct mention *mention = &node->text->mentions[i];
+            struct node *target = node->lookups[i] ? node->lookups[i]->target : NULL;
+            size_t size = strlen(mention->name);
+            if (target && target->kind == NODE_FILE && mention->angled && !mention->next &&
+                strchr(mention->name, '/') && mention->name[0] != '/' &&
+                !slot_find(graph->aliases, mention->name, size))
+                TRY(slot_add(graph, &graph->aliases, mention->name, size, target));
+        }
+    }
+    return KILN_OK;
+}
+
 /* Nor can the walk tell all that the toolkit will ask for. These cost nothing until they are included. */
 static kiln_status offer_standard_headers(struct graph *graph)
 {
@@ -209,7 +229,9 @@ kiln_status graph_walk(struct graph *graph)
     graph->last_queued = graph->main;
     TRY(reach_forced(graph));
     TRY(expand_from(graph, graph->main));
-    if (graph->open)
+    if (graph->open) {
         TRY(offer_memory_headers(graph));
+        TRY(offer_library_headers(graph));
+    }
     return graph->open || graph->main->next ? offer_standard_headers(graph) : KILN_OK;
 }

@@ -39,7 +39,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     /* Only an absolute name could lead to a real file. */
     const char *clean = source_description(source)->source;
     if (!strstr(clean, "\"/") && !strstr(clean, "</") &&
-        source_prepare(source, &(struct toolkit){0}, &input) == KILN_OK) {
+        source_prepare(source, &(struct toolkit){.nvrtc_path = "/dev/null/nvrtc"}, &input) == KILN_OK) {
         check_input(input, clean);
         compile_input_free(input);
     }

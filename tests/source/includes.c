@@ -120,6 +120,14 @@ TEST(pragma_once_holds_through_links_cycles_and_macros)
     assert_built(build(KILN_PROGRAM_DESC(.path = path)), 16, 0);
 }
 
+TEST(a_library_that_dispatches_through_macros_takes_one_compile)
+{
+    scratch_write("inc/lib/config.h", "#pragma once\nconstexpr int base = 20;\n#define BACKEND <lib/gpu.h>\n");
+    scratch_write("inc/lib/gpu.h", "#pragma once\n#include <lib/config.h>\n#define VALUE base + 3\n");
+    scratch_write("inc/lib/all.h", "#pragma once\n#include <lib/config.h>\n#include BACKEND\n");
+    assert_built(build(KILN_PROGRAM_DESC(.source = "#include <lib/all.h>" KERNEL, OPTIONS(INCLUDE("inc")))), 23, 1);
+}
+
 TEST(include_next_goes_on_along_the_path)
 {
     scratch_write("one/stdint.h", "#define A 10\n#include_next <stdint.h>\n");
@@ -262,6 +270,7 @@ int main(void)
         SCRATCH_TEST(many_computed_includes_take_one_compile),
         SCRATCH_TEST(header_sets_are_shared_and_searched_in_order),
         SCRATCH_TEST(pragma_once_holds_through_links_cycles_and_macros),
+        SCRATCH_TEST(a_library_that_dispatches_through_macros_takes_one_compile),
         SCRATCH_TEST(include_next_goes_on_along_the_path),
         SCRATCH_TEST(what_only_looks_like_an_include_is_left_alone),
         SCRATCH_TEST(every_encoding_gives_the_clean_result),

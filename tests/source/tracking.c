@@ -5,6 +5,7 @@
 
 #include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -25,6 +26,7 @@ struct run {
 static int start_compiler(void **state)
 {
     (void)state;
+    env.options.nvrtc_path = getenv("KILN_NVRTC");
     env.options.compile_timeout_ms = 600000;
     return toolkit_find(&env, &real_toolkit) || compiler_create(&env, &compiler);
 }
