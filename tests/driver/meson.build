@@ -1,5 +1,5 @@
 rig_dep = declare_dependency(dependencies: [test_dep, cuda_headers, cc.find_library('dl', required: false)],
-  link_with: static_library('rig', 'rig.c', 'kernels.c', dependencies: [test_dep, cuda_headers],
+  link_with: static_library('rig', 'elsewhere.c', 'kernels.c', 'rig.c', dependencies: [test_dep, cuda_headers],
     include_directories: public_include))
 
 # These run on the simulator, and again on the real driver where there is one.

@@ -2,13 +2,10 @@
 
 #include "support/scratch.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
-enum { MOST = 256, MOST_DEVICES = 16, SKIPPED = 77, CHILD_SECONDS = 300 };
+enum { MOST = 256, MOST_DEVICES = 16 };
 
 const struct sim *sim;
 kiln_cache *cache;
@@ -17,7 +14,6 @@ CUcontext primary;
 static kiln_kernel *kernels[MOST];
 static CUcontext contexts[MOST], primaries[MOST_DEVICES];
 static size_t kernel_count, context_count;
-static bool in_child;
 
 void check_driver(CUresult result, const char *file, int line)
 {
@@ -27,14 +23,6 @@ void check_driver(CUresult result, const char *file, int line)
     cuGetErrorName(result, &name);
     print_error("the driver returned %s\n", name);
     _fail(file, line);
-}
-
-static void skip_unless(bool condition)
-{
-    if (!condition && in_child)
-        _exit(SKIPPED);
-    if (!condition)
-        skip();
 }
 
 static int device_count(void)
@@ -349,60 +337,6 @@ void stop_spinning(struct spin *spin, CUstream stream)
     spin->stop = 1;
     CU(cuStreamSynchronize(stream));
     assert_true(spin->stopped);
-}
-
-/* ---- Other threads and processes ---- */
-
-static void *launcher_run(void *argument)
-{
-    struct launcher *launcher = argument;
-    if (launcher->current)
-        cuCtxSetCurrent(launcher->current);
-    launcher->status = launch_put(launcher->kernel, launcher->config, launcher->out, launcher->value);
-    cuCtxGetCurrent(&launcher->current_after);
-    return NULL;
-}
-
-void launcher_start(struct launcher *launcher)
-{
-    launcher->config.struct_size = sizeof launcher->config;
-    assert_int_equal(pthread_create(&launcher->thread, NULL, launcher_run, launcher), 0);
-}
-
-kiln_status launcher_finish(struct launcher *launcher)
-{
-    assert_int_equal(pthread_join(launcher->thread, NULL), 0);
-    assert_ptr_equal(launcher->current_after, launcher->current);
-    return launcher->status;
-}
-
-void wait_a_little(void)
-{
-    usleep(1000);
-}
-
-int status_of_child(void (*body)(void))
-{
-    int status = -1;
-    fflush(NULL);
-    pid_t child = fork();
-    assert_true(child >= 0);
-    if (child == 0) {
-        in_child = true;
-        setenv("CMOCKA_TEST_ABORT", "1", 1);
-        alarm(CHILD_SECONDS);
-        body();
-        exit(0);
-    }
-    assert_int_equal(waitpid(child, &status, 0), child);
-    return status;
-}
-
-void run_fresh(void (*body)(void))
-{
-    int status = status_of_child(body);
-    skip_unless(!WIFEXITED(status) || WEXITSTATUS(status) != SKIPPED);
-    assert_int_equal(status, 0);
 }
 
 /* ---- Fixtures ---- */

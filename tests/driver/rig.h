@@ -22,6 +22,7 @@ int rig_teardown(void **state);
 void check_driver(CUresult result, const char *file, int line);
 
 /* Each skips the test otherwise. */
+void skip_unless(bool condition);
 void need_simulator(void);
 void need_devices(int count);
 void need_sm(unsigned sm);
@@ -103,6 +104,12 @@ struct launcher {
 };
 void launcher_start(struct launcher *launcher);
 kiln_status launcher_finish(struct launcher *launcher);
+
+/* kiln_cache_trim on a new thread. It must succeed. */
+void start_trim(void);
+void finish_trim(void);
+
+void destroy_context_on_another_thread(CUcontext context);
 
 /* Polls, for what the real driver does in its own time. */
 #define assert_eventually(condition)                                                                                   \

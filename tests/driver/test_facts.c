@@ -60,13 +60,6 @@ static unsigned long long id_of(CUcontext context)
     return id;
 }
 
-static void on_another_thread(void *(*run)(void *), void *argument)
-{
-    pthread_t thread;
-    assert_int_equal(pthread_create(&thread, NULL, run, argument), 0);
-    assert_int_equal(pthread_join(thread, NULL), 0);
-}
-
 TEST(reset_primary_stays_current_and_comes_back_with_a_new_id)
 {
     unsigned long long before = id_of(primary), id;
@@ -82,18 +75,12 @@ TEST(reset_primary_stays_current_and_comes_back_with_a_new_id)
     FACT(id_of(NULL) != before, true);
 }
 
-static void *destroy_it(void *context)
-{
-    destroy_context(context);
-    return NULL;
-}
-
 TEST(context_destroyed_by_another_thread_stays_current_and_says_so)
 {
     unsigned long long id;
     CUcontext context = new_context(0);
     CU(cuCtxPushCurrent(context));
-    on_another_thread(destroy_it, context);
+    destroy_context_on_another_thread(context);
     FACT(current(), context);
     FACT(cuCtxGetId(NULL, &id), CUDA_ERROR_CONTEXT_IS_DESTROYED);
     FACT(cuCtxPopCurrent(&context), CUDA_SUCCESS);

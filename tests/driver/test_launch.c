@@ -126,9 +126,8 @@ TEST(wrong_argument_count_or_size_is_refused_before_the_launch)
     assert_int_equal(read_cell(primary, out), 0);
 }
 
-TEST(malformed_launch_is_refused)
+static void check_malformed_launches(kiln_kernel *kernel)
 {
-    kiln_kernel *kernel = tagged(100, "put");
     const kiln_launch_config *config = KILN_LAUNCH_CONFIG(.grid.x = 1, .block.x = 1);
     int *out = cell_in(primary), value = 1;
     kiln_arg bad[] = {{NULL, 4, 0}, {&value, 4, 1u << 20}, KILN_PTR(value), {NULL, 8, KILN_ARG_DEVICE_POINTER}};
@@ -142,6 +141,14 @@ TEST(malformed_launch_is_refused)
     assert_status(launch_put(kernel, CONFIG(.reserved = 1), out, 1), KILN_ERROR_INVALID);
     assert_int_not_equal(kiln_launch_raw(kernel, config, NULL), KILN_OK);
     assert_int_equal(read_cell(primary, out), 0);
+}
+
+TEST(malformed_launch_is_refused_on_a_miss_and_on_a_hit)
+{
+    kiln_kernel *kernel = tagged(100, "put");
+    check_malformed_launches(kernel);
+    assert_runs_in(kernel, 100, primary);
+    check_malformed_launches(kernel);
 }
 
 TEST(launch_takes_as_many_arguments_as_the_kernel_has)
@@ -357,7 +364,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         RIG_TEST(arguments_of_every_size_arrive),
         RIG_TEST(wrong_argument_count_or_size_is_refused_before_the_launch),
-        RIG_TEST(malformed_launch_is_refused),
+        RIG_TEST(malformed_launch_is_refused_on_a_miss_and_on_a_hit),
         RIG_TEST(launch_takes_as_many_arguments_as_the_kernel_has),
         RIG_TEST(zero_in_y_or_z_means_one),
         RIG_TEST(empty_grid_is_refused_unless_allowed),

@@ -76,21 +76,13 @@ TEST(context_at_a_dead_green_ones_address_is_not_taken_for_green)
     assert_runs_in(kernel, 100, context, .target.context = context);
 }
 
-static void *destroy_it(void *context)
-{
-    destroy_context(context);
-    return NULL;
-}
-
 TEST(current_context_destroyed_by_another_thread_is_an_error)
 {
     kiln_kernel *kernel = tagged(100, "put");
     CUcontext context = new_context(0);
-    pthread_t thread;
     CU(cuCtxPushCurrent(context));
     assert_runs_in(kernel, 100, context);
-    assert_int_equal(pthread_create(&thread, NULL, destroy_it, context), 0);
-    assert_int_equal(pthread_join(thread, NULL), 0);
+    destroy_context_on_another_thread(context);
     assert_status(launch_put(kernel, CONFIG(), NULL, 0), KILN_ERROR_CONTEXT);
     assert_ok(kiln_cache_trim(cache));
     assert_ptr_equal(current(), context);

@@ -128,6 +128,7 @@ TEST(named_context_or_stream_wins_over_the_current_context)
     kiln_kernel *kernel = tagged(100, "put");
     CUcontext other = new_context(0);
     CU(cuCtxPushCurrent(primary));
+    assert_runs_in(kernel, 100, primary);
     assert_runs_in(kernel, 100, other, .target.context = other);
     assert_runs_in(kernel, 100, other, .target.stream = stream_in(other));
     assert_runs_in(kernel, 100, other, .target = {other, stream_in(other), KILN_DEVICE(0), {0}});

@@ -231,26 +231,17 @@ TEST(eviction_spares_a_launch_in_progress_on_another_thread)
     assert_int_equal(read_cell(primary, launcher.out), 100);
 }
 
-static void *trim(void *status)
-{
-    *(kiln_status *)status = kiln_cache_trim(cache);
-    return NULL;
-}
-
 TEST(kernel_asked_for_during_its_unload_is_loaded_afresh)
 {
     need_simulator();
-    pthread_t thread;
-    kiln_status status;
     use_once(100);
     sim->hold("cuModuleUnload");
-    assert_int_equal(pthread_create(&thread, NULL, trim, &status), 0);
+    start_trim();
     sim->await_held();
     kiln_kernel *kernel = tagged(100, "put");
     assert_runs_in(kernel, 100, primary);
     sim->resume();
-    assert_int_equal(pthread_join(thread, NULL), 0);
-    assert_ok(status);
+    finish_trim();
     assert_runs_in(kernel, 100, primary);
     assert_modules(primary, 1);
 }
@@ -260,20 +251,17 @@ TEST(eviction_waits_for_work_that_is_still_queued)
     kiln_kernel *kernels[] = {tagged(100, "spin"), tagged(200, "put")};
     CUstream stream = stream_in(primary);
     int *cell = cell_in(primary);
-    pthread_t thread;
-    kiln_status status;
     assert_ok(kiln_preload(kernels, 2, NULL));
     struct spin *spin = start_spinning(kernels[0], stream);
     assert_ok(launch_put(kernels[1], CONFIG(.target.stream = stream), cell, 7));
     release(kernels[1]);
 
     unsigned long unloads = sim ? sim->calls("cuModuleUnload") : 0;
-    assert_int_equal(pthread_create(&thread, NULL, trim, &status), 0);
+    start_trim();
     assert_eventually(sim ? sim->calls("cuModuleUnload") > unloads : polls > 100);
     assert_int_equal(stats_of(cache).module_evictions, 0);
     stop_spinning(spin, stream);
-    assert_int_equal(pthread_join(thread, NULL), 0);
-    assert_ok(status);
+    finish_trim();
     assert_int_equal(stats_of(cache).module_evictions, 1);
     assert_int_equal(read_cell(primary, cell), 207);
 }

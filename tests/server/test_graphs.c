@@ -140,6 +140,20 @@ TEST(captured_kernel_stays_until_its_graph_and_every_executable_are_gone)
     assert_int_equal(stats_of(cache).memory_bytes, 0);
 }
 
+TEST(capture_of_a_loaded_kernel_holds_it_too)
+{
+    kiln_kernel *kernel = tagged(100, "put");
+    assert_runs_in(kernel, 100, primary);
+    struct recording recording = begin_capture(stream_in(primary));
+    assert_ok(launch_put(kernel, CONFIG(.target.stream = recording.stream), recording.cell, 7));
+    end_capture(&recording);
+    release(kernel);
+    assert_int_equal(modules_after_trim(), 1);
+    assert_replays(&recording, 100);
+    discard(&recording);
+    assert_eventually(modules_after_trim() == 0);
+}
+
 TEST(each_graph_holds_the_kernel_for_itself)
 {
     struct recording first = record(100), second = record(100);
@@ -226,18 +240,10 @@ TEST(cache_can_be_destroyed_while_the_driver_is_letting_a_graph_go)
     assert_int_equal(sim->user_objects(), 0);
 }
 
-static void *trim(void *status)
-{
-    *(kiln_status *)status = kiln_cache_trim(cache);
-    return NULL;
-}
-
 TEST(no_unload_on_any_thread_invalidates_a_capture)
 {
     need_no_compute_sanitizer(); /* under it, even a relaxed unload does */
     USE_CACHE(.max_modules = 2);
-    pthread_t thread;
-    kiln_status status;
     kiln_cache *second;
     kiln_kernel *kernel;
     CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
@@ -251,9 +257,8 @@ TEST(no_unload_on_any_thread_invalidates_a_capture)
     struct recording recording = begin_capture(stream_in(primary));
     capture_once(&recording, 100);
     assert_int_equal(stats_of(cache).module_evictions, 1);
-    assert_int_equal(pthread_create(&thread, NULL, trim, &status), 0);
-    assert_int_equal(pthread_join(thread, NULL), 0);
-    assert_ok(status);
+    start_trim();
+    finish_trim();
     assert_int_equal(stats_of(cache).module_evictions, 2);
     kiln_cache_destroy(second);
     end_capture(&recording);
@@ -272,6 +277,7 @@ int main(void)
         RIG_TEST(first_query_with_no_stream_leaves_a_blocking_streams_capture_valid),
         RIG_TEST(memory_that_a_capture_allocates_can_be_a_marked_argument),
         RIG_TEST(captured_kernel_stays_until_its_graph_and_every_executable_are_gone),
+        RIG_TEST(capture_of_a_loaded_kernel_holds_it_too),
         RIG_TEST(each_graph_holds_the_kernel_for_itself),
         RIG_TEST(kernel_captured_many_times_is_held_once),
         RIG_TEST(captured_fallback_is_the_kernel_that_is_held),

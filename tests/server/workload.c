@@ -88,7 +88,7 @@ static struct choice any_kernel(struct actor *actor)
 
 static void build_program(int program)
 {
-    kiln_kernel *kernels[TAG_STEP];
+    kiln_kernel *kernels[TAG_STEP] = {0};
     for (int i = 0; i <= plan.instantiations; i++) {
         kernels[i] = get_kernel(program, i).kernel;
         SUCCEEDS(kiln_kernel_compile_async(kernels[i], NULL));

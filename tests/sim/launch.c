@@ -74,7 +74,7 @@ static struct work *work_new(const struct sim_launch *launch, CUfunction handle,
     work->launch = *launch;
     work->function = handle;
     work->size = size;
-    for (unsigned i = 0; i < count; i++)
+    for (unsigned i = 0; params && i < count; i++)
         memcpy(work->params + kernel->params[i].offset, params[i], kernel->params[i].size);
     memcpy(work->launch.params, work->params, MIN(size, sizeof launch->params));
     snprintf(work->launch.symbol, sizeof launch->symbol, "%s", kernel->symbol);
