@@ -24,10 +24,6 @@ static void step(void)
 }
 
 /* NOLINTBEGIN(bugprone-reserved-identifier) */
-#define WRAPPER(result, name, parameters)                                                                              \
-    result __real_##name parameters;                                                                                   \
-    result __wrap_##name parameters;                                                                                   \
-    result __wrap_##name parameters
 #define STEP(name, parameters, ...)                                                                                    \
     WRAPPER(int, name, parameters)                                                                                     \
     {                                                                                                                  \

@@ -25,7 +25,8 @@ static void assert_golden(const char *name, struct buffer *actual)
 {
     struct buffer golden = {0};
     file_read(AT_FDCWD, scratch_printf("%s/%s", golden_folder, name), SIZE_MAX, &golden, NULL);
-    bool same = golden.data && golden.size == actual->size && memcmp(golden.data, actual->data, golden.size) == 0;
+    bool same =
+        golden.data && golden.size == actual->size && memcmp(golden.data, buffer_text(actual), golden.size) == 0;
     if (!same)
         write_whole(scratch_printf("%s.actual", name), actual->data, actual->size);
     buffer_free(&golden);

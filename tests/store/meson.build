@@ -5,20 +5,32 @@ store_fixture = declare_dependency(dependencies: [test_dep, kiln_internal_dep],
 
 store_tests = ['application', 'bundle', 'claims', 'crashes', 'disk', 'golden', 'properties', 'staleness', 'url']
 if hiredis.found()
-  store_tests += 'remote'
+  store_tests += ['failures', 'remote']
 endif
 
-file_system_wraps = []
-foreach call : ['close', 'flock', 'ftruncate64', 'mkdirat', 'read', 'renameat', 'unlinkat', 'write']
-  file_system_wraps += '-Wl,--wrap=' + call
-endforeach
+wrapped_calls = {
+  'crashes': ['close', 'flock', 'ftruncate64', 'mkdirat', 'read', 'renameat', 'unlinkat', 'write'],
+  'failures': ['calloc', 'malloc', 'realloc', 'strdup', 'pthread_create', 'connect', 'poll', 'recv', 'send', 'socket'],
+}
 
 foreach name : store_tests
-  program = executable(name, name + '.c', dependencies: store_fixture,
-    link_args: name == 'crashes' ? file_system_wraps : [])
-  test('store_' + name, program, args: name == 'golden' ? meson.current_source_dir() / 'golden' : [], env: test_env,
+  wraps = []
+  foreach call : wrapped_calls.get(name, [])
+    wraps += '-Wl,--wrap=' + call
+  endforeach
+  test('store_' + name, executable(name, name + '.c', dependencies: store_fixture, link_args: wraps),
+    args: name == 'golden' ? meson.current_source_dir() / 'golden' : [], env: test_env,
     depends: [kiln_command, kiln_worker], suite: 'store', timeout: 600)
 endforeach
+
+driver_only = executable('driver_only', 'driver_only.c', dependencies: [store_fixture, cuda_headers],
+  kwargs: links_driver)
+test('store_driver_only', driver_only, env: sim_env, depends: [kiln_command, kiln_worker, sim_driver], suite: 'store',
+  timeout: 600)
+if import('fs').exists('/dev/nvidiactl')
+  test('store_driver_only_on_gpu', driver_only, env: test_env, depends: [kiln_command, kiln_worker], suite: 'gpu',
+    timeout: 600)
+endif
 
 test('store_command', find_program('command.py'), args: [kiln_command, sim_driver], env: test_env,
   depends: kiln_worker, suite: 'store', timeout: 600)

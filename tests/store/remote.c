@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 /* The tests of a healthy server must not time out on a busy machine. */
@@ -320,23 +321,34 @@ TEST(connection_that_the_server_closed_is_opened_again_without_complaint)
     rig_close(&rig);
 }
 
+static void await_hit(struct rig *rig)
+{
+    for (uint64_t patience = clock_now() + 60 * SECOND; !rig_find(rig, 1); usleep(100000)) {
+        assert_true(clock_now() < patience);
+        rig_save(rig, 1);
+    }
+}
+
+static void pause_server(void)
+{
+    kill(server.pid, SIGSTOP);
+    assert_int_equal(waitpid(server.pid, NULL, WUNTRACED), server.pid);
+}
+
 TEST(server_that_stops_holds_up_neither_saving_nor_destroying_and_is_tried_again_later)
 {
     struct rig rig;
     start_server();
     rig_open(&rig, KILN_CACHE_OPTIONS(.remote = url("", "")));
-    rig_save(&rig, 1);
-    while (!rig_find(&rig, 1))
-        usleep(10000);
-    kill(server.pid, SIGSTOP);
+    await_hit(&rig);
+    pause_server();
     for (unsigned i = 2; i < 50; i++)
         rig_save(&rig, i);
     assert_false(rig_find(&rig, 1));
     kill(server.pid, SIGCONT);
-    assert_false(rig_find(&rig, 1));
-    for (uint64_t patience = clock_now() + 60 * SECOND; !rig_find(&rig, 1); usleep(100000))
-        assert_true(clock_now() < patience);
-    kill(server.pid, SIGSTOP);
+    await_hit(&rig);
+    assert_contains(logged(), "will not be used for 5 s");
+    pause_server();
     for (unsigned i = 2; i < 500; i++)
         rig_save(&rig, i);
     rig_close(&rig);

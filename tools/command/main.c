@@ -56,12 +56,12 @@ static bool asks_for_help(char **words)
     for (char **word = words; *word && strcmp(*word, "--") != 0; word++)
         if (strcmp(*word, "--help") == 0 || strcmp(*word, "-h") == 0)
             return true;
-    return strcmp(words[0], "help") == 0;
+    return false;
 }
 
 static int run(char **words)
 {
-    if (asks_for_help(words))
+    if (strcmp(words[0], "help") == 0 || asks_for_help(words))
         return fputs(usage, stdout) < 0;
     if (strcmp(words[0], "--version") == 0)
         return printf("kiln %s\n", kiln_version()) < 0;
