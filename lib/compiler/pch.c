@@ -14,7 +14,8 @@ enum {
 
 /* Requests that arrive together must all be counted before a core is taken for spare. */
 #define SETTLING_TIME (50 * MILLISECOND)
-/* What a header for CUB takes. */
+/* No header is smaller than the first, and one for CUB takes the second. */
+#define LEAST_SIZE (UINT64_C(1) << 20)
 #define USUAL_SIZE (UINT64_C(192) << 20)
 
 enum pch_state { PCH_ABSENT, PCH_SENDING, PCH_MAKING, PCH_READY };
@@ -316,7 +317,7 @@ const struct spawner *pch_begin(struct pch_visit *visit, const struct patience *
     struct pch_table *table = visit->table;
     pthread_mutex_lock(&table->lock);
     collect_made(table);
-    if (visit->request->toolkit->version >= NVRTC_WITH_PCH)
+    if (visit->request->toolkit->version >= NVRTC_WITH_PCH && budget(table) >= LEAST_SIZE)
         choose(visit);
     if (visit->wanted)
         await_wanted(visit, patience);

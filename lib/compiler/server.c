@@ -155,24 +155,21 @@ static kiln_status greet(const char *path, int channel, const struct toolkit *to
 
 /* ---- Stopping it ---- */
 
-static bool hangs_up_within(int channel, int milliseconds)
+static void await_hang_up(int channel, int milliseconds)
 {
-    struct pollfd entry = {.fd = channel, .events = POLLRDHUP};
-    int ready;
-    do
-        ready = poll(&entry, 1, milliseconds);
-    while (ready < 0 && errno == EINTR);
-    return ready > 0;
+    while (poll(&(struct pollfd){.fd = channel, .events = POLLRDHUP}, 1, milliseconds) < 0 && errno == EINTR)
+        continue;
 }
 
-/* A host that reaps all its children may have taken a dead server's status, and its pid may since have gone to
- * another child. So the pid is only signalled while the channel is open, and only waited for if it is a group's. */
+/* A host that reaps all its children may have taken a dead server's status, and the pid may since have gone to another
+ * process. So the group is killed only if a child of ours still lives in it. */
 static void stop(struct server *server, int grace_ms)
 {
     shutdown(server->channel, SHUT_WR);
-    if (!hangs_up_within(server->channel, grace_ms))
-        kill(server->pid, SIGKILL);
-    while (waitpid(-server->pid, NULL, 0) < 0 && errno == EINTR)
+    await_hang_up(server->channel, grace_ms);
+    if (waitpid(-server->pid, NULL, WNOHANG) == 0)
+        kill(-server->pid, SIGKILL);
+    while (waitpid(-server->pid, NULL, 0) > 0 || errno == EINTR)
         continue;
     close(server->channel);
     server->pid = 0;

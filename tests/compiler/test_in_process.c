@@ -6,6 +6,13 @@
 #include <signal.h>
 #include <sys/resource.h>
 
+/* These children exit among running threads, whose storage the leak checker can crash on. */
+const char *__asan_default_options(void); // NOLINT(bugprone-reserved-identifier)
+const char *__asan_default_options(void)  // NOLINT(bugprone-reserved-identifier)
+{
+    return "detect_leaks=0";
+}
+
 static void handle(int number, siginfo_t *info, void *context)
 {
     (void)number, (void)info, (void)context;

@@ -9,6 +9,13 @@
     "template <class T> __global__ void apply(T *p) { *p = user(*p); }\n"
 #define USER "__device__ int user(int x) { return x + 4321; }\n"
 
+/* nvJitLink leaks after a failed link. */
+const char *__lsan_default_suppressions(void); // NOLINT(bugprone-reserved-identifier)
+const char *__lsan_default_suppressions(void)  // NOLINT(bugprone-reserved-identifier)
+{
+    return "leak:libnvJitLink.so";
+}
+
 static struct image *made[8];
 static size_t made_count;
 

@@ -178,7 +178,7 @@ static void assert_never_served(void)
 TEST(a_header_over_the_budget_is_not_kept)
 {
     write_value(1111);
-    rig.env.options.max_pch_bytes = 100000;
+    rig.env.options.max_pch_bytes = 2 << 20;
     assert_never_served();
 }
 
