@@ -3,10 +3,22 @@
 #include <dlfcn.h>
 #include <link.h>
 #include <sched.h>
-#include <stdbool.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
+
+/* What C++ uses for static and thread_local objects. exit runs the latter's destructors before any other handler. */
+// NOLINTBEGIN(bugprone-reserved-identifier)
+extern void *__dso_handle;
+int __cxa_atexit(void (*destructor)(void *), void *object, void *owner);
+int __cxa_thread_atexit_impl(void *destructor, void *object, void *symbol_of_owner);
+// NOLINTEND(bugprone-reserved-identifier)
+
+/* Not atexit, whose replacement in ThreadSanitizer forgets the owner and calls the handler after an unload. */
+bool destructors_precede(void (*handler)(void *unused))
+{
+    return __cxa_atexit(handler, NULL, &__dso_handle) == 0;
+}
 
 static uintptr_t dynamic_value(const struct link_map *library, int64_t tag)
 {
@@ -44,10 +56,6 @@ void destructors_disarm(const void *function)
     if (slot && mprotect((void *)(slot & ~(page - 1)), page, PROT_READ | PROT_WRITE) == 0)
         *(int (*volatile *)(void))slot = sched_yield;
 }
-
-/* glibc's, behind C++'s thread_local. exit runs these before any other handler. */
-// NOLINTNEXTLINE(bugprone-reserved-identifier)
-int __cxa_thread_atexit_impl(void *destructor, void *object, void *symbol_of_owner);
 
 /* Closing the program's own handle does nothing but wait for the loader's lock, and needs no code of kiln's. */
 void destructors_await_loads(void)

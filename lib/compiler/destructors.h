@@ -2,6 +2,11 @@
  * would run ahead of any handler that waits for the call to end. */
 #pragma once
 
+#include <stdbool.h>
+
+/* Runs the handler at exit, ahead of the destructors registered so far, or else when kiln is unloaded. */
+bool destructors_precede(void (*handler)(void *unused));
+
 /* From now on, the library that holds this function registers no more destructors. They would only free memory at
  * exit, since the library is never unloaded. */
 void destructors_disarm(const void *function);

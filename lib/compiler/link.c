@@ -27,6 +27,19 @@ static struct arch output_arch(const struct link_request *request)
     return request->arch;
 }
 
+/* The newest linkers report every step, which would pass for a warning. */
+static size_t drop_progress_lines(char *text)
+{
+    char *kept = text;
+    for (const char *line = text, *next; *line; line = next) {
+        next = strchrnul(line, '\n');
+        next += *next == '\n';
+        if (strncmp(line, "INFO: ", 6) != 0)
+            kept = (char *)memmove(kept, line, (size_t)(next - line)) + (next - line);
+    }
+    return (size_t)(kept - text);
+}
+
 static void append_log(struct linking *l, const struct nvjitlink_output *output)
 {
     struct buffer *log = &l->result->log;
@@ -35,7 +48,7 @@ static void append_log(struct linking *l, const struct nvjitlink_output *output)
         return;
     char *text = buffer_extend(log, size);
     if (text)
-        buffer_truncate(log, start + (output->get(l->job, text) == NVJITLINK_OK ? strlen(text) : 0));
+        buffer_truncate(log, start + (output->get(l->job, text) == NVJITLINK_OK ? drop_progress_lines(text) : 0));
 }
 
 static bool reject(struct linking *l, const char *what, int error)

@@ -57,9 +57,10 @@ bool local_is_usable(void)
 }
 
 /* NVRTC's destructors would pull its tables from under a compile. */
-static void finish_calls(void)
+static void finish_calls(void *unused)
 {
     uint64_t deadline = clock_now() + EXIT_LIMIT;
+    (void)unused;
     lock();
     host.exiting = true;
     unlock();
@@ -72,28 +73,31 @@ static kiln_status refuse_if(bool exiting)
     return exiting ? FAIL(KILN_ERROR_CANCELLED, "the build was cancelled, because the process is exiting") : KILN_OK;
 }
 
-/* Exit handlers run last in, first out, so ours is registered again after each library has registered its own. */
+static bool is_guarded(const void *function)
+{
+    for (size_t i = 0; i < host.library_count; i++) {
+        if (host.libraries[i] == function)
+            return true;
+    }
+    return host.library_count == MAX_LIBRARIES;
+}
+
+/* Exit handlers run last in, first out, so ours is registered again after each library has registered its own.
+ * Called with the lock held, which it lets go meanwhile. */
 static kiln_status get_ahead_of_destructors(const void *function)
 {
-    bool known = false;
-    lock();
-    for (size_t i = 0; i < host.library_count; i++)
-        known |= host.libraries[i] == function;
-    known |= host.library_count == MAX_LIBRARIES;
-    unlock();
-    if (!known) {
+    if (!is_guarded(function)) {
         destructors_disarm(function);
-        if (atexit(finish_calls) != 0)
-            return refuse_if(true);
+        if (!destructors_precede(finish_calls))
+            return FAIL(KILN_ERROR_NO_MEMORY, "cannot register an exit handler: out of memory, or already exiting");
         /* If the process began to exit during the load, the library is half destroyed. This lets the handler say so. */
+        unlock();
         poll(NULL, 0, 1);
+        lock();
+        if (!is_guarded(function))
+            host.libraries[host.library_count++] = function;
     }
-    lock();
-    if (!known && host.library_count < MAX_LIBRARIES)
-        host.libraries[host.library_count++] = function;
-    bool exiting = host.exiting;
-    unlock();
-    return refuse_if(exiting);
+    return refuse_if(host.exiting);
 }
 
 static void save_settings(void)
@@ -125,7 +129,7 @@ static kiln_status enter(void)
     bool exiting = host.exiting;
     if (!exiting && host.calls++ == 0) {
         host.process = getpid();
-        host.registered = host.registered || atexit(finish_calls) == 0;
+        host.registered = host.registered || destructors_precede(finish_calls);
         save_settings();
     }
     unlock();
@@ -144,9 +148,11 @@ kiln_status local_compile(const struct compile_request *request, struct compile_
 {
     struct nvrtc nvrtc;
     TRY(enter());
+    lock();
     kiln_status status = nvrtc_load(request->toolkit, &nvrtc);
     if (status == KILN_OK)
         status = get_ahead_of_destructors(nvrtc.compile);
+    unlock();
     if (status == KILN_OK)
         status = translate(&nvrtc, request, NULL, result);
     leave();
@@ -157,9 +163,11 @@ kiln_status local_link(const struct link_request *request, struct compile_result
 {
     struct nvjitlink linker;
     TRY(enter());
+    lock();
     kiln_status status = nvjitlink_load(request->toolkit, &linker);
     if (status == KILN_OK)
         status = get_ahead_of_destructors(linker.complete);
+    unlock();
     if (status == KILN_OK)
         status = link_images(&linker, request, result);
     leave();

@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <glob.h>
 #include <limits.h>
 #include <stdarg.h>
@@ -192,7 +193,8 @@ static uint32_t header_version(struct search *search, const char *directory)
     return definition ? (uint32_t)strtoul(definition + sizeof marker - 1, NULL, 10) / 10 * 10 : 0;
 }
 
-/* pip lets CCCL's version drift from the compiler's, and only the package's record tells. */
+/* pip lets CCCL's version drift from the compiler's, and only the package's record tells. Later wheels carry
+ * CCCL's own longer version, which is tied to no minor version of CUDA. */
 static bool wheel_cccl_differs(const char *include, uint32_t version)
 {
     struct path pattern, wanted;
@@ -201,8 +203,11 @@ static bool wheel_cccl_differs(const char *include, uint32_t version)
         return false;
     path_format(&pattern, "%s/../../../nvidia_cuda_cccl*-%u.*.dist-info", include, version / 1000);
     path_format(&wanted, "-%u.%u.", version / 1000, version % 1000 / 10);
-    bool differs =
-        glob(pattern.text, 0, NULL, &records) == 0 && !strstr(strrchr(records.gl_pathv[0], '/'), wanted.text);
+    bool differs = glob(pattern.text, 0, NULL, &records) == 0;
+    if (differs) {
+        const char *record = strrchr(records.gl_pathv[0], '/');
+        differs = !strstr(record, wanted.text) && fnmatch("*.*.*.*.dist-info", record, 0) != 0;
+    }
     globfree(&records);
     return differs;
 }

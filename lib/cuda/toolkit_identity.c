@@ -39,17 +39,26 @@ static int read_at(int fd, void *out, size_t size, uint64_t offset)
     return (size_t)count == size ? 0 : ENOEXEC;
 }
 
-/* Slow, but NVIDIA's own builds all have an id. */
-static int hash_contents(int fd, struct hash *id)
+/* For a library with no build id, where reading all of it would take many milliseconds. Its start holds the address of
+ * every symbol and its end the size of every section, which hardly any change leaves alone. */
+static int hash_ends(int fd, struct hash *id)
 {
     char block[4 * BLOCK_SIZE];
     struct hasher hasher;
-    ssize_t count;
+    off_t size = lseek(fd, 0, SEEK_END);
+    if (size < 0)
+        return errno;
+    size_t length = (size_t)size < sizeof block ? (size_t)size : sizeof block;
     hasher_start(&hasher, "library");
-    while ((count = read(fd, block, sizeof block)) > 0)
-        hasher_bytes(&hasher, block, (size_t)count);
+    hasher_number(&hasher, (uint64_t)size);
+    for (int end = 0; end < 2; end++) {
+        int error = read_at(fd, block, length, end ? (uint64_t)size - length : 0);
+        if (error)
+            return error;
+        hasher_bytes(&hasher, block, length);
+    }
     *id = hasher_finish(&hasher);
-    return count < 0 ? errno : 0;
+    return 0;
 }
 
 static int identify(int fd, struct hash *id)
@@ -75,7 +84,7 @@ static int identify(int fd, struct hash *id)
             return 0;
         }
     }
-    return error ? error : hash_contents(fd, id);
+    return error ? error : hash_ends(fd, id);
 }
 
 int library_identify(const char *path, struct hash *id)

@@ -135,6 +135,16 @@ TEST(a_cccl_wheel_of_another_version_is_left_out)
     assert_contains(found->header_note, "nvidia-cuda-cccl");
 }
 
+TEST(a_cccl_wheel_with_its_own_version_is_used)
+{
+    write_nvrtc(SITE "nvidia/cu13/lib", 13);
+    write_headers(SITE "nvidia/cu13/include", 13190);
+    scratch_write(SITE "nvidia/cu13/include/cccl/cub", "");
+    scratch_write(SITE "nvidia_cuda_cccl-13.3.5.0.6.dist-info/RECORD", "");
+    assert_ok(find(scratch_path(SITE)));
+    assert_int_equal(found->include_directory_count, 2);
+}
+
 TEST(headers_of_another_version_are_never_used)
 {
     write_nvrtc("cuda/lib", 13);
@@ -199,6 +209,19 @@ TEST(the_identity_follows_the_build_and_not_the_place)
     assert_false(hash_equal(found->compiler_id, first));
 }
 
+TEST(libraries_without_a_build_id_are_still_told_apart)
+{
+    struct {
+        Elf64_Ehdr header;
+        char code[64];
+    } library = {.header = {.e_ident = ELFMAG "\2", .e_type = ET_DYN}};
+    assert_ok(find(scratch_write_bytes("libnvrtc.so.13.19.1", &library, sizeof library)));
+    struct hash first = found->compiler_id;
+    library.code[63] = 1;
+    assert_ok(find(scratch_write_bytes("libnvrtc.so.13.19.1", &library, sizeof library)));
+    assert_false(hash_equal(found->compiler_id, first));
+}
+
 TEST(a_library_replaced_after_it_was_found_is_not_loaded)
 {
     struct nvrtc nvrtc;
@@ -236,12 +259,14 @@ int main(void)
         TOOLKIT_TEST(debian_keeps_its_libraries_under_the_architecture),
         TOOLKIT_TEST(the_wheels_of_cuda_12_are_gathered),
         TOOLKIT_TEST(a_cccl_wheel_of_another_version_is_left_out),
+        TOOLKIT_TEST(a_cccl_wheel_with_its_own_version_is_used),
         TOOLKIT_TEST(headers_of_another_version_are_never_used),
         TOOLKIT_TEST(matching_headers_are_borrowed_from_another_toolkit),
         TOOLKIT_TEST(places_are_tried_in_order),
         TOOLKIT_TEST(an_unusable_library_is_passed_over),
         TOOLKIT_TEST(a_wrong_override_fails_and_says_why),
         TOOLKIT_TEST(the_identity_follows_the_build_and_not_the_place),
+        TOOLKIT_TEST(libraries_without_a_build_id_are_still_told_apart),
         TOOLKIT_TEST(a_library_replaced_after_it_was_found_is_not_loaded),
         TOOLKIT_TEST(finding_loads_nothing_and_prefers_what_is_loaded),
     };
