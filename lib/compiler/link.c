@@ -64,6 +64,9 @@ static bool create_job(struct linking *l, const char **options)
     char arch[32];
     uint32_t count = 0;
     snprintf(arch, sizeof arch, "-arch=%s", arch_name(l->arch).text);
+    /* The linker's own cache initialises CUDA. Versions that have none refuse the option, and 12.0 crashes in
+     * destroying a job whose refused option came after -lto. */
+    options[count++] = "-no-cache";
     for (size_t i = 0; i < l->request->option_count; i++)
         options[count++] = l->request->options[i];
     options[count++] = arch;
@@ -71,14 +74,12 @@ static bool create_job(struct linking *l, const char **options)
         options[count++] = "-lto";
     if (l->arch.ptx)
         options[count++] = "-ptx";
-    /* The linker's own cache initialises CUDA. Versions that have none refuse the option. */
-    options[count++] = "-no-cache";
     int error = l->linker->create(&l->job, count, options);
     if (error == NVJITLINK_BAD_OPTION) {
         if (l->job)
             l->linker->destroy(&l->job);
         l->job = NULL;
-        error = l->linker->create(&l->job, count - 1, options);
+        error = l->linker->create(&l->job, count - 1, options + 1);
     }
     l->result->bad_option = error != NVJITLINK_OK;
     return error == NVJITLINK_OK || reject(l, "the options or the architecture", error);

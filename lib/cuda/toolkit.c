@@ -23,7 +23,7 @@ enum { OLDEST_MAJOR = 12, NEWEST_MAJOR = 13, MAX_MINOR = 20, MAX_INCLUDE_DIRECTO
 static const char *const library_folders[] = {"/lib64",
                                               "/lib",
                                               "",
-                                              "/" TOOLKIT_TARGET "/lib",
+                                              ("/" TOOLKIT_TARGET "/lib"),
                                               ("/lib/" MULTIARCH),
                                               "/cu13/lib",
                                               "/cuda_nvrtc/lib",

@@ -64,7 +64,7 @@ static int hash_ends(int fd, struct hash *id)
 static int identify(int fd, struct hash *id)
 {
     Elf64_Ehdr header;
-    Elf64_Phdr segments[MAX_SEGMENTS];
+    Elf64_Phdr segments[MAX_SEGMENTS] = {0};
     int error = read_at(fd, &header, sizeof header, 0);
     if (error)
         return error;

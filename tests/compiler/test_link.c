@@ -230,7 +230,8 @@ TEST(fragments_may_share_templates_and_library_calls)
 TEST(a_damaged_fragment_is_named)
 {
     fragment(OUTPUT_RELOCATABLE, ENGINE);
-    bytes(KILN_CODE_PTX, "not PTX", 7);
+    const char *ptx = ".version 8.0\n.target sm_80\n.address_size 64\nnonsense\n";
+    bytes(KILN_CODE_PTX, ptx, strlen(ptx));
     assert_null(link_all((struct link_request){0}));
     assert_contains(rig.result.log.data, "fragment 1");
 }
