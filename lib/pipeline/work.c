@@ -5,6 +5,7 @@
 #include "store/tiers.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 /* One call to the compiler, for those jobs of a batch that this process has claimed. */
 struct attempt {
@@ -226,10 +227,24 @@ static void split_batch(struct attempt *attempt, const char *log_or_null)
         attempt->jobs[i]->max_batch = (unsigned)(attempt->count + 1) / 2;
 }
 
+/* Some errors that one instantiation causes do not mention it, so the log alone cannot clear the names. */
+static bool source_fails_alike(const struct attempt *attempt, const char *log)
+{
+    struct attempt bare = {.pipeline = attempt->pipeline,
+                           .toolkit = attempt->toolkit,
+                           .cancelled = attempt->cancelled,
+                           .jobs = {attempt->jobs[0]}};
+    bool alike = compile(&bare) == KILN_OK && !bare.result.image && strcmp(buffer_text(&bare.result.log), log) == 0;
+    compile_result_free(&bare.result);
+    buffer_free(&bare.manifest);
+    return alike;
+}
+
 static void deliver_rejection(struct attempt *attempt)
 {
     const char *log = buffer_text(&attempt->result.log);
-    if (attempt->count > 1 && !attempt->result.bad_option && !log_blames_source(log)) {
+    if (attempt->count > 1 && !attempt->result.bad_option &&
+        !(log_blames_source(log) && source_fails_alike(attempt, log))) {
         split_batch(attempt, log);
         return;
     }

@@ -11,7 +11,10 @@ static const char source[] = "template <int N> __global__ void k(int *p) {\n"
                              "    static_assert(N != 13, \"unlucky\");\n"
                              "    __shared__ int s[N == 99 ? 1 << 20 : 32];\n"
                              "    s[p[0]] = N; __syncthreads(); p[1] = s[p[2]];\n"
-                             "}\n";
+                             "}\n"
+                             "namespace { struct local {}; }\n"
+                             "template <class T> __device__ int undefined(T);\n"
+                             "template <class T> __global__ void calls(int *p) { *p = undefined(T()); }\n";
 
 /* Queues the names behind held compiles, lets them go, and returns how many compiles they took. */
 static uint64_t build_queued(unsigned compilers, const char *text, const char *const names[COUNT],
@@ -88,7 +91,12 @@ TEST(instantiation_that_the_assembler_rejects_fails_only_itself)
     assert_in_range(build_with_one_bad("k<99>", KILN_ERROR_COMPILE, "shared"), 3, COUNT);
 }
 
-TEST(error_in_the_source_fails_the_batch_in_one_compile)
+TEST(error_that_does_not_mention_its_instantiation_fails_only_that_one)
+{
+    build_with_one_bad("calls<local>", KILN_ERROR_COMPILE, "not defined");
+}
+
+TEST(error_in_the_source_fails_the_batch_without_splitting_it)
 {
     struct ending endings[COUNT] = {0};
     assert_int_equal(build_queued(1, "int x = nonesuch; template <int> __global__ void k() {}", good, endings), 1);
@@ -166,7 +174,8 @@ int main(void)
         cmocka_unit_test(one_bad_name_fails_only_itself),
         cmocka_unit_test(one_bad_instantiation_fails_only_itself),
         cmocka_unit_test(instantiation_that_the_assembler_rejects_fails_only_itself),
-        cmocka_unit_test(error_in_the_source_fails_the_batch_in_one_compile),
+        cmocka_unit_test(error_that_does_not_mention_its_instantiation_fails_only_that_one),
+        cmocka_unit_test(error_in_the_source_fails_the_batch_without_splitting_it),
         cmocka_unit_test(link_does_not_need_what_another_instantiation_calls),
         SCRATCH_TEST(each_of_a_batch_is_stored_under_its_own_key),
     };
