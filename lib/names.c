@@ -15,6 +15,8 @@ static bool is_word(char c)
 /* Whether the two would read as other tokens with no space between them. */
 static bool must_stay_apart(char before, char after)
 {
+    if (strchr("eEpP", before) && strchr("+-", after)) /* 0xFE+1 is one malformed number */
+        return true;
     if (is_word(before) || is_word(after))
         return is_word(before) && is_word(after);
     if (strchr(",()[]", before) || strchr(",()[]", after))

@@ -58,7 +58,13 @@ TEST(spellings_of_one_instantiation_share_a_compile)
     assert_symbol("reduce<unsigned int *, -1>", "_Z6reduceIPjLin1EEvPT_");
     assert_symbol("reduce< unsigned  int* ,-1 >", "_Z6reduceIPjLin1EEvPT_");
     assert_int_equal(stats_of(cache).compiles, 2);
+}
+
+TEST(spaces_that_matter_are_kept)
+{
     assert_symbol("letter<' '>", "Lc32E");
+    assert_symbol("reduce<int, 0xFE + 1>", "Li255E");
+    assert_symbol("reduce<int, 3 - -1>", "Li4E");
 }
 
 TEST(wrong_name_lists_the_kernels_that_exist)
@@ -148,6 +154,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         CACHE_TEST(non_template_kernels_share_one_compile_for_each_architecture),
         CACHE_TEST(spellings_of_one_instantiation_share_a_compile),
+        CACHE_TEST(spaces_that_matter_are_kept),
         CACHE_TEST(wrong_name_lists_the_kernels_that_exist),
         CACHE_TEST(wrong_template_argument_is_a_compile_error),
         CACHE_TEST(overloaded_kernel_is_picked_with_a_cast),
