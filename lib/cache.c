@@ -97,7 +97,7 @@ kiln_status kiln_cache_trim(kiln_cache *cache)
 {
     TRY(cache_check(cache));
     pthread_mutex_lock(&cache->lock);
-    cache_evict(cache, 0);
+    cache_evict_all(cache);
     cache_unlock(cache);
     modules_trim(&cache->modules);
     return KILN_OK;

@@ -115,7 +115,7 @@ void program_release(kiln_program *program);
 void unit_hold(struct unit *unit);
 void unit_release(struct unit *unit);
 void kernel_free(kiln_kernel *kernel);
-void cache_evict(kiln_cache *cache, uint64_t budget);
+void cache_evict_all(kiln_cache *cache);
 /* Evicts down to the budget and drops the lock. It may free a closed cache. */
 void cache_unlock(kiln_cache *cache);
 

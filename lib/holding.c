@@ -5,6 +5,7 @@
 
 /* A program that was never built is so small that the budget alone would keep hundreds of thousands. */
 enum { BUDGET_PER_IDLE = 8192, MIN_IDLE_LIMIT = 1024 };
+enum { MAX_PASSED_OVER = 16 };
 
 /* Those of a program's kernels and units. */
 #define TABLES_SIZE (2 * (sizeof(UT_hash_table) + HASH_INITIAL_NUM_BUCKETS * sizeof(UT_hash_bucket)))
@@ -117,20 +118,42 @@ static bool is_over(const kiln_cache *cache, uint64_t budget)
     return COUNTER(&cache->env, memory_bytes) > budget || cache->idle_count > MIN_IDLE_LIMIT + budget / BUDGET_PER_IDLE;
 }
 
-void cache_evict(kiln_cache *cache, uint64_t budget)
+static bool evict(kiln_cache *cache, struct idle *idle)
+{
+    if (!(idle->is_program ? evict_program(cache, (kiln_program *)idle) : evict_unit(cache, (struct unit *)idle)))
+        return false;
+    COUNTER(&cache->env, memory_evictions)++;
+    return true;
+}
+
+void cache_evict_all(kiln_cache *cache)
 {
     struct idle *kept = NULL, *idle;
-    while (is_over(cache, budget) && (idle = kept ? kept->next : cache->idle)) {
-        if (idle->is_program ? evict_program(cache, (kiln_program *)idle) : evict_unit(cache, (struct unit *)idle))
-            COUNTER(&cache->env, memory_evictions)++;
-        else
+    while ((idle = kept ? kept->next : cache->idle))
+        if (!evict(cache, idle))
             kept = idle;
+}
+
+/* Every get and release comes here, so it must not walk past thousands of queued builds. Those go to the back. */
+static void keep_to_budget(kiln_cache *cache)
+{
+    size_t passed_over = 0;
+    while (is_over(cache, cache->env.options.max_memory_bytes) && cache->idle && passed_over < MAX_PASSED_OVER) {
+        struct idle *idle = cache->idle;
+        if (!evict(cache, idle)) {
+            leave_idle(cache, idle);
+            join_idle(cache, idle);
+            passed_over++;
+        }
     }
 }
 
 void cache_unlock(kiln_cache *cache)
 {
-    cache_evict(cache, cache->closed ? 0 : cache->env.options.max_memory_bytes);
+    if (cache->closed)
+        cache_evict_all(cache);
+    else
+        keep_to_budget(cache);
     bool finished = cache->closed && cache->program_count == 0;
     pthread_mutex_unlock(&cache->lock);
     if (finished)

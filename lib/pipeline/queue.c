@@ -34,12 +34,11 @@ static bool are_siblings(const struct job *a, const struct job *b)
            arch_equal(a->arch, b->arch);
 }
 
-static size_t count_siblings(const struct pipeline *pipeline, const struct job *job, enum stage stage)
+static size_t count_siblings(const struct pipeline *pipeline, const struct job *job, enum stage stage, size_t enough)
 {
-    const struct job *other;
     size_t count = 0;
     if (recipe_can_batch(job->recipe))
-        DL_FOREACH (pipeline->stages[stage], other)
+        for (const struct job *other = pipeline->stages[stage]; other && count < enough; other = other->next)
             count += are_siblings(job, other);
     return count;
 }
@@ -51,7 +50,8 @@ static uint64_t gathered_at(const struct pipeline *pipeline, const struct job *j
         return 0;
     if (lull > latest)
         return latest;
-    if (lull <= now && count_siblings(pipeline, job, STAGE_LOOKUP) + count_siblings(pipeline, job, STAGE_LOOKING) > 0)
+    if (lull <= now &&
+        (count_siblings(pipeline, job, STAGE_LOOKING, 1) || count_siblings(pipeline, job, STAGE_LOOKUP, 1)))
         return latest;
     return lull;
 }
@@ -59,7 +59,9 @@ static uint64_t gathered_at(const struct pipeline *pipeline, const struct job *j
 /* An equal part of the program's instantiations for each compiler. */
 static size_t fair_share(const struct pipeline *pipeline, const struct job *job)
 {
-    size_t total = count_siblings(pipeline, job, STAGE_QUEUED) + count_siblings(pipeline, job, STAGE_BUILDING);
+    size_t enough = (size_t)job->max_batch * pipeline->capacity;
+    size_t total =
+        count_siblings(pipeline, job, STAGE_QUEUED, enough) + count_siblings(pipeline, job, STAGE_BUILDING, enough);
     size_t share = (total + pipeline->capacity - 1) / pipeline->capacity;
     return share < job->max_batch ? share : job->max_batch;
 }

@@ -1,6 +1,8 @@
 /* Single flight, background builds, and who goes first. */
 #include "rig.h"
 
+#include "cache.h"
+
 #include <stdio.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -315,6 +317,29 @@ TEST(cancelling_a_link_stops_the_fragments_that_only_it_needs)
     kiln_cache_destroy(rig.cache);
 }
 
+TEST(queued_builds_do_not_keep_the_rest_from_being_evicted)
+{
+    enum { QUEUED = 100, PROGRAMS = 2000 };
+    struct rig rig;
+    char text[96];
+
+    rig_open(&rig, 1);
+    rig.cache->env.options.max_memory_bytes = 1;
+    rig_hold(&rig);
+    for (int i = 0; i < QUEUED + PROGRAMS; i++) {
+        snprintf(text, sizeof text, "__global__ void k(int *p) { *p = %d; }", i);
+        kiln_kernel *kernel = kernel_from(rig.cache, text, "k");
+        if (i < QUEUED)
+            assert_ok(kiln_kernel_compile_async(kernel, ARCH));
+        kiln_kernel_release(kernel);
+    }
+    assert_in_range(rig.cache->program_count, QUEUED, 2 * QUEUED);
+    assert_ok(kiln_cache_trim(rig.cache));
+    assert_int_equal(rig.cache->program_count, QUEUED);
+    rig_resume(&rig);
+    kiln_cache_destroy(rig.cache);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -331,6 +356,7 @@ int main(void)
         cmocka_unit_test(inherited_cache_gives_an_error_in_the_child),
         cmocka_unit_test(links_share_fragments_and_report_a_fragment_that_fails),
         cmocka_unit_test(cancelling_a_link_stops_the_fragments_that_only_it_needs),
+        cmocka_unit_test(queued_builds_do_not_keep_the_rest_from_being_evicted),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
