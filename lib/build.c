@@ -82,13 +82,6 @@ static kiln_status nearest_arch(struct devices *devices, struct arch *arch)
 
 /* ---- Without a handle ---- */
 
-static kiln_status start_all(kiln_kernel *kernel, const struct arch_set *set)
-{
-    for (size_t i = 0; i < set->count; i++)
-        TRY(pipeline_request(kernel->cache->pipeline, kernel->unit->recipe, set->archs[i], NULL));
-    return KILN_OK;
-}
-
 static kiln_status get_code(kiln_kernel *kernel, struct arch arch, kiln_code *code)
 {
     const struct image *image;
@@ -101,7 +94,9 @@ kiln_status kiln_kernel_compile_async(kiln_kernel *kernel, const char *arch)
 {
     struct arch_set set;
     TRY(choose_archs(kernel, arch, &set));
-    return start_all(kernel, &set);
+    for (size_t i = 0; i < set.count; i++)
+        TRY(pipeline_request(kernel->cache->pipeline, kernel->unit->recipe, set.archs[i], NULL));
+    return KILN_OK;
 }
 
 kiln_status kiln_kernel_compile(kiln_kernel *kernel, const char *arch)
@@ -109,8 +104,8 @@ kiln_status kiln_kernel_compile(kiln_kernel *kernel, const char *arch)
     struct arch_set set;
     kiln_code code;
     TRY(choose_archs(kernel, arch, &set));
-    if (set.count > 1)
-        TRY(start_all(kernel, &set));
+    for (size_t i = 0; set.count > 1 && i < set.count; i++)
+        TRY(pipeline_request_urgently(kernel->cache->pipeline, kernel->unit->recipe, set.archs[i]));
     for (size_t i = 0; i < set.count; i++)
         TRY(get_code(kernel, set.archs[i], &code));
     return KILN_OK;

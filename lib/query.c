@@ -42,7 +42,7 @@ static kiln_status start_build(kiln_kernel *kernel, const kiln_target *named, st
     TRY(target_resolve(devices, named, NULL, 0, target));
     TRY(target_find_home(target, &home));
     TRY(device_arch(devices, home.device, &arch));
-    return pipeline_request(kernel->cache->pipeline, kernel->unit->recipe, kernel_arch(kernel, arch), NULL);
+    return pipeline_request_urgently(kernel->cache->pipeline, kernel->unit->recipe, kernel_arch(kernel, arch));
 }
 
 kiln_status kiln_preload(kiln_kernel *const *kernels, size_t count, const kiln_target *named)

@@ -18,22 +18,29 @@ void pipeline_unlock(struct pipeline *pipeline)
 
 static void enter_stage(struct pipeline *pipeline, struct job *job, enum stage stage)
 {
-    struct job *first_background = NULL;
-    if (job->urgent)
-        DL_SEARCH_SCALAR(pipeline->stages[stage], first_background, urgent, false);
-    DL_PREPEND_ELEM(pipeline->stages[stage], first_background, job);
+    struct job *successor = job->urgent ? pipeline->first_background[stage] : NULL;
+    DL_PREPEND_ELEM(pipeline->stages[stage], successor, job);
+    if (!job->urgent && !pipeline->first_background[stage])
+        pipeline->first_background[stage] = job;
     job->stage = stage;
+}
+
+static void leave_stage(struct pipeline *pipeline, struct job *job)
+{
+    if (pipeline->first_background[job->stage] == job)
+        pipeline->first_background[job->stage] = job->next;
+    DL_DELETE(pipeline->stages[job->stage], job);
 }
 
 void job_move(struct pipeline *pipeline, struct job *job, enum stage stage)
 {
-    DL_DELETE(pipeline->stages[job->stage], job);
+    leave_stage(pipeline, job);
     enter_stage(pipeline, job, stage);
 }
 
 static void job_free(struct pipeline *pipeline, struct job *job)
 {
-    DL_DELETE(pipeline->stages[job->stage], job);
+    leave_stage(pipeline, job);
     image_release(job->image);
     failure_release(job->failure);
     buffer_free(&job->why);

@@ -12,7 +12,7 @@
 #include "pipeline/pipeline.h"
 
 enum stage { STAGE_INPUTS, STAGE_LOOKUP, STAGE_LOOKING, STAGE_QUEUED, STAGE_BUILDING, STAGE_COUNT };
-enum { MAX_BATCH = 32, MAX_LOOKUPS = 8 };
+enum { MAX_BATCH = 32, MAX_BACKGROUND_LOOKUPS = 8, MAX_LOOKUPS = 12 };
 
 struct job {
     struct job *prev, *next; /* in its stage's list */
@@ -53,7 +53,8 @@ struct pipeline {
 
     pthread_mutex_t lock;
     struct job *stages[STAGE_COUNT]; /* urgent jobs first */
-    struct waiter *finished;         /* to be called once the lock is dropped */
+    struct job *first_background[STAGE_COUNT];
+    struct waiter *finished; /* to be called once the lock is dropped */
     uint64_t last_instantiation_at;
 
     pthread_cond_t work;

@@ -84,6 +84,19 @@ kiln_status pipeline_request(struct pipeline *pipeline, struct recipe *recipe, s
     return status;
 }
 
+kiln_status pipeline_request_urgently(struct pipeline *pipeline, struct recipe *recipe, struct arch arch)
+{
+    struct product *product;
+    pthread_mutex_lock(&pipeline->lock);
+    kiln_status status = recipe_product(recipe, arch, &product);
+    if (status == KILN_OK)
+        status = job_join(pipeline, recipe, product, NULL);
+    if (status == KILN_OK)
+        job_hurry(pipeline, product->job);
+    pipeline_unlock(pipeline);
+    return status;
+}
+
 struct blocked_caller {
     struct waiter waiter;
     pthread_mutex_t lock;

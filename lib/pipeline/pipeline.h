@@ -32,6 +32,8 @@ kiln_status pipeline_describe(struct pipeline *pipeline, kiln_compiler_info *inf
 /* Starts or joins the build. The waiter, if any, finishes unless this fails, and perhaps before it returns. */
 kiln_status pipeline_request(struct pipeline *pipeline, struct recipe *recipe, struct arch arch,
                              struct waiter *waiter_or_null);
+/* Starts or joins the build ahead of background work, for a caller who is about to block on several. */
+kiln_status pipeline_request_urgently(struct pipeline *pipeline, struct recipe *recipe, struct arch arch);
 /* Blocks, ahead of background work. */
 kiln_status pipeline_get(struct pipeline *pipeline, struct recipe *recipe, struct arch arch, const struct image **out);
 /* Starts or joins the build, and returns KILN_PENDING if it is not done. A passing failure is reported at least once

@@ -20,6 +20,9 @@ struct job *queue_take_lookup(struct pipeline *pipeline, uint64_t now, uint64_t 
     if (pipeline->lookup_count >= MAX_LOOKUPS)
         return NULL;
     DL_FOREACH (pipeline->stages[STAGE_LOOKUP], job) {
+        /* A slow store may hold up every background lookup, but leaves a blocked caller some. */
+        if (!job->urgent && pipeline->lookup_count >= MAX_BACKGROUND_LOOKUPS)
+            return NULL;
         if (is_due(job->not_before, now, wake_at)) {
             job_move(pipeline, job, STAGE_LOOKING);
             break;

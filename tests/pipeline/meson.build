@@ -1,6 +1,7 @@
-foreach name : ['batching', 'builds', 'driver_abi', 'names', 'settings']
+foreach name : ['batching', 'builds', 'driver_abi', 'names', 'priority', 'settings']
   test(name, executable(name, name + '.c', 'rig.c', dependencies: [test_dep, kiln_internal_dep, cuda_headers]),
-    env: test_env, depends: kiln_worker, suite: 'pipeline', timeout: 600)
+    env: name == 'priority' ? sim_env : test_env, depends: [kiln_worker, sim_driver],
+    suite: 'pipeline', timeout: 600)
 endforeach
 
 fuzzers += {'names': files('fuzz_names.c')}
