@@ -126,12 +126,15 @@ static bool evict(kiln_cache *cache, struct idle *idle)
     return true;
 }
 
+/* A program may stand before a unit that was passed over, and then goes in the second round. */
 void cache_evict_all(kiln_cache *cache)
 {
-    struct idle *kept = NULL, *idle;
-    while ((idle = kept ? kept->next : cache->idle))
-        if (!evict(cache, idle))
-            kept = idle;
+    for (int round = 0; round < 2; round++) {
+        struct idle *kept = NULL, *idle;
+        while ((idle = kept ? kept->next : cache->idle))
+            if (!evict(cache, idle))
+                kept = idle;
+    }
 }
 
 /* Every get and release comes here, so it must not walk past thousands of queued builds. Those go to the back. */

@@ -6,7 +6,7 @@
 /* Whether the log blames the name expression. */
 bool log_blames_name(const char *log, const char *name);
 
-/* Whether the source is wrong whatever is instantiated. False when in doubt. */
+/* Whether the errors are in the source, and mention no instantiation. */
 bool log_blames_source(const char *log);
 
 /* Whether the only trouble is that the template that `name` instantiates does not exist. */
