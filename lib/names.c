@@ -69,3 +69,11 @@ kiln_status name_canonical(const char *name, struct buffer *out)
     drop_plain_prefix(out, start);
     return KILN_OK;
 }
+
+kiln_status name_expression(const char *name, struct buffer *out)
+{
+    const char *start = name ? name + strspn(name, spaces) : NULL;
+    if (start && *start == '&')
+        buffer_append(out, start++, 1);
+    return name_canonical(start, out);
+}

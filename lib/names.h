@@ -8,3 +8,6 @@ kiln_status name_canonical(const char *name, struct buffer *out);
 
 /* Whether it is an identifier, perhaps in a namespace, and so needs no instantiation. */
 bool name_is_plain(const char *canonical);
+
+/* As name_canonical, but keeps a leading &, without which NVRTC does not take a variable. */
+kiln_status name_expression(const char *name, struct buffer *out);

@@ -94,7 +94,7 @@ static kiln_status list_kernels(kiln_program *program, const kiln_program_desc *
         return FAIL_NO_MEMORY();
     for (size_t i = 0; i < desc->kernel_count; i++) {
         struct buffer name = {0};
-        kiln_status status = name_canonical(desc->kernels[i], &name);
+        kiln_status status = name_expression(desc->kernels[i], &name);
         program->listed[program->listed_count++] = name.data;
         TRY(status);
     }

@@ -1,9 +1,9 @@
 /* Which kernels are built together, and from what. */
 #include "cache.h"
+#include "image/symbols.h"
 #include "names.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 static kiln_status find_or_create(kiln_program *program, const char *instantiation, enum output output,
                                   struct unit **out);
@@ -121,7 +121,7 @@ static kiln_status find_or_create(kiln_program *program, const char *instantiati
 static bool is_listed(const kiln_program *program, const char *name)
 {
     for (size_t i = 0; i < program->listed_count; i++)
-        if (strcmp(program->listed[i], name) == 0)
+        if (expressions_match(program->listed[i], name))
             return true;
     return false;
 }

@@ -124,13 +124,16 @@ static bool qualified_name(const char *symbol, struct buffer *name)
 
 /* ---- Searching ---- */
 
-static const char *listed_symbol(const struct image *image, enum symbol_kind kind, const char *name)
+bool expressions_match(const char *a, const char *b)
 {
-    for (size_t i = 0; i < image->name_count; i++) {
-        const char *expression = image->names[i].expression;
-        if (strcmp(expression + (kind == SYMBOL_VARIABLE && expression[0] == '&'), name) == 0)
+    return strcmp(a + (a[0] == '&'), b + (b[0] == '&')) == 0;
+}
+
+static const char *listed_symbol(const struct image *image, const char *name)
+{
+    for (size_t i = 0; i < image->name_count; i++)
+        if (expressions_match(image->names[i].expression, name))
             return image->names[i].symbol;
-    }
     return NULL;
 }
 
@@ -163,7 +166,7 @@ static kiln_status report_missing(const struct image *image, enum symbol_kind ki
 
 kiln_status image_find_symbol(const struct image *image, enum symbol_kind kind, const char *name, const char **out)
 {
-    const char *listed = listed_symbol(image, kind, name);
+    const char *listed = listed_symbol(image, name);
     struct buffer qualified = {0};
     size_t matches = 0;
 

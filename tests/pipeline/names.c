@@ -102,6 +102,16 @@ TEST(code_is_a_cubin_or_ptx_and_comes_with_its_warnings)
     assert_contains(code.data, ".target sm_80");
 }
 
+static void compile_each(kiln_program *program, const char *const *names, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        kiln_kernel *kernel;
+        assert_ok(kiln_kernel_get(program, names[i], &kernel));
+        assert_ok(kiln_kernel_compile(kernel, ARCH));
+        kiln_kernel_release(kernel);
+    }
+}
+
 TEST(listed_instantiations_share_the_programs_image)
 {
     const char *const listed[] = {"reduce<int, 1>", "reduce<float,2>"};
@@ -109,12 +119,22 @@ TEST(listed_instantiations_share_the_programs_image)
     kiln_program *program;
     assert_ok(kiln_program_create(cache, KILN_PROGRAM_DESC(.source = source, .kernels = listed, .kernel_count = 2),
                                   &program));
-    for (int i = 0; i < 3; i++) {
-        kiln_kernel *kernel;
-        assert_ok(kiln_kernel_get(program, asked[i], &kernel));
-        assert_ok(kiln_kernel_compile(kernel, ARCH));
-        kiln_kernel_release(kernel);
-    }
+    compile_each(program, asked, 3);
+    assert_int_equal(stats_of(cache).compiles, 1);
+    kiln_program_release(program);
+}
+
+TEST(names_may_be_listed_by_address_as_nvrtc_takes_them)
+{
+    const char *const listed[] = {"&table", "&k<1>", "k<2>"};
+    const char *const asked[] = {"k<1>", "&k<1>", "&k<2>"};
+    kiln_program *program;
+    assert_ok(
+        kiln_program_create(cache,
+                            KILN_PROGRAM_DESC(.source = "__device__ int table; template <int> __global__ void k() {}",
+                                              .kernels = listed, .kernel_count = 3),
+                            &program));
+    compile_each(program, asked, 3);
     assert_int_equal(stats_of(cache).compiles, 1);
     kiln_program_release(program);
 }
@@ -160,6 +180,7 @@ int main(void)
         CACHE_TEST(overloaded_kernel_is_picked_with_a_cast),
         CACHE_TEST(code_is_a_cubin_or_ptx_and_comes_with_its_warnings),
         CACHE_TEST(listed_instantiations_share_the_programs_image),
+        CACHE_TEST(names_may_be_listed_by_address_as_nvrtc_takes_them),
         CACHE_TEST(malformed_names_and_architectures_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
