@@ -135,8 +135,11 @@ static kiln_status explain_missing(const kiln_program *program, kiln_status stat
 {
     const kiln_program *text = program->source ? program : link_main_fragment(program);
     struct buffer templates = {0};
-    if (text && status == KILN_ERROR_NOT_FOUND)
+    if (text && status == KILN_ERROR_NOT_FOUND) {
         source_list_kernels(text->source, true, &templates);
+        buffer_printf(&templates, "\nFor another name that C++ gives one of them, as through an inline namespace or a "
+                                  "macro, list it in kiln_program_desc.kernels.");
+    }
     error_set("%s: %s%s", program->label, kiln_error_message(), buffer_text(&templates));
     buffer_free(&templates);
     return status;

@@ -139,6 +139,23 @@ TEST(names_may_be_listed_by_address_as_nvrtc_takes_them)
     kiln_program_release(program);
 }
 
+TEST(other_names_for_a_kernel_work_once_listed_and_the_error_says_so)
+{
+    static const char text[] = "namespace n { inline namespace v1 { __global__ void versioned() {} }\n"
+                               "              extern \"C\" __global__ void unmangled() {} }\n"
+                               "using n::versioned;\n"
+                               "#define MACRO n::unmangled\n";
+    const char *const names[] = {"n::versioned", "n::unmangled", "versioned", "MACRO"};
+    kiln_program *program;
+    kiln_kernel *unlisted = kernel_from(cache, text, names[0]);
+    assert_fails(kiln_kernel_compile(unlisted, ARCH), KILN_ERROR_NOT_FOUND, "kiln_program_desc.kernels");
+    kiln_kernel_release(unlisted);
+    assert_ok(
+        kiln_program_create(cache, KILN_PROGRAM_DESC(.source = text, .kernels = names, .kernel_count = 4), &program));
+    compile_each(program, names, 4);
+    kiln_program_release(program);
+}
+
 TEST(malformed_names_and_architectures_are_refused)
 {
     const char *const wrong[] = {"", "90", "sm_9", "sm_90x", "sm_80a", "sm_90f", "sm_090", "native"};
@@ -181,6 +198,7 @@ int main(void)
         CACHE_TEST(code_is_a_cubin_or_ptx_and_comes_with_its_warnings),
         CACHE_TEST(listed_instantiations_share_the_programs_image),
         CACHE_TEST(names_may_be_listed_by_address_as_nvrtc_takes_them),
+        CACHE_TEST(other_names_for_a_kernel_work_once_listed_and_the_error_says_so),
         CACHE_TEST(malformed_names_and_architectures_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
