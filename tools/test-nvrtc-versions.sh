@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the compiler's tests against the oldest NVRTC that kiln supports and against the newest.
+# Runs the tests of the compiler and of sources against the oldest NVRTC that kiln supports and against the newest.
 # Usage: tools/test-nvrtc-versions.sh [BUILD_DIRECTORY], with the tests built there.
 # The toolkits go into .deps/, from conda-forge if micromamba is installed and otherwise from NVIDIA's wheels.
 set -euo pipefail
@@ -43,12 +43,17 @@ log=$build/meson-logs/nvrtc-versions.json
 mkdir -p "$build/meson-logs"
 : >"$log"
 status=0
+
+run_suites() {
+    KILN_NVRTC=$1 meson test -C "$build" --no-rebuild --print-errorlogs --logbase nvrtc-version "${@:2}" || status=1
+    cat "$build/meson-logs/nvrtc-version.json" >>"$log"
+}
+
 for version in 12.0 13 13-alone; do
     root=$deps/nvrtc-$version
     install_toolkit $version "$root"
     say "Testing with $(find "$root" -type f -name 'libnvrtc.so.*' -print -quit)"
-    KILN_NVRTC=$root meson test -C "$build" --no-rebuild --print-errorlogs --suite compiler \
-        --logbase "nvrtc-$version" || status=1
-    cat "$build/meson-logs/nvrtc-$version.json" >>"$log"
+    run_suites "$root" --suite compiler
+    [[ $version == *-alone ]] || run_suites "$root" --suite source --no-suite slow
 done
 python3 tools/count-tests.py "$log" && ((status == 0))

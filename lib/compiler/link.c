@@ -47,8 +47,10 @@ static void append_log(struct linking *l, const struct nvjitlink_output *output)
     if (!l->job || output->size(l->job, &size) != NVJITLINK_OK || size == 0)
         return;
     char *text = buffer_extend(log, size);
-    if (text)
-        buffer_truncate(log, start + (output->get(l->job, text) == NVJITLINK_OK ? drop_progress_lines(text) : 0));
+    if (!text)
+        return;
+    memset(text, 0, size); /* 12.0 writes no NUL */
+    buffer_truncate(log, start + (output->get(l->job, text) == NVJITLINK_OK ? drop_progress_lines(text) : 0));
 }
 
 static bool reject(struct linking *l, const char *what, int error)

@@ -55,17 +55,15 @@ static void drop(struct pch_table *table, struct pch *pch)
     pch->broken = false;
 }
 
-static void forget(struct pch_table *table, struct pch *pch)
-{
-    drop(table, pch);
-    HASH_DEL(table->entries, pch); // NOLINT(clang-analyzer-unix.Malloc): it cannot follow uthash's links
-    free(pch);
-}
-
 void pch_table_destroy(struct pch_table *table)
 {
-    while (table->entries)
-        forget(table, table->entries);
+    struct pch *pch = table->entries, *next;
+    HASH_CLEAR(hh, table->entries);
+    for (; pch; pch = next) {
+        next = pch->hh.next;
+        drop(table, pch);
+        free(pch);
+    }
     pthread_mutex_destroy(&table->lock);
 }
 
@@ -87,7 +85,8 @@ static void forget_oldest(struct pch_table *table)
     while (pch && (pch->visitors > 0 || pch->state != PCH_ABSENT))
         pch = pch->hh.next;
     if (pch)
-        forget(table, pch);
+        HASH_DEL(table->entries, pch);
+    free(pch);
 }
 
 /* Finds or adds the entry. NULL without memory. */

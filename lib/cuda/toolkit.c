@@ -31,7 +31,7 @@ static const char *const library_folders[] = {"/lib64",
                                               "/nvidia/cuda_nvrtc/lib"};
 
 /* Where the headers lie, from NVRTC's own directory. */
-static const char *const header_folders[] = {"/../include", "/../" TOOLKIT_TARGET "/include",
+static const char *const header_folders[] = {"/../include", ("/../" TOOLKIT_TARGET "/include"),
                                              "/../../cuda_runtime/include", "/../../include"};
 
 struct path {

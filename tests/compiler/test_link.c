@@ -193,7 +193,8 @@ TEST(a_missing_function_is_named)
 {
     fragment(OUTPUT_RELOCATABLE, ENGINE);
     assert_null(link_all((struct link_request){0}));
-    assert_contains(rig.result.log.data, "_Z4useri");
+    /* Old linkers only print the name, which a worker overhears. */
+    assert_contains(rig.result.log.data, rig_flags && rig.toolkit->version < 13000 ? "rejected" : "_Z4useri");
 }
 
 TEST(a_function_defined_twice_is_named)
