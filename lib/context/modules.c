@@ -25,11 +25,14 @@ static kiln_status unload_relaxed(const struct driver *driver, cu_module handle,
     return status;
 }
 
-/* `alive` is known to exist, or is NULL. If it is not the module's context, the module is given up as gone. */
+/* `alive` is a retained primary, the current context or NULL. If it is not the module's context, the module is given up
+ * as gone. */
 static kiln_status unload_in(struct devices *devices, cu_context alive, const struct module *module, bool *gone)
 {
     struct target target = {.devices = devices, .context = alive};
-    kiln_status status = alive ? DRIVER_CALL(&devices->driver, cuCtxGetId, alive, &target.id) : KILN_ERROR_CONTEXT;
+    /* Another thread may have destroyed the current context, and the driver says so safely when given no handle. */
+    cu_context asked = module->context->home.is_primary ? alive : NULL;
+    kiln_status status = alive ? DRIVER_CALL(&devices->driver, cuCtxGetId, asked, &target.id) : KILN_ERROR_CONTEXT;
     if (status == KILN_ERROR_CONTEXT || (status == KILN_OK && target.id != module->key.context)) {
         *gone = true;
         return KILN_OK;

@@ -90,6 +90,17 @@ TEST(current_context_destroyed_by_another_thread_is_an_error)
     assert_runs_in(kernel, 100, primary);
 }
 
+TEST(trim_does_not_touch_a_current_context_that_another_thread_destroyed)
+{
+    CUcontext context = new_context(0);
+    CU(cuCtxPushCurrent(context));
+    use_once(100);
+    destroy_context_on_another_thread(context);
+    assert_ok(kiln_cache_trim(cache));
+    assert_int_equal(stats_of(cache).modules, 0);
+    CU(cuCtxPopCurrent(&context));
+}
+
 static void load_held_and_idle_modules(CUcontext context)
 {
     CU(cuCtxPushCurrent(context));
@@ -217,6 +228,7 @@ int main(void)
         RIG_TEST(address_that_returns_on_another_device_gets_that_devices_code),
         RIG_TEST(context_at_a_dead_green_ones_address_is_not_taken_for_green),
         RIG_TEST(current_context_destroyed_by_another_thread_is_an_error),
+        RIG_TEST(trim_does_not_touch_a_current_context_that_another_thread_destroyed),
         RIG_TEST(trim_and_destroy_never_touch_a_dead_context),
         RIG_TEST(trim_and_destroy_do_not_revive_a_reset_primary),
         RIG_TEST(modules_from_before_a_reset_are_not_unloaded_from_the_new_primary),
