@@ -100,6 +100,7 @@ static struct pch *sight(struct pch_table *table, struct hash key)
         if (!(pch = calloc(1, sizeof *pch)))
             return NULL;
         pch->key = key;
+        // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it loses track of the links after a deletion
         HASH_ADD(hh, table->entries, key, sizeof key, pch);
         if (!HASH_ADDED(pch)) {
             free(pch);
