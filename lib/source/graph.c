@@ -93,17 +93,17 @@ kiln_status graph_standard_node(struct graph *graph, const char *name, struct no
 }
 
 /* A file is one header however it is reached, which ends cycles through ".." and links. But in another directory it
- * has other neighbours, and so counts as the same only under #pragma once. */
+ * has other neighbours, and from another place #include_next leads elsewhere. */
 struct file_key {
     struct hash contents;
     struct file_id file, directory;
+    uint64_t place;
 };
 
-static kiln_status identify_file(struct graph *graph, const struct located *found, struct file_key *key)
+static kiln_status identify_file(struct graph *graph, uint32_t place, const struct located *found, struct file_key *key)
 {
     *key = (struct file_key){.contents = found->sighting.version.hash, .file = found->sighting.id};
-    if (found->sighting.text->once)
-        return KILN_OK;
+    key->place = found->sighting.text->next ? place : 0;
     struct sighting directory;
     const char *path = path_directory(&graph->arena, found->path);
     TRY(arena_status(&graph->arena));
@@ -112,14 +112,25 @@ static kiln_status identify_file(struct graph *graph, const struct located *foun
     return KILN_OK;
 }
 
+static kiln_status find_twin(struct graph *graph, struct node *node, const struct file_key *key)
+{
+    size_t size = offsetof(struct file_key, directory);
+    node->twin = find_node(graph, key, size);
+    if (!node->twin)
+        return slot_add(graph, &graph->nodes, key, size, node);
+    node->twin->twin = node->twin;
+    return KILN_OK;
+}
+
 /* NVRTC must find the neighbours that a macro names, so such a file keeps its directory. */
 static const char *given_name_of_file(struct graph *graph, const struct node *node)
 {
     if (node->kind == NODE_TOOLKIT)
         return node->path;
-    if (has_computed_names(node) && !strpbrk(node->path, "\"\n"))
-        return made_up_name(graph, node->path, (size_t)(path_base(node->path) - node->path), node->path);
-    return made_up_name(graph, NOWHERE, strlen(NOWHERE), node->path);
+    bool keeps = has_computed_names(node) && !strpbrk(node->path, "\"\n");
+    const char *name = keeps ? made_up_name(graph, node->path, (size_t)(path_base(node->path) - node->path), node->path)
+                             : made_up_name(graph, NOWHERE, strlen(NOWHERE), node->path);
+    return name && node->text->next ? arena_printf(&graph->arena, "%s-%u", name, node->place) : name;
 }
 
 kiln_status graph_located_node(struct graph *graph, uint32_t place, const char *name, const struct located *found,
@@ -131,7 +142,7 @@ kiln_status graph_located_node(struct graph *graph, uint32_t place, const char *
     if (place == PLACE_TOOLKIT)
         key.contents = listing_key(found->path);
     else
-        TRY(identify_file(graph, found, &key));
+        TRY(identify_file(graph, place, found, &key));
     if ((*out = find_node(graph, &key, sizeof key)))
         return KILN_OK;
     if (++graph->file_count > MAX_HEADERS)
@@ -145,6 +156,8 @@ kiln_status graph_located_node(struct graph *graph, uint32_t place, const char *
     node->sighting = found->sighting;
     node->text = found->sighting.text;
     node->given = given_name_of_file(graph, node);
+    if (node->kind == NODE_FILE && node->text->once)
+        TRY(find_twin(graph, node, &key));
     return enter_node(graph, node, &key, sizeof key);
 }
 

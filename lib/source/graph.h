@@ -24,6 +24,7 @@ struct node {
     struct sighting sighting;
     struct lookup **lookups; /* one for each mention; NULL until it is needed */
     struct link *extra;      /* its forced includes and lessons */
+    struct node *twin;       /* the first node of its file, if that has #pragma once and more than one */
     struct node *next, *next_queued;
     unsigned depth;
     bool walked; /* reached before the compile */

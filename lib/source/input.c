@@ -28,11 +28,21 @@ static void put_resolved(struct buffer *out, const struct graph *graph, const st
         buffer_printf(out, mention->next || strchr(mention->name, '>') ? "\"" NOWHERE "%s\"" : "<%s>", mention->name);
 }
 
+/* NVRTC takes twins for two files, so their #pragma once needs help. */
+static void put_twin_guard(struct buffer *out, const struct node *first)
+{
+    char digits[HASH_TEXT_SIZE];
+    hash_format(first->key, digits);
+    buffer_printf(out, "#ifndef __KILN_ONCE_%s\n#define __KILN_ONCE_%s\n", digits, digits);
+}
+
 static const char *rewrite(struct graph *graph, struct node *node, const char *shown_or_null, size_t *ends_or_null)
 {
     const struct text *text = node->text;
     struct buffer out = {0};
     size_t copied = 0;
+    if (node->twin)
+        put_twin_guard(&out, node->twin);
     if (shown_or_null)
         put_line_marker(&out, shown_or_null);
     for (size_t i = 0; i < text->mention_count; i++) {
@@ -44,6 +54,8 @@ static const char *rewrite(struct graph *graph, struct node *node, const char *s
             ends_or_null[i] = out.size + mention->prelude_end - copied;
     }
     buffer_append(&out, text->clean.data + copied, text->clean.size - copied);
+    if (node->twin)
+        buffer_printf(&out, "\n\n#endif\n");
     node->digest = hash_bytes(out.data, out.size);
     return arena_take(&graph->arena, &out);
 }

@@ -27,7 +27,7 @@ static bool read_like_snapshot(const struct audit *audit, const struct node *fro
                                const char *listed)
 {
     return is_callers(from->kind) && !node->text->misread && !has_probes(node->text) &&
-           !(node->walked && node->text->once) && !file_changed_since(listed, audit->started) &&
+           !(node->walked && node->text->once) && !node->twin && !file_changed_since(listed, audit->started) &&
            sighting_is_current(&node->sighting);
 }
 

@@ -39,8 +39,42 @@ static kiln_status try_memory(struct search *search)
 
 static void note(struct search *search, uint32_t place, enum fact_kind kind, struct version version)
 {
-    struct fact fact = {place, kind, arena_string(&search->graph->arena, search->name), version};
+    struct fact fact = {
+        .place = place, .kind = kind, .name = arena_string(&search->graph->arena, search->name), .version = version};
     buffer_append(&search->facts, &fact, sizeof fact);
+}
+
+static const char *file_or_directory(struct arena *arena, const char *name, bool directory)
+{
+    return directory ? arena_printf(arena, "%.*s.", (int)(path_base(name) - name), name) : arena_string(arena, name);
+}
+
+static void note_same(struct search *search, uint32_t place, const struct node *other, bool directory)
+{
+    if (place == other->place && strcmp(search->name, other->name) == 0)
+        return;
+    struct fact fact = {.place = place,
+                        .kind = FACT_SAME,
+                        .name = file_or_directory(&search->graph->arena, search->name, directory),
+                        .other_place = other->place,
+                        .other_name = file_or_directory(&search->graph->arena, other->name, directory)};
+    buffer_append(&search->facts, &fact, sizeof fact);
+}
+
+/* A node that was first reached by another way stands for this one only while the two lead to the same place. */
+static void note_merging(struct search *search, uint32_t place, const struct node *node)
+{
+    if (node->text->once)
+        note_same(search, place, node->twin ? node->twin : node, false);
+    if (node->text->quoted || has_computed_names(node))
+        note_same(search, place, node, true);
+}
+
+/* As when its directory is on the search path twice, or it was not found through that path. */
+static bool next_is_itself(const struct search *search, const struct located *found)
+{
+    return search->spelling.next && search->from->kind == NODE_FILE && found->exists &&
+           file_id_equal(found->sighting.id, search->from->sighting.id);
 }
 
 static kiln_status try_place(struct search *search, uint32_t place)
@@ -51,13 +85,20 @@ static kiln_status try_place(struct search *search, uint32_t place)
     if (lookup->exists)
         return KILN_OK;
     TRY(places_look(&search->graph->places, place, search->name, probe ? DETAIL_PRESENCE : DETAIL_TEXT, NULL, &found));
+    if (place != PLACE_TOOLKIT && next_is_itself(search, &found)) {
+        note_same(search, place, search->from, false);
+        return KILN_OK;
+    }
     note(search, place, !found.exists ? FACT_ABSENT : probe ? FACT_PRESENT : FACT_CONTENTS, found.sighting.version);
     lookup->exists = found.exists;
     lookup->kind = place == PLACE_TOOLKIT ? NODE_TOOLKIT : place == PLACE_STANDARD ? NODE_STANDARD : NODE_FILE;
     if (!found.exists || probe)
         return KILN_OK;
     lookup->key = listing_key(found.path);
-    return graph_located_node(search->graph, place, search->name, &found, &lookup->target);
+    TRY(graph_located_node(search->graph, place, search->name, &found, &lookup->target));
+    if (lookup->kind == NODE_FILE)
+        note_merging(search, place, lookup->target);
+    return KILN_OK;
 }
 
 static kiln_status try_directories(struct search *search, size_t first)
@@ -65,7 +106,7 @@ static kiln_status try_directories(struct search *search, size_t first)
     size_t count = search->graph->source->options.directory_count, mark = search->facts.size;
     for (size_t i = first; i < count; i++)
         TRY(try_place(search, PLACE_DIRECTORY + (uint32_t)i));
-    if (!search->lookup->exists && first == 0 && count > 0) {
+    if (!search->lookup->exists && !search->spelling.next && count > 0) {
         buffer_truncate(&search->facts, mark);
         note(search, PLACE_SEARCH_PATH, FACT_ABSENT, (struct version){0});
     }

@@ -15,6 +15,11 @@ static struct fact_reader open_facts(const void *manifest, size_t size)
     return facts;
 }
 
+static bool is_callers_place(uint32_t place)
+{
+    return place == PLACE_ROOT || place >= PLACE_BESIDE;
+}
+
 static bool next_fact(struct fact_reader *facts)
 {
     struct reader *reader = &facts->reader;
@@ -29,7 +34,12 @@ static bool next_fact(struct fact_reader *facts)
         fact->version.hash = reader_hash(reader);
         fact->version.stamp = reader_u64(reader);
     }
-    if (fact->kind > FACT_CONTENTS || size != strlen(fact->name) ||
+    if (fact->kind == FACT_SAME) {
+        fact->other_place = reader_u32(reader);
+        fact->other_name = reader_string(reader);
+        reader->failed |= !is_callers_place(fact->place) || !is_callers_place(fact->other_place);
+    }
+    if (fact->kind > FACT_SAME || size != strlen(fact->name) ||
         (fact->place == PLACE_SEARCH_PATH && fact->kind != FACT_ABSENT))
         reader->failed = true;
     return !reader->failed;
@@ -44,11 +54,25 @@ static void put_fact(struct buffer *out, const struct fact *fact)
         buffer_put_hash(out, fact->version.hash);
         buffer_put_u64(out, fact->version.stamp);
     }
+    if (fact->kind == FACT_SAME) {
+        buffer_put_u32(out, fact->other_place);
+        buffer_put_string(out, fact->other_name);
+    }
+}
+
+static int compare_names(uint32_t a_place, const char *a_name, uint32_t b_place, const char *b_name)
+{
+    return a_place != b_place ? (a_place < b_place ? -1 : 1) : strcmp(a_name, b_name);
 }
 
 static int compare_subjects(const struct fact *a, const struct fact *b)
 {
-    return a->place != b->place ? (a->place < b->place ? -1 : 1) : strcmp(a->name, b->name);
+    int order = compare_names(a->place, a->name, b->place, b->name);
+    if (order == 0)
+        order = (a->kind == FACT_SAME) - (b->kind == FACT_SAME);
+    if (order == 0 && a->kind == FACT_SAME)
+        order = compare_names(a->other_place, a->other_name, b->other_place, b->other_name);
+    return order;
 }
 
 static int compare_facts(const void *left, const void *right)
@@ -77,6 +101,10 @@ bool manifest_digest(const void *manifest, size_t size, struct hash *digest)
         hasher_number(&hasher, (uint64_t)facts.fact.place << 32 | facts.fact.kind);
         hasher_string(&hasher, facts.fact.name);
         hasher_hash(&hasher, facts.fact.version.hash);
+        if (facts.fact.kind == FACT_SAME) {
+            hasher_number(&hasher, facts.fact.other_place);
+            hasher_string(&hasher, facts.fact.other_name);
+        }
     }
     *digest = hasher_finish(&hasher);
     return !facts.reader.failed;
@@ -99,6 +127,7 @@ bool manifest_make_portable(const void *manifest, size_t size, struct buffer *ou
 struct reliance {
     struct sighting sighting;
     enum detail detail;
+    bool on_id;
 };
 
 struct check {
@@ -117,6 +146,25 @@ static void explain(struct check *check, const struct fact *fact, const struct l
     check->holds = false;
 }
 
+static void rely_if_it_holds(struct check *check, struct reliance reliance)
+{
+    if (reliance.sighting.view == &check->places->source->view)
+        buffer_append(&check->reliances, &reliance, sizeof reliance);
+}
+
+static kiln_status check_same(struct check *check, const struct fact *fact)
+{
+    struct located one, other;
+    TRY(places_look(check->places, fact->place, fact->name, DETAIL_PRESENCE, NULL, &one));
+    TRY(places_look(check->places, fact->other_place, fact->other_name, DETAIL_PRESENCE, NULL, &other));
+    check->holds = one.sighting.presence != PRESENCE_ABSENT && file_id_equal(one.sighting.id, other.sighting.id);
+    if (!check->holds)
+        buffer_printf(check->why, "%s is no longer the same as %s", one.path, other.path);
+    rely_if_it_holds(check, (struct reliance){one.sighting, DETAIL_PRESENCE, true});
+    rely_if_it_holds(check, (struct reliance){other.sighting, DETAIL_PRESENCE, true});
+    return buffer_status(&check->reliances);
+}
+
 static kiln_status check_in(struct check *check, uint32_t place, const struct fact *fact)
 {
     struct located found;
@@ -125,18 +173,19 @@ static kiln_status check_in(struct check *check, uint32_t place, const struct fa
     if (found.exists != (fact->kind != FACT_ABSENT) ||
         (fact->kind == FACT_CONTENTS && !hash_equal(found.sighting.version.hash, fact->version.hash)))
         explain(check, fact, &found);
-    else if (found.sighting.view == &check->places->source->view)
-        buffer_append(&check->reliances, &(struct reliance){found.sighting, detail}, sizeof(struct reliance));
+    rely_if_it_holds(check, (struct reliance){found.sighting, detail, false});
     return buffer_status(&check->reliances);
 }
 
 static kiln_status check_fact(struct check *check, const struct fact *fact)
 {
-    if (fact->place >= places_count(check->places))
+    if (fact->place >= places_count(check->places) || fact->other_place >= places_count(check->places))
         return FAIL(KILN_ERROR_INVALID, "its list of headers belongs to another program");
     if (fact->place == PLACE_TOOLKIT && !check->places->toolkit)
         return FAIL(KILN_ERROR_UNAVAILABLE, "it depends on the toolkit's header %s, and there is no toolkit",
                     fact->name);
+    if (fact->kind == FACT_SAME)
+        return check_same(check, fact);
     if (fact->place != PLACE_SEARCH_PATH)
         return check_in(check, fact->place, fact);
     for (uint32_t i = 0; check->holds && i < check->places->source->options.directory_count; i++)
@@ -157,7 +206,7 @@ kiln_status manifest_check(const struct places *places, const void *manifest, si
     *holds = status == KILN_OK && check.holds;
     const struct reliance *reliances = (const struct reliance *)check.reliances.data;
     for (size_t i = 0; *holds && i < check.reliances.size / sizeof *reliances; i++)
-        sighting_rely(&reliances[i].sighting, reliances[i].detail);
+        sighting_rely(&reliances[i].sighting, reliances[i].detail, reliances[i].on_id);
     buffer_free(&check.reliances);
     return status;
 }

@@ -4,12 +4,15 @@
 #include "source/places.h"
 
 /* These numbers are stored. */
-enum fact_kind { FACT_ABSENT = 0, FACT_PRESENT = 1, FACT_CONTENTS = 2 };
+enum fact_kind { FACT_ABSENT = 0, FACT_PRESENT = 1, FACT_CONTENTS = 2, FACT_SAME = 3 };
 
 struct fact {
     uint32_t place, kind;
     const char *name;
     struct version version; /* for FACT_CONTENTS */
+    /* For FACT_SAME: another way to the same file or directory. */
+    uint32_t other_place;
+    const char *other_name;
 };
 
 /* Sorts the facts, and leaves out those that another implies. */

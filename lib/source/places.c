@@ -38,9 +38,11 @@ static kiln_status is_toolkit_directory(const struct places *places, const char 
     for (size_t i = 0; own.presence != PRESENCE_ABSENT && i < places->toolkit->include_directory_count; i++) {
         TRY(view_look(&places->source->shared->toolkit, places->toolkit->include_directories[i], DETAIL_PRESENCE, NULL,
                       &theirs));
-        if (own.id.device == theirs.id.device && own.id.inode == theirs.id.inode)
+        if (file_id_equal(own.id, theirs.id))
             *answer = true;
     }
+    if (*answer)
+        sighting_rely(&own, DETAIL_PRESENCE, true);
     return KILN_OK;
 }
 

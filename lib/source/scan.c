@@ -40,6 +40,8 @@ static bool take_name(struct scan *scan, struct token *token, struct mention men
     token->end = name + size + 1;
     mention.start = (uint32_t)(token->start - scan->text->clean.data);
     mention.end = (uint32_t)(token->end - scan->text->clean.data);
+    scan->text->quoted |= !mention.angled;
+    scan->text->next |= mention.next;
     mention.host_only = scan->skipped != 0;
     buffer_append(&scan->mentions, &mention, sizeof mention);
     buffer_append(&scan->text->names, name, size);

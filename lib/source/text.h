@@ -23,6 +23,8 @@ struct text {
     struct buffer names;
     bool misread;          /* NVRTC would misread the original bytes */
     bool once;             /* has #pragma once */
+    bool quoted;           /* has a name in quotes, which may mean a neighbour */
+    bool next;             /* has #include_next or __has_include_next */
     bool computed_include; /* has an #include whose name comes from a macro */
     bool computed_probe;   /* may probe for a header whose name cannot be read off the text */
 };

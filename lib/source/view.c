@@ -14,6 +14,7 @@ struct view_entry {
     /* wanted is set before the disk is read. A check that overtakes the read then does it itself, and so cannot
      * call a source current just before an older version lands in its view. */
     enum detail wanted, known, relied;
+    bool relied_on_id;
     struct sighting seen;
     size_t footprint;
     UT_hash_handle hh;
@@ -169,6 +170,8 @@ static bool merge(struct view *view, struct view_entry *entry, enum detail detai
         return true;
     if (entry->known > DETAIL_NONE && !agrees(&entry->seen, entry->known, fresh))
         return false;
+    if (entry->relied_on_id)
+        fresh->id = entry->seen.id;
     entry->seen = *fresh;
     entry->seen.view = view;
     entry->seen.entry = entry;
@@ -214,9 +217,10 @@ kiln_status view_look(struct view *view, const char *path, enum detail detail, c
     return known ? KILN_OK : learn(view, entry, detail, hint_or_null, out);
 }
 
-void sighting_rely(const struct sighting *sighting, enum detail detail)
+void sighting_rely(const struct sighting *sighting, enum detail detail, bool on_id)
 {
     pthread_mutex_lock(&sighting->view->lock);
+    sighting->entry->relied_on_id |= on_id;
     if (sighting->entry->relied < detail)
         sighting->entry->relied = detail;
     pthread_mutex_unlock(&sighting->view->lock);
@@ -227,11 +231,15 @@ static bool entry_is_current(struct view *view, struct view_entry *entry)
     pthread_mutex_lock(&view->lock);
     struct sighting seen = entry->seen, fresh;
     enum detail known = entry->known, wanted = entry->wanted;
+    bool relied_on_id = entry->relied_on_id;
     pthread_mutex_unlock(&view->lock);
     if (known < wanted && learn(view, entry, known = wanted, NULL, &seen) != KILN_OK)
         return false;
     enum detail detail = known < DETAIL_HASH || seen.presence != PRESENCE_FILE ? DETAIL_PRESENCE : DETAIL_HASH;
     if (observe(entry->path, detail, &seen.version, &fresh) != KILN_OK || !agrees(&seen, detail, &fresh))
+        return false;
+    /* A build in progress has yet to say what it relies on, so any directory's id counts. */
+    if ((relied_on_id || seen.presence == PRESENCE_DIRECTORY) && !file_id_equal(seen.id, fresh.id))
         return false;
     if (detail == DETAIL_HASH && fresh.version.stamp != seen.version.stamp) {
         pthread_mutex_lock(&view->lock);

@@ -14,6 +14,11 @@ struct file_id {
     uint64_t device, inode;
 };
 
+static inline bool file_id_equal(struct file_id a, struct file_id b)
+{
+    return a.device == b.device && a.inode == b.inode;
+}
+
 /* Contents, and a digest of the metadata that went with them. A stamp of 0 vouches for nothing. */
 struct version {
     struct hash hash;
@@ -45,7 +50,8 @@ void view_leave(struct view *view);
 /* If the file's metadata matches the hint, its hash is taken from there. */
 kiln_status view_look(struct view *view, const char *path, enum detail detail, const struct version *hint_or_null,
                       struct sighting *out);
-void sighting_rely(const struct sighting *sighting, enum detail detail);
+/* With on_id, the path stays current only while it leads to that very file, and not to a copy. */
+void sighting_rely(const struct sighting *sighting, enum detail detail, bool on_id);
 
 /* These look at the disk afresh. */
 bool sighting_is_current(const struct sighting *sighting);

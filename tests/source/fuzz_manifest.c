@@ -29,6 +29,10 @@ static bool names_a_real_path(const uint8_t *data, size_t size)
         if (place == PLACE_ROOT)
             return true;
         reader_string(&reader);
+        if (kind == FACT_SAME && reader_u32(&reader) == PLACE_ROOT)
+            return true;
+        if (kind == FACT_SAME)
+            reader_string(&reader);
         reader_take(&reader, kind == FACT_CONTENTS ? sizeof(struct version) : 0);
     }
     return false;
