@@ -10,7 +10,6 @@ static const struct option_rule rules[] = {
     {"-isystem --system-include ", FORM_ATTACHED, OPTION_SYSTEM_DIRECTORY},
     {"--pre-include -include ", FORM_VALUE, OPTION_FORCED_INCLUDE},
     {"-arch --gpu-architecture -gencode --generate-code -code --gpu-code ", FORM_VALUE, OPTION_ARCH},
-    {"--warning-as-error -Werror --Werror ", FORM_VALUE, OPTION_WARNINGS_AS_ERRORS},
     {"-Xcudafe ", FORM_VALUE, OPTION_FRONT_END},
     {"-Xcompiler --compiler-options ", FORM_VALUE, OPTION_HOST_COMPILER},
 
@@ -35,6 +34,7 @@ static const struct option_rule rules[] = {
     {"--split-compile -split-compile ", FORM_VALUE, OPTION_PASS_LAST},
     {"--jump-table-density -jtd ", FORM_VALUE, OPTION_PASS_LAST},
     {"--optimization-info -opt-info ", FORM_VALUE, OPTION_PASS_LAST},
+    {"--warning-as-error ", FORM_VALUE, OPTION_PASS_LAST},
     {"--ptxas-options -Xptxas ", FORM_VALUE, OPTION_PASS},
     {"--diag-suppress -diag-suppress --diag_suppress ", FORM_VALUE, OPTION_PASS},
     {"--diag-warn -diag-warn --diag_warning ", FORM_VALUE, OPTION_PASS},
@@ -45,13 +45,21 @@ static const struct option_rule rules[] = {
      "--extended-lambda -extended-lambda --forward-unknown-to-host-compiler -forward-unknown-to-host-compiler "
      "--forward-unknown-to-host-linker -forward-unknown-to-host-linker --Wno-deprecated-gpu-targets "
      "-Wno-deprecated-gpu-targets --allow-unsupported-compiler -allow-unsupported-compiler --display_error_number "
-     "-MD -MMD -MP -v --verbose --keep -keep --compress-mode -compress-mode ",
+     "-MD -MMD -MP -v --verbose --keep -keep --save-temps -save-temps --no-compress -no-compress --m64 -t0 -t2 -t4 -t8 "
+     "--resource-usage -res-usage --source-in-ptx -src-in-ptx --use-local-env -Wreorder --Wreorder "
+     "--Wno-deprecated-declarations -Wext-lambda-captures-this --Wext-lambda-captures-this "
+     "-g1 -g2 -g3 -ggdb -pipe -pedantic -Wpedantic -fopenmp -fPIE -march -mtune -fvisibility ",
      FORM_FLAG, OPTION_IDLE},
-    {"--optimize -ccbin --compiler-bindir -Xlinker --linker-options -Xfatbin -cudart --cudart -x --x -t --threads "
-     "--default-stream -default-stream --machine -MF -MT ",
-     FORM_VALUE, OPTION_IDLE},
+    {"--optimize -ccbin --compiler-bindir -cudart --cudart -cudadevrt --cudadevrt -x --x -t --threads -Werror --Werror "
+     "--default-stream -default-stream -m --machine -MF -MT --keep-dir -keep-dir --compress-mode -compress-mode "
+     "--static-global-template-stub -static-global-template-stub --device-entity-has-hidden-visibility "
+     "-device-entity-has-hidden-visibility ",
+     FORM_OPTIONAL, OPTION_IDLE},
+    {"-Xlinker --linker-options -Xfatbin -Xnvlink --nvlink-options ", FORM_VALUE, OPTION_IDLE},
+    {"-Wno- ", FORM_ATTACHED, OPTION_IDLE},
     {"-L --library-path ", FORM_ATTACHED, OPTION_IDLE},
-    {"-lcuda -lcudart -lcudart_static -lcudadevrt -lnvrtc -lm ", FORM_FLAG, OPTION_IDLE},
+    {"-lcuda -lcudart -lcudart_static -lcudadevrt -lnvrtc -lcublas -lcurand -lm -ldl -lrt -lpthread ", FORM_FLAG,
+     OPTION_IDLE},
 
     {"-pch --pch -pch-verbose --pch-verbose -pch-messages --pch-messages -instantiate-templates-in-pch "
      "--instantiate-templates-in-pch -no-cache --no-cache -modify-stack-limit --modify-stack-limit "
@@ -59,7 +67,7 @@ static const struct option_rule rules[] = {
      "-dw --device-w -dlto --dlink-time-opt -lto --lto -gen-opt-lto --gen-opt-lto ",
      FORM_FLAG, OPTION_OWNED},
     {"-create-pch --create-pch -use-pch --use-pch -pch-dir --pch-dir -rdc --relocatable-device-code -o --output-file ",
-     FORM_VALUE, OPTION_OWNED},
+     FORM_OPTIONAL, OPTION_OWNED},
 
     {"-optix-ir --optix-ir -E --preprocess -M -MM -fdevice-syntax-only --fdevice-syntax-only -optf --options-file "
      "-use-bundled-headers --use-bundled-headers ",

@@ -9,7 +9,6 @@ enum option_action {
     OPTION_PASS_LAST, /* only its last use counts, and old NVRTC refuses a second */
     OPTION_MACRO,
     OPTION_STANDARD,
-    OPTION_WARNINGS_AS_ERRORS,
     OPTION_FRONT_END,
     OPTION_HOST_COMPILER,
     OPTION_DIRECTORY,
@@ -25,6 +24,7 @@ enum option_form {
     FORM_FLAG,     /* has a value only after '=' */
     FORM_VALUE,    /* has one after '=' or a space, or in the next string */
     FORM_ATTACHED, /* the same, or straight after its first name */
+    FORM_OPTIONAL, /* as FORM_VALUE, unless another option or nothing follows */
 };
 
 struct option_rule {

@@ -53,20 +53,30 @@ static const char *end_of_word(const char *at)
     return at;
 }
 
-/* A value may hold spaces, as paths and macros do, so only an option that kiln knows can end it. */
-static char *take_value(struct parser *parser, bool one_word)
+static bool is_letter(char c)
+{
+    return (unsigned char)((c | 0x20) - 'a') < 26;
+}
+
+/* Paths, macros and other tools' options may hold spaces, but must not swallow an option that kiln does not know. */
+static bool continues_value(const struct option_rule *rule, const char *word)
+{
+    size_t size;
+    if (!rule || !*word || option_rule_find(word, &size))
+        return false;
+    bool long_option = strncmp(word, "--", 2) == 0 && is_letter(word[2]);
+    if (rule->form == FORM_ATTACHED || rule->action == OPTION_FORCED_INCLUDE)
+        return !long_option && !(word[0] == '-' && is_letter(word[1]) && size > 2);
+    return rule->action == OPTION_PASS || (rule->action == OPTION_HOST_COMPILER && !long_option);
+}
+
+static char *take_value(struct parser *parser, const struct option_rule *rule)
 {
     const char *start = parser->at, *end = end_of_word(start);
-    for (size_t size; !one_word && *skip_space(end) && !option_rule_find(skip_space(end), &size);)
+    while (continues_value(rule, skip_space(end)))
         end = end_of_word(skip_space(end));
     parser->at = end;
     return arena_copy(parser->arena, start, (size_t)(end - start));
-}
-
-static bool may_hold_spaces(const struct option_rule *rule)
-{
-    return rule && (rule->form == FORM_ATTACHED || rule->action == OPTION_FORCED_INCLUDE ||
-                    rule->action == OPTION_PASS || rule->action == OPTION_HOST_COMPILER);
 }
 
 static kiln_status take_option(struct parser *parser, struct option *option)
@@ -82,10 +92,12 @@ static kiln_status take_option(struct parser *parser, struct option *option)
 
     bool joined = *parser->at == '=', needs_value = option->rule && option->rule->form != FORM_FLAG;
     parser->at += joined;
+    if (needs_value && !joined && option->rule->form == FORM_OPTIONAL)
+        needs_value = advance(parser) && *parser->at != '-';
     if (needs_value && (joined ? strchr(SPACE, *parser->at) != NULL : !advance(parser)))
         return FAIL(KILN_ERROR_INVALID, "the option %s needs a value", option->name);
     if (joined || needs_value)
-        option->value = take_value(parser, !may_hold_spaces(option->rule));
+        option->value = take_value(parser, option->rule);
     option->canonical =
         option->value ? arena_printf(parser->arena, "%s=%s", option->name, option->value) : option->name;
     return arena_status(parser->arena);
@@ -178,6 +190,8 @@ static kiln_status pass_front_end(struct parser *parser, const struct option *op
         return drop_idle(parser, option);
     if (!rule || strncmp(inner, "--diag_", 7) != 0 || inner[size] != '=' || strpbrk(inner, SPACE))
         return refuse(option, "could hide from kiln what a compile reads; remove it");
+    if (is_letter(inner[size + 1]))
+        return drop(parser, option, "NVRTC knows diagnostics only by number");
     return pass(parser, &(struct option){.rule = rule, .name = inner, .value = inner + size + 1});
 }
 
@@ -234,9 +248,6 @@ static kiln_status apply(struct parser *parser, struct option *option)
         return pass_macro(parser, option);
     case OPTION_STANDARD:
         return pass_standard(parser, option);
-    case OPTION_WARNINGS_AS_ERRORS:
-        return strcmp(option->value, "cross-execution-space-call") == 0 ? drop_idle(parser, option)
-                                                                        : pass(parser, option);
     case OPTION_FRONT_END:
         return pass_front_end(parser, option);
     case OPTION_HOST_COMPILER:
