@@ -3,8 +3,8 @@ lib_sources += files('arena.c', 'audit.c', 'conclude.c', 'dump.c', 'encoding.c',
   'scan.c', 'source.c', 'standard.c', 'text.c', 'view.c', 'walk.c')
 
 standard_headers = []
-foreach name : ['__basic_algorithms', 'algorithm', 'assert.h', 'complex', 'cstddef', 'float.h', 'inttypes.h',
-    'limits.h', 'math.h', 'stdarg.h', 'stddef.h', 'stdint.h', 'stdio.h', 'stdlib.h', 'string.h', 'time.h']
+foreach name : ['__basic_algorithms', 'algorithm', 'assert.h', 'complex', 'cstddef', 'ctype.h', 'float.h',
+    'inttypes.h', 'limits.h', 'math.h', 'stdarg.h', 'stddef.h', 'stdint.h', 'stdio.h', 'stdlib.h', 'string.h', 'time.h']
   standard_headers += files('standard' / name + '.in')
 endforeach
 lib_sources += custom_target('standard-headers', input: standard_headers, output: 'standard_headers.h',

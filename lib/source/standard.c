@@ -16,11 +16,13 @@
 const struct standard_header standard_headers[] = {
 #include "source/standard_headers.h"
     {"stdbool.h", "\n"}, {"stdalign.h", "\n"}, {"new", "\n"}, {"initializer_list", "\n"},
+    {"iso646.h", "\n"}, {"ciso646", "\n"},
 
     SAME_AS("cassert", "assert.h"), SAME_AS("cfloat", "float.h"), SAME_AS("cinttypes", "inttypes.h"),
     SAME_AS("climits", "limits.h"), SAME_AS("cmath", "math.h"), SAME_AS("cstdarg", "stdarg.h"),
     SAME_AS("cstdint", "stdint.h"), SAME_AS("cstdio", "stdio.h"), SAME_AS("cstdlib", "stdlib.h"),
     SAME_AS("cstring", "string.h"), SAME_AS("ctime", "time.h"), SAME_AS("memory.h", "string.h"),
+    SAME_AS("cctype", "ctype.h"),
 
     FROM_LIBCUDACXX("array"), FROM_LIBCUDACXX("atomic"), FROM_LIBCUDACXX("bit"), FROM_LIBCUDACXX("bitset"),
     FROM_LIBCUDACXX("chrono"), FROM_LIBCUDACXX("concepts"), FROM_LIBCUDACXX("expected"),

@@ -9,7 +9,7 @@ static const char c_headers[] =
     "#include <stdlib.h>\n#include <string.h>\n#include <time.h>\n#include <cassert>\n#include <cfloat>\n"
     "#include <cinttypes>\n#include <climits>\n#include <cmath>\n#include <cstddef>\n#include <cstdint>\n"
     "#include <cstdio>\n#include <cstdlib>\n#include <cstring>\n#include <ctime>\n#include <new>\n"
-    "#include <initializer_list>\n";
+    "#include <initializer_list>\n#include <cctype>\n#include <ciso646>\n";
 
 TEST(the_c_headers_work_in_device_code_without_a_warning)
 {
@@ -43,6 +43,30 @@ TEST(the_c_headers_compute_the_right_values)
                        "1000 * (std::memcmp(\"a\", \"b\", 1) < 0)" KERNEL,
                        c_headers);
     assert_value(build(KILN_PROGRAM_DESC(.source = source)), 1113);
+}
+
+TEST(math_takes_integers_and_mixed_types)
+{
+    const char *source =
+        "#include <cmath>\n"
+        "static_assert(sizeof(std::fma(1.f, 1.f, 1.f)) == 4 && sizeof(std::ldexp(1.f, 1)) == 4, \"\");\n"
+        "__device__ long other(int n) { return std::lround(n) + std::ldexp(1, n) + std::ilogb(n); }\n"
+        "#define VALUE std::fma(2.f, 3.0, 1)" KERNEL;
+    assert_value(build(KILN_PROGRAM_DESC(.source = source)), 7);
+}
+
+TEST(characters_are_classed_as_in_the_c_locale)
+{
+    const char *source = "#include <cctype>\n"
+                         "constexpr __device__ int count(int (*is)(int)) {\n"
+                         "    int n = 0;\n"
+                         "    for (int c = -1; c < 256; c++) n += is(c);\n"
+                         "    return n;\n"
+                         "}\n"
+                         "static_assert(count(isalnum) == 62 && count(isxdigit) == 22 && count(isspace) == 6 &&\n"
+                         "              count(ispunct) == 32 && count(iscntrl) == 33 && count(isprint) == 95, \"\");\n"
+                         "#define VALUE std::toupper('a') + std::tolower('1')" KERNEL;
+    assert_value(build(KILN_PROGRAM_DESC(.source = source)), 'A' + '1');
 }
 
 TEST(the_c_headers_read_nothing_of_libcudacxx)
@@ -81,6 +105,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(the_c_headers_work_in_device_code_without_a_warning),
         SCRATCH_TEST(the_c_headers_compute_the_right_values),
+        SCRATCH_TEST(math_takes_integers_and_mixed_types),
+        SCRATCH_TEST(characters_are_classed_as_in_the_c_locale),
         SCRATCH_TEST(the_c_headers_read_nothing_of_libcudacxx),
         SCRATCH_TEST(ndebug_in_the_text_turns_assert_off),
         SCRATCH_TEST(the_users_own_header_of_a_standard_name_wins),
