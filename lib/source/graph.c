@@ -112,14 +112,22 @@ static kiln_status identify_file(struct graph *graph, uint32_t place, const stru
     return KILN_OK;
 }
 
+static kiln_status find_original(struct graph *graph, struct node *node, const struct file_key *key)
+{
+    node->original = find_node(graph, &key->contents, sizeof key->contents);
+    return node->original ? KILN_OK : slot_add(graph, &graph->nodes, &key->contents, sizeof key->contents, node);
+}
+
 static kiln_status find_twin(struct graph *graph, struct node *node, const struct file_key *key)
 {
     size_t size = offsetof(struct file_key, directory);
     node->twin = find_node(graph, key, size);
-    if (!node->twin)
-        return slot_add(graph, &graph->nodes, key, size, node);
-    node->twin->twin = node->twin;
-    return KILN_OK;
+    if (node->twin) {
+        node->twin->twin = node->twin;
+        return KILN_OK;
+    }
+    TRY(slot_add(graph, &graph->nodes, key, size, node));
+    return find_original(graph, node, key);
 }
 
 /* NVRTC must find the neighbours that a macro names, so such a file keeps its directory. */

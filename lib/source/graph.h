@@ -25,6 +25,7 @@ struct node {
     struct lookup **lookups; /* one for each mention; NULL until it is needed */
     struct link *extra;      /* its forced includes and lessons */
     struct node *twin;       /* the first node of its file, if that has #pragma once and more than one */
+    struct node *original;   /* under #pragma once, an earlier node of another file with the same contents */
     struct node *next, *next_queued;
     unsigned depth;
     bool walked; /* reached before the compile */

@@ -61,11 +61,23 @@ static void note_same(struct search *search, uint32_t place, const struct node *
     buffer_append(&search->facts, &fact, sizeof fact);
 }
 
-/* A node that was first reached by another way stands for this one only while the two lead to the same place. */
-static void note_merging(struct search *search, uint32_t place, const struct node *node)
+static void note_distinct(struct search *search, const struct node *node)
 {
+    struct fact fact = {.place = node->place, .kind = FACT_DISTINCT, .name = node->name};
+    buffer_append(&search->facts, &fact, sizeof fact);
+}
+
+/* A node that was first reached by another way stands for this one only while the two lead to the same place.
+ * And #pragma once lets copies through only while they are not one file. */
+static void note_identity(struct search *search, uint32_t place, const struct node *node)
+{
+    const struct node *first = node->twin ? node->twin : node;
     if (node->text->once)
-        note_same(search, place, node->twin ? node->twin : node, false);
+        note_same(search, place, first, false);
+    if (first->original) {
+        note_distinct(search, first);
+        note_distinct(search, first->original);
+    }
     if (node->text->quoted || has_computed_names(node))
         note_same(search, place, node, true);
 }
@@ -97,7 +109,7 @@ static kiln_status try_place(struct search *search, uint32_t place)
     lookup->key = listing_key(found.path);
     TRY(graph_located_node(search->graph, place, search->name, &found, &lookup->target));
     if (lookup->kind == NODE_FILE)
-        note_merging(search, place, lookup->target);
+        note_identity(search, place, lookup->target);
     return KILN_OK;
 }
 

@@ -37,9 +37,10 @@ static bool next_fact(struct fact_reader *facts)
     if (fact->kind == FACT_SAME) {
         fact->other_place = reader_u32(reader);
         fact->other_name = reader_string(reader);
-        reader->failed |= !is_callers_place(fact->place) || !is_callers_place(fact->other_place);
     }
-    if (fact->kind > FACT_SAME || size != strlen(fact->name) ||
+    if (fact->kind >= FACT_SAME)
+        reader->failed |= !is_callers_place(fact->place) || !is_callers_place(fact->other_place);
+    if (fact->kind > FACT_DISTINCT || size != strlen(fact->name) ||
         (fact->place == PLACE_SEARCH_PATH && fact->kind != FACT_ABSENT))
         reader->failed = true;
     return !reader->failed;
@@ -68,8 +69,8 @@ static int compare_names(uint32_t a_place, const char *a_name, uint32_t b_place,
 static int compare_subjects(const struct fact *a, const struct fact *b)
 {
     int order = compare_names(a->place, a->name, b->place, b->name);
-    if (order == 0)
-        order = (a->kind == FACT_SAME) - (b->kind == FACT_SAME);
+    if (order == 0 && (a->kind >= FACT_SAME || b->kind >= FACT_SAME))
+        order = (int)b->kind - (int)a->kind;
     if (order == 0 && a->kind == FACT_SAME)
         order = compare_names(a->other_place, a->other_name, b->other_place, b->other_name);
     return order;
@@ -132,7 +133,7 @@ struct reliance {
 
 struct check {
     const struct places *places;
-    struct buffer reliances, *why;
+    struct buffer reliances, distinct, *why;
     bool holds;
 };
 
@@ -165,6 +166,23 @@ static kiln_status check_same(struct check *check, const struct fact *fact)
     return buffer_status(&check->reliances);
 }
 
+static kiln_status check_distinct(struct check *check, const struct fact *fact)
+{
+    struct located found;
+    TRY(places_look(check->places, fact->place, fact->name, DETAIL_PRESENCE, NULL, &found));
+    const struct file_id *others = (const struct file_id *)check->distinct.data;
+    for (size_t i = 0; found.exists && check->holds && i < check->distinct.size / sizeof *others; i++)
+        check->holds = !file_id_equal(others[i], found.sighting.id);
+    if (!found.exists)
+        explain(check, fact, &found);
+    else if (!check->holds)
+        buffer_printf(check->why, "%s has become the same file as another header", found.path);
+    buffer_append(&check->distinct, &found.sighting.id, sizeof *others);
+    rely_if_it_holds(check, (struct reliance){found.sighting, DETAIL_PRESENCE, true});
+    TRY(buffer_status(&check->distinct));
+    return buffer_status(&check->reliances);
+}
+
 static kiln_status check_in(struct check *check, uint32_t place, const struct fact *fact)
 {
     struct located found;
@@ -186,6 +204,8 @@ static kiln_status check_fact(struct check *check, const struct fact *fact)
                     fact->name);
     if (fact->kind == FACT_SAME)
         return check_same(check, fact);
+    if (fact->kind == FACT_DISTINCT)
+        return check_distinct(check, fact);
     if (fact->place != PLACE_SEARCH_PATH)
         return check_in(check, fact->place, fact);
     for (uint32_t i = 0; check->holds && i < check->places->source->options.directory_count; i++)
@@ -208,6 +228,7 @@ kiln_status manifest_check(const struct places *places, const void *manifest, si
     for (size_t i = 0; *holds && i < check.reliances.size / sizeof *reliances; i++)
         sighting_rely(&reliances[i].sighting, reliances[i].detail, reliances[i].on_id);
     buffer_free(&check.reliances);
+    buffer_free(&check.distinct);
     return status;
 }
 

@@ -4,7 +4,7 @@
 #include "source/places.h"
 
 /* These numbers are stored. */
-enum fact_kind { FACT_ABSENT = 0, FACT_PRESENT = 1, FACT_CONTENTS = 2, FACT_SAME = 3 };
+enum fact_kind { FACT_ABSENT = 0, FACT_PRESENT = 1, FACT_CONTENTS = 2, FACT_SAME = 3, FACT_DISTINCT = 4 };
 
 struct fact {
     uint32_t place, kind;

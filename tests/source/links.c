@@ -40,7 +40,7 @@ TEST(a_directory_repointed_to_an_equal_header_with_other_neighbours_is_seen)
                              "v1", "v2");
 }
 
-TEST(a_link_repointed_to_a_copy_is_seen_to_escape_pragma_once)
+TEST(pragma_once_follows_a_link_to_a_copy_and_back)
 {
     const char *counts = "#pragma once\n#ifdef VALUE\n#undef VALUE\n#define VALUE 2\n#else\n#define VALUE 1\n#endif";
     scratch_write("x.h", counts);
@@ -85,7 +85,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(a_directory_repointed_to_an_equal_header_with_other_neighbours_is_seen),
-        SCRATCH_TEST(a_link_repointed_to_a_copy_is_seen_to_escape_pragma_once),
+        SCRATCH_TEST(pragma_once_follows_a_link_to_a_copy_and_back),
         SCRATCH_TEST(a_linked_header_has_the_neighbours_of_the_name_that_reads_it_first),
         SCRATCH_TEST(a_copy_of_a_tree_that_spells_a_header_in_two_ways_hits),
         SCRATCH_TEST(include_next_never_finds_the_file_that_it_is_in),
