@@ -48,12 +48,28 @@ TEST(an_nvcc_line_works_as_separate_words_or_as_one_string)
     assert_built(build(KILN_PROGRAM_DESC(.source = source, OPTIONS(line))), 321, 0);
 }
 
-TEST(only_a_known_option_ends_a_value)
+TEST(a_value_may_hold_spaces)
 {
     assert_translated("-DX=1|-DY=2|", "-DX=1 -DY=2");
     assert_translated("-DT=unsigned int|-DN=a -b|-DM=4 -1|", " -DT=unsigned int  -DN=a -b", "-DM=4 -1");
     assert_translated("-DS=\"a -O3 b\"|-DF(a, b)=a|-UZ|", "-DS=\"a -O3 b\" --define-macro 'F(a, b)=a' -U Z");
     assert_translated("--maxrregcount=64|--newer=1|-G|", "-maxrregcount 32 -maxrregcount=64 --newer=1 --device-debug");
+}
+
+TEST(no_option_is_swallowed_by_the_one_before_it)
+{
+    assert_translated("-DX=1|--newer|-DY=2|-newer|", "-DX=1 --newer -DY=2 -newer");
+    assert_translated("--newer|-newer|--newest|", "-I/a - b --newer -L/lib -newer -Xcompiler -Wall -funroll --newest");
+    assert_translated("-DX|-DY|", "-rdc", "-DX", "-Werror -DY -rdc true -Werror all-warnings -rdc");
+}
+
+TEST(a_cmake_line_leaves_only_what_changes_device_code)
+{
+    assert_translated("-DNDEBUG|--std=c++17|--diag-suppress=177|",
+                      "-forward-unknown-to-host-compiler -O3 -DNDEBUG -Wno-deprecated-declarations -std=c++17 "
+                      "--generate-code=arch=compute_80,code=[compute_80,sm_80] -Werror=all-warnings -t0 -march=native "
+                      "-Xcudafe --diag_suppress=set_but_not_used -Xcudafe --diag_suppress=177 --compress-mode size "
+                      "-static-global-template-stub=false -Xfatbin -compress-all -MD -MT k.o -MF k.o.d -x cu -c");
 }
 
 TEST(options_that_kiln_owns_are_dropped_and_logged)
@@ -204,7 +220,9 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(an_nvcc_line_works_as_separate_words_or_as_one_string),
-        SCRATCH_TEST(only_a_known_option_ends_a_value),
+        SCRATCH_TEST(a_value_may_hold_spaces),
+        SCRATCH_TEST(no_option_is_swallowed_by_the_one_before_it),
+        SCRATCH_TEST(a_cmake_line_leaves_only_what_changes_device_code),
         SCRATCH_TEST(options_that_kiln_owns_are_dropped_and_logged),
         SCRATCH_TEST(a_bad_option_is_refused_by_name),
         SCRATCH_TEST(an_arch_option_only_asks_for_a_suffix),

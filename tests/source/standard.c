@@ -51,8 +51,8 @@ TEST(math_takes_integers_and_mixed_types)
         "#include <cmath>\n"
         "static_assert(sizeof(std::fma(1.f, 1.f, 1.f)) == 4 && sizeof(std::ldexp(1.f, 1)) == 4, \"\");\n"
         "__device__ long other(int n) { return std::lround(n) + std::ldexp(1, n) + std::ilogb(n); }\n"
-        "#define VALUE std::fma(2.f, 3.0, 1)" KERNEL;
-    assert_value(build(KILN_PROGRAM_DESC(.source = source)), 7);
+        "#define VALUE sizeof(std::fma(2.f, 3.0, 1))" KERNEL;
+    assert_value(build(KILN_PROGRAM_DESC(.source = source)), 8);
 }
 
 TEST(characters_are_classed_as_in_the_c_locale)
