@@ -149,7 +149,7 @@ static kiln_status pass_macro(struct parser *parser, const struct option *option
     const char *macro = unquote(option->value);
     if (strchr("-=0123456789", macro[0]))
         return FAIL(KILN_ERROR_INVALID, "the option %s needs a macro's name, not \"%.200s\"", option->name, macro);
-    parser->out->computed_probe |= strstr(macro, "__has_include") || strstr(macro, "HAS_INCLUDE(");
+    parser->out->computed_probe |= strstr(macro, "__has_include") || strstr(strchrnul(macro, '='), "HAS_INCLUDE");
     return pass_text(parser, arena_printf(parser->arena, "%.2s%s", option->rule->names, macro));
 }
 

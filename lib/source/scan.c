@@ -66,19 +66,27 @@ static bool is_prober(struct token word)
     return is_builtin_prober(word) || ends_with(word, "HAS_INCLUDE");
 }
 
-/* Whether the rest of a #define line, from the macro's name on, is like "MY_HAS_INCLUDE(x) __has_include(x)". */
+/* If "(parameter)" follows the token, moves to its end. */
+static bool skip_parameter(struct token *token, struct token parameter)
+{
+    struct token open = token_after(*token), inside = token_after(open);
+    ptrdiff_t size = parameter.end - parameter.start;
+    *token = token_after(inside);
+    return token_is(open, "(") && inside.end - inside.start == size &&
+           memcmp(inside.start, parameter.start, (size_t)size) == 0 && token_is(*token, ")");
+}
+
+/* Whether the rest of a #define line, from the macro's name on, only gives a prober another prober's name, as in
+ * "MY_HAS_INCLUDE(x) __has_include(x)" or "MY_HAS_INCLUDE __has_include". */
 static bool defines_prober(struct token name)
 {
-    static const char *const shape[] = {"(", NULL, ")", "__has_include", "(", NULL, ")"};
     struct token token = name, parameter = token_after(token_after(name));
-    size_t size = (size_t)(parameter.end - parameter.start);
-    if (!is_prober(name))
+    bool has_parameter = *name.end == '(';
+    if (!is_prober(name) || (has_parameter && !skip_parameter(&token, parameter)))
         return false;
-    for (size_t i = 0; i < sizeof shape / sizeof *shape; i++) {
-        token = token_after(token);
-        if (shape[i] ? !token_is(token, shape[i]) : strncmp(token.start, parameter.start, size) != 0)
-            return false;
-    }
+    token = token_after(token);
+    if (!is_prober(token) || ends_with(token, "next") || (has_parameter && !skip_parameter(&token, parameter)))
+        return false;
     return token_ends_line(token_after(token));
 }
 
@@ -93,7 +101,7 @@ static struct token scan_probes(struct scan *scan, struct token token, bool has_
             struct mention probe = {.probe = true, .next = ends_with(token, "next")};
             if (token_is(open, "(") && !(has_parameters && token_is(name, "<")) && take_name(scan, &name, probe))
                 token = name;
-            else if (token_is(open, "(") || is_builtin_prober(token))
+            else /* without a parenthesis, it may be on its way to another name */
                 scan->text->computed_probe = true;
         }
         tested = token_is(token, "defined");

@@ -120,6 +120,8 @@ TEST(a_probed_header_is_seen_to_come_and_go)
 {
     const char *probes[] = {"#if __has_include(<p.h>)", "#define FOUND __has_include(\"p.h\")\n#if FOUND",
                             "#define MY_HAS_INCLUDE(x) __has_include(x)\n#if MY_HAS_INCLUDE(<p.h>)",
+                            "#define MY_HAS_INCLUDE __has_include\n#define B_HAS_INCLUDE(h) MY_HAS_INCLUDE(h)\n"
+                            "#if B_HAS_INCLUDE(<p.h>)",
                             "#if defined(__has_include) && \\\n __has_include ( /**/ <p.h> )"};
     for (size_t i = 0; i < sizeof probes / sizeof *probes; i++) {
         const char *source =
@@ -139,6 +141,7 @@ TEST(a_probe_that_cannot_be_followed_is_never_reused)
 {
     const char *probes[] = {"#define H <p.h>\n#if __has_include(H)",
                             "#define A_HAS_INCLUDE(x) __has_include(<x.h>)\n#if A_HAS_INCLUDE(p)",
+                            "#define A_HAS_INCLUDE(x) __has_include(x)\n#define HAVE A_HAS_INCLUDE\n#if HAVE(<p.h>)",
                             "#define HAVE(x) __has_include(x)\n#if HAVE(<p.h>)"};
     for (size_t i = 0; i < sizeof probes / sizeof *probes; i++) {
         const char *source =

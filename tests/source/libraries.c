@@ -5,7 +5,7 @@ static const char standard[] = "#include <stdint.h>\n#include <limits.h>\n#inclu
                                "#include <cstddef>\n#include <cstdio>\n#include <cstdlib>\n#include <cstring>\n"
                                "#include <cassert>\n#include <algorithm>\n#include <array>\n#include <complex>\n"
                                "#include <functional>\n#include <iterator>\n#include <limits>\n#include <tuple>\n"
-                               "#include <type_traits>\n#include <utility>\n";
+                               "#include <type_traits>\n#include <utility>\n#include <cctype>\n";
 
 static const char uses[] =
     "static_assert(std::is_same<std::int64_t, cuda::std::int64_t>::value && std::is_integral_v<std::size_t>);\n"
