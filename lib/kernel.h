@@ -32,6 +32,3 @@ static inline kiln_status kernel_function_in(kiln_kernel *kernel, struct target 
 
 /* graph.c: if the target's stream is capturing, makes the graph a holder of the kernel. */
 kiln_status kernel_join_capture(kiln_kernel *kernel, struct function *function, const struct target *target);
-
-/* launch.c */
-kiln_status launch_config_read(const kiln_launch_config *given, kiln_launch_config *copy);

@@ -1,14 +1,11 @@
+/* The general way through a launch, which handles every case and makes every message. */
+#include "launch.h"
+
 #include "base/sized.h"
-#include "kernel.h"
 
 #include <stdlib.h>
 
-enum {
-    KNOWN_FLAGS = KILN_LAUNCH_NO_WAIT | KILN_LAUNCH_ALLOW_EMPTY | KILN_LAUNCH_NO_LOAD | KILN_LAUNCH_COOPERATIVE |
-                  KILN_LAUNCH_PROGRAMMATIC,
-    SHORT_WAY_PARAMS = 32,
-    STACK_PARAMS = 512,
-};
+enum { STACK_PARAMS = 512 };
 
 struct launch {
     kiln_kernel *kernel;
@@ -21,7 +18,7 @@ struct launch {
 
 static kiln_status check_config(const kiln_kernel *kernel, const kiln_launch_config *config)
 {
-    if ((config->flags & ~KNOWN_FLAGS) || config->reserved)
+    if ((config->flags & ~KNOWN_LAUNCH_FLAGS) || config->reserved)
         return FAIL(KILN_ERROR_INVALID, "kiln_launch_config has unknown flags, or its reserved field is not zero");
     if (config->grid.x == 0 && !(config->flags & KILN_LAUNCH_ALLOW_EMPTY))
         return FAIL(KILN_ERROR_INVALID, "grid.x is 0; for an empty input, pass KILN_LAUNCH_ALLOW_EMPTY");
@@ -111,8 +108,8 @@ static kiln_status gather_params(const kiln_arg *args, size_t count, void **para
     return KILN_OK;
 }
 
-__attribute__((noinline)) static kiln_status launch_with_args(kiln_kernel *kernel, const kiln_launch_config *config,
-                                                              const kiln_arg *args, size_t arg_count)
+kiln_status launch_with_args(kiln_kernel *kernel, const kiln_launch_config *config, const kiln_arg *args,
+                             size_t arg_count)
 {
     void *on_stack[STACK_PARAMS];
     TRY(kernel_check(kernel));
@@ -130,85 +127,8 @@ __attribute__((noinline)) static kiln_status launch_with_args(kiln_kernel *kerne
     return status;
 }
 
-/* ---- The short way ----
- *
- * A launch in the driver runs through so much code that kiln's is cold again by the next one, and each cache line of it
- * counts. So the usual launch, of a loaded kernel in the current context, is one run of code. It only ever accepts:
- * anything unusual or wrong takes the general way above. */
-
-static inline bool is_usual(const kiln_kernel *kernel, const kiln_launch_config *config)
+kiln_status launch_with_params(kiln_kernel *kernel, const kiln_launch_config *config, void **params)
 {
-    if (!kernel || !config || config->struct_size != sizeof *config)
-        return false;
-    const kiln_cache *cache = kernel->cache;
-    const kiln_target *target = &config->target;
-    uintptr_t unusual = (uintptr_t)target->context | (uint32_t)target->device | target->reserved[0] |
-                        target->reserved[1] | target->reserved[2] | config->reserved | config->cluster.y |
-                        config->cluster.z | (config->flags & ~KNOWN_FLAGS);
-    return !unusual && !launch_has_attributes(config) && config->grid.x && config->block.x &&
-           (!config->fallback || config->fallback->cache == cache) && !cache_is_inherited(cache) && !cache->destroyed &&
-           cache->devices.ready;
-}
-
-__attribute__((always_inline)) static inline const struct function *usual_function(const kiln_kernel *kernel,
-                                                                                   const kiln_launch_config *config)
-{
-    cu_id id;
-    if (!is_usual(kernel, config) ||
-        !target_is_current_and_plain(&kernel->cache->devices.driver, config->target.stream, &id))
-        return NULL;
-    const struct function *function = function_find(&kernel->functions, id);
-    return function && function_allows_shared(function, config->shared_bytes) ? function : NULL;
-}
-
-static inline bool gather_usual_params(const struct signature *signature, const kiln_arg *args, size_t count,
-                                       void **params)
-{
-    if (!signature->known || count != signature->count || count > SHORT_WAY_PARAMS || (!args && count > 0))
-        return false;
-    for (size_t i = 0; i < count; i++) {
-        if (args[i].size != signature->sizes[i] || !args[i].value)
-            return false;
-        params[i] = (void *)args[i].value;
-    }
-    return true;
-}
-
-__attribute__((always_inline)) static inline kiln_status launch_usual(const kiln_kernel *kernel,
-                                                                      const struct function *function,
-                                                                      const kiln_launch_config *config, void **params)
-{
-    kiln_status status = function_launch_plain(function, &kernel->cache->devices.driver, config, params);
-    if (status != KILN_OK)
-        return kernel_blame(kernel, status);
-    if (config->outcome)
-        *config->outcome = KILN_OK;
-    return KILN_OK;
-}
-
-/* Such arguments need queries of their own, so the short way's would be wasted. */
-static inline bool has_pointers(const kiln_arg *args, size_t count)
-{
-    for (size_t i = 0; args && i < count; i++)
-        if (args[i].flags)
-            return true;
-    return false;
-}
-
-kiln_status kiln_launch(kiln_kernel *kernel, const kiln_launch_config *config, const kiln_arg *args, size_t arg_count)
-{
-    void *params[SHORT_WAY_PARAMS];
-    const struct function *function = has_pointers(args, arg_count) ? NULL : usual_function(kernel, config);
-    if (function && gather_usual_params(&function->signature, args, arg_count, params))
-        return launch_usual(kernel, function, config, params);
-    return launch_with_args(kernel, config, args, arg_count);
-}
-
-kiln_status kiln_launch_raw(kiln_kernel *kernel, const kiln_launch_config *config, void **params)
-{
-    const struct function *function = params ? usual_function(kernel, config) : NULL;
-    if (function)
-        return launch_usual(kernel, function, config, params);
     TRY(kernel_check(kernel));
     return launch_in_general((struct launch){.kernel = kernel, .config = config, .params = params});
 }

@@ -1,5 +1,6 @@
 # Each folder adds its sources, and what they need, to these.
-lib_sources = files('build.c', 'cache.c', 'graph.c', 'holding.c', 'kernel.c', 'launch.c', 'link.c', 'names.c',
+lib_sources = files('build.c', 'cache.c', 'graph.c', 'holding.c', 'kernel.c', 'launch.c', 'launch_short.c',
+  'link.c', 'names.c',
   'program.c', 'query.c', 'settings.c', 'unit.c')
 lib_args = []
 libdl = cc.find_library('dl', required: false)

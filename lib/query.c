@@ -1,6 +1,6 @@
 /* The public calls that load a kernel into a target, and ask about it there. */
 #include "image/symbols.h"
-#include "kernel.h"
+#include "launch.h"
 #include "names.h"
 
 #include <limits.h>

@@ -42,14 +42,11 @@ static void raw_launch(void)
 /* The least that any cache must ask, to know the context and to see a capture. */
 static void queries_and_launch(void)
 {
-    CUcontext owner = NULL;
     CUstreamCaptureStatus capturing;
     unsigned long long id;
-    if (stream) {
-        must_driver(cuStreamGetCtx(stream, &owner));
+    must_driver(stream ? cuStreamGetId(stream, &id) : cuCtxGetId(NULL, &id));
+    if (stream)
         must_driver(cuStreamIsCapturing(stream, &capturing));
-    }
-    must_driver(cuCtxGetId(owner, &id));
     raw_launch();
 }
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/thread.h"
+#include "context/streams.h"
 #include "cuda/arch.h"
-#include "cuda/driver.h"
 
 struct device {
     int ordinal, handle;
@@ -19,6 +19,7 @@ struct devices {
     int32_t default_device;       /* as in kiln_target */
     atomic_bool served_secondary; /* a context that is not a primary */
     pthread_mutex_t start_lock;
+    struct streams streams;
 };
 
 void devices_init(struct devices *devices, int32_t default_device);

@@ -1,1 +1,1 @@
-lib_sources += files('devices.c', 'function.c', 'modules.c', 'records.c', 'resolve.c', 'target.c')
+lib_sources += files('devices.c', 'function.c', 'modules.c', 'records.c', 'resolve.c', 'streams.c', 'target.c')

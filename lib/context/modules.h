@@ -45,6 +45,7 @@ struct load_request {
 kiln_status modules_bind(struct module_table *table, struct target *target, const struct home *home,
                          const struct load_request *request, struct function **out);
 
+const struct home *function_home(const struct function *function);
 cu_module function_module(const struct function *function);
 const struct image *function_image(const struct function *function);
 

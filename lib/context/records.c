@@ -58,6 +58,11 @@ kiln_status module_add_function(struct module *module, struct function_list *lis
     return KILN_OK;
 }
 
+const struct home *function_home(const struct function *function)
+{
+    return &function->module->context->home;
+}
+
 cu_module function_module(const struct function *function)
 {
     return function->module->handle;

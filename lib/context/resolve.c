@@ -102,7 +102,7 @@ static kiln_status name_device(struct named *named, int ordinal, long by)
     return KILN_OK;
 }
 
-static kiln_status name_pointer(struct named *named, const kiln_arg *arg, long index)
+kiln_status memory_find_owner(const struct driver *driver, const kiln_arg *arg, struct memory_owner *owner)
 {
     static const int attributes[] = {DRV_POINTER_ATTRIBUTE_CONTEXT, DRV_POINTER_ATTRIBUTE_MEMORY_TYPE,
                                      DRV_POINTER_ATTRIBUTE_IS_MANAGED, DRV_POINTER_ATTRIBUTE_DEVICE_ORDINAL};
@@ -113,14 +113,24 @@ static kiln_status name_pointer(struct named *named, const kiln_arg *arg, long i
     unsigned long long pointer;
 
     memcpy(&pointer, arg->value, sizeof pointer);
-    if (pointer == 0)
-        return KILN_OK;
-    TRY(DRIVER_CALL(&named->devices->driver, cuPointerGetAttributes, 4, attributes, values, pointer));
-    if (type == 0 && named->host_pointer == BY_NOBODY)
-        named->host_pointer = index;
+    if (pointer)
+        TRY(DRIVER_CALL(driver, cuPointerGetAttributes, 4, attributes, values, pointer));
     if (type == 0 || type == DRV_MEMORYTYPE_HOST || managed)
-        return KILN_OK;
-    return context ? name_context(named, context, index) : name_device(named, ordinal, index);
+        *owner = (struct memory_owner){.ordinal = -1, .unknown = pointer && type == 0};
+    else
+        *owner = (struct memory_owner){.context = context, .ordinal = ordinal};
+    return KILN_OK;
+}
+
+static kiln_status name_pointer(struct named *named, const kiln_arg *arg, long index)
+{
+    struct memory_owner owner;
+    TRY(memory_find_owner(&named->devices->driver, arg, &owner));
+    if (owner.unknown && named->host_pointer == BY_NOBODY)
+        named->host_pointer = index;
+    if (owner.context)
+        return name_context(named, owner.context, index);
+    return owner.ordinal >= 0 ? name_device(named, owner.ordinal, index) : KILN_OK;
 }
 
 static kiln_status name_target(struct named *named, const kiln_target *target)

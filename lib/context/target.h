@@ -29,18 +29,14 @@ static inline bool stream_can_be_captured(cu_stream stream)
     return (uintptr_t)stream > DRV_STREAM_LEGACY;
 }
 
-/* The id of the thread's current context, if the stream is in that context and is not capturing. Sets no message. */
-static inline bool target_is_current_and_plain(const struct driver *driver, cu_stream stream, cu_id *id)
-{
-    cu_context current = NULL, owner;
-    int capturing;
-    if (!stream_is_default(stream) &&
-        (driver->cuStreamGetCtx(stream, &owner) || driver->cuCtxGetCurrent(&current) || owner != current))
-        return false;
-    if (driver->cuCtxGetId(current, id))
-        return false;
-    return !stream_can_be_captured(stream) || (!driver->cuStreamIsCapturing(stream, &capturing) && !capturing);
-}
+/* What a pointer argument names: a context, or else a device, or else nothing. */
+struct memory_owner {
+    cu_context context;
+    int ordinal;  /* or -1 */
+    bool unknown; /* to the driver, as ordinary host memory is */
+};
+
+kiln_status memory_find_owner(const struct driver *driver, const kiln_arg *arg, struct memory_owner *owner);
 
 /* Chooses the context from all that the call names; docs/contexts.md gives the rules. */
 kiln_status target_resolve(struct devices *devices, const kiln_target *named_or_null, const kiln_arg *args,

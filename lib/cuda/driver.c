@@ -51,6 +51,7 @@ static kiln_status find_functions(void *library, struct driver *driver)
             return FAIL(KILN_ERROR_UNAVAILABLE, "the CUDA driver has no %s; install one for CUDA 12.0 or later",
                         required[i].symbol);
     }
+    driver->cuStreamGetId = dlsym(library, "cuStreamGetId");
     driver->cuFuncGetParamInfo = dlsym(library, "cuFuncGetParamInfo");
     driver->cuStreamGetCtx_v2 = dlsym(library, "cuStreamGetCtx_v2");
     return KILN_OK;

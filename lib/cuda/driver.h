@@ -101,7 +101,8 @@ struct driver {
 #define DECLARE(name, suffix, parameters) int(*name) parameters;
     DRIVER_FUNCTIONS(DECLARE)
 #undef DECLARE
-    /* NULL in an older driver. */
+    /* NULL in a driver that lacks them. */
+    int (*cuStreamGetId)(cu_stream, cu_id *);
     int (*cuFuncGetParamInfo)(cu_function, size_t, size_t *, size_t *);
     int (*cuStreamGetCtx_v2)(cu_stream, cu_context *, void **);
 };

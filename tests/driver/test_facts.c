@@ -104,6 +104,38 @@ TEST(thread_with_no_context_can_only_use_a_created_stream)
     FACT(cuStreamGetCtx(CU_STREAM_PER_THREAD, &owner), CUDA_ERROR_INVALID_CONTEXT);
 }
 
+TEST(launch_on_a_created_stream_ignores_the_current_context)
+{
+    CUmodule module = load();
+    CUfunction function = function_of(module, "touch");
+    CUstream stream = stream_in(primary);
+    CU(cuCtxSetCurrent(new_context(0)));
+    FACT(cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, stream, NULL, NULL), CUDA_SUCCESS);
+    FACT(cuStreamSynchronize(stream), CUDA_SUCCESS);
+    CU(cuCtxSetCurrent(primary));
+}
+
+TEST(stream_id_is_never_used_again_in_any_context)
+{
+    enum { COUNT = 8 };
+    unsigned long long ids[COUNT];
+    for (int i = 0; i < COUNT; i++) {
+        CUstream stream;
+        if (i == 2 || i == 3) {
+            CU(cuDevicePrimaryCtxReset(0));
+            revive_primary(0);
+        }
+        CU(cuCtxSetCurrent(i < 5 ? primary : new_context(0)));
+        CU(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
+        CU(cuCtxSetCurrent(NULL));
+        FACT(cuStreamGetId(stream, &ids[i]), CUDA_SUCCESS);
+        CU(cuStreamDestroy(stream));
+        CU(cuCtxSetCurrent(primary));
+        for (int earlier = 0; earlier < i; earlier++)
+            FACT(ids[earlier] == ids[i], false);
+    }
+}
+
 TEST(function_of_another_context_is_rejected)
 {
     FACT(touch(load(), stream_in(new_context(0))), CUDA_ERROR_INVALID_HANDLE);
@@ -342,6 +374,8 @@ int main(void)
         FACT_TEST(reset_primary_stays_current_and_comes_back_with_a_new_id),
         FACT_TEST(context_destroyed_by_another_thread_stays_current_and_says_so),
         FACT_TEST(thread_with_no_context_can_only_use_a_created_stream),
+        FACT_TEST(launch_on_a_created_stream_ignores_the_current_context),
+        FACT_TEST(stream_id_is_never_used_again_in_any_context),
         FACT_TEST(function_of_another_context_is_rejected),
         FACT_TEST(cubin_of_another_architecture_is_rejected),
         FACT_TEST(each_kind_of_memory_says_who_owns_it),

@@ -135,6 +135,22 @@ TEST(named_context_or_stream_wins_over_the_current_context)
     assert_pointer_leads_to(kernel, (kiln_target){0}, cell_in(other), other);
 }
 
+TEST(stream_at_a_dead_streams_address_runs_in_its_own_context)
+{
+    kiln_kernel *kernel = tagged(100, "put");
+    CUcontext contexts[] = {primary, new_context(0), new_context(0)};
+    /* More streams than kiln remembers, so that they share its slots. */
+    for (int i = 0; i < 300; i++) {
+        CUstream stream;
+        CU(cuCtxPushCurrent(contexts[i % 3]));
+        CU(cuStreamCreate(&stream, CU_STREAM_DEFAULT));
+        CU(cuCtxPopCurrent(&(CUcontext){NULL}));
+        assert_runs_in(kernel, 100, contexts[i % 3], .target.stream = stream);
+        assert_runs_in(kernel, 100, contexts[i % 3], .target.stream = stream);
+        CU(cuStreamDestroy(stream));
+    }
+}
+
 TEST(default_streams_belong_to_the_target)
 {
     kiln_kernel *kernel = tagged(100, "put");
@@ -385,6 +401,7 @@ int main(void)
         RIG_TEST(thread_per_device_compiles_once_per_architecture_and_loads_once_per_context),
         RIG_TEST(failed_launch_is_reported_and_restores_the_stack),
         RIG_TEST(named_context_or_stream_wins_over_the_current_context),
+        RIG_TEST(stream_at_a_dead_streams_address_runs_in_its_own_context),
         RIG_TEST(default_streams_belong_to_the_target),
         RIG_TEST(named_device_means_the_current_context_on_it_or_else_its_primary),
         RIG_TEST(launch_follows_data_to_another_device_and_starts_nothing_elsewhere),

@@ -123,6 +123,7 @@ unsigned long launch_count(void);
 struct CUstream_st {
     struct CUstream_st *prev, *next;
     CUcontext context;
+    unsigned long long id;
     bool blocking; /* synchronises with the legacy stream */
     bool per_thread;
     pthread_t thread; /* whose default stream it is, or who began its capture */

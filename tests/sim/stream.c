@@ -12,8 +12,9 @@ bool stream_is_default(CUstream handle)
 
 CUstream stream_new(CUcontext context, bool blocking)
 {
+    static unsigned long long last_id;
     CUstream stream = need(malloc(sizeof *stream));
-    *stream = (struct CUstream_st){.context = context, .blocking = blocking};
+    *stream = (struct CUstream_st){.context = context, .id = ++last_id, .blocking = blocking};
     DL_PREPEND(streams, stream);
     return stream;
 }
@@ -109,6 +110,15 @@ void device_wait(const struct device *device)
         if (!stream)
             return;
     }
+}
+
+CUresult cuStreamGetId(CUstream handle, unsigned long long *id)
+{
+    ENTER();
+    CUstream stream;
+    TRY(stream_find(handle, &stream));
+    *id = stream->id;
+    return CUDA_SUCCESS;
 }
 
 CUresult cuStreamCreate(CUstream *out, unsigned flags)
