@@ -100,6 +100,8 @@ void recipe_release(struct recipe *recipe)
         return;
     struct product *product, *next;
     LL_FOREACH_SAFE (recipe->products, product, next) {
+        if (product->image && --product->image->products == 0)
+            COUNTER(recipe->env, memory_bytes) -= product->image->footprint;
         image_release(product->image);
         failure_release(product->failure);
         free(product);
@@ -136,7 +138,9 @@ static size_t failure_footprint(const struct failure *failure)
 
 void recipe_set_result(struct recipe *recipe, struct product *product, struct image *image, struct failure *failure)
 {
-    charge(recipe, (image ? image->footprint : 0) + failure_footprint(failure) - failure_footprint(product->failure));
+    if (image && image->products++ == 0)
+        COUNTER(recipe->env, memory_bytes) += image->footprint;
+    charge(recipe, failure_footprint(failure) - failure_footprint(product->failure));
     failure_release(product->failure);
     product->failure = failure_retain(failure);
     product->image = image ? image_retain(image) : NULL;

@@ -57,6 +57,32 @@ TEST(queued_instantiations_share_one_compile)
         assert_int_equal(endings[i].status, KILN_OK);
 }
 
+TEST(image_that_a_batch_shares_counts_once_towards_the_budget)
+{
+    static const char large[] = "__device__ int table[1 << 18] = {1};\n"
+                                "template <int N> __global__ void k(int *p) { *p = table[*p] + N; }";
+    struct rig rig;
+    kiln_kernel *kernels[COUNT];
+
+    rig_open(&rig, 1);
+    rig_hold(&rig);
+    for (int i = 0; i < COUNT; i++) {
+        kernels[i] = kernel_from(rig.cache, large, good[i]);
+        assert_ok(kiln_kernel_compile_async(kernels[i], ARCH));
+        rig_await(&rig, 1);
+    }
+    rig_await_queued(&rig, COUNT - 1);
+    rig_resume(&rig);
+    for (int i = 0; i < COUNT; i++) {
+        assert_ok(kiln_kernel_compile(kernels[i], ARCH));
+        kiln_kernel_release(kernels[i]);
+    }
+    assert_in_range(stats_of(rig.cache).memory_bytes, 2 << 20, 3 << 20);
+    assert_ok(kiln_cache_trim(rig.cache));
+    assert_int_equal(stats_of(rig.cache).memory_bytes, 0);
+    kiln_cache_destroy(rig.cache);
+}
+
 TEST(batch_is_spread_across_the_compilers)
 {
     struct ending endings[COUNT] = {0};
@@ -170,6 +196,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(queued_instantiations_share_one_compile),
+        cmocka_unit_test(image_that_a_batch_shares_counts_once_towards_the_budget),
         cmocka_unit_test(batch_is_spread_across_the_compilers),
         cmocka_unit_test(one_bad_name_fails_only_itself),
         cmocka_unit_test(one_bad_instantiation_fails_only_itself),
