@@ -79,6 +79,13 @@ static char *take_value(struct parser *parser, const struct option_rule *rule)
     return arena_copy(parser->arena, start, (size_t)(end - start));
 }
 
+static bool expects_value(struct parser *parser, const struct option_rule *rule)
+{
+    if (rule && rule->form == FORM_OPTIONAL)
+        return advance(parser) && *parser->at != '-';
+    return rule && rule->form != FORM_FLAG;
+}
+
 static kiln_status take_option(struct parser *parser, struct option *option)
 {
     size_t size;
@@ -90,10 +97,8 @@ static kiln_status take_option(struct parser *parser, struct option *option)
     TRY(arena_status(parser->arena));
     parser->at += size;
 
-    bool joined = *parser->at == '=', needs_value = option->rule && option->rule->form != FORM_FLAG;
+    bool joined = *parser->at == '=', needs_value = expects_value(parser, option->rule);
     parser->at += joined;
-    if (needs_value && !joined && option->rule->form == FORM_OPTIONAL)
-        needs_value = advance(parser) && *parser->at != '-';
     if (needs_value && (joined ? strchr(SPACE, *parser->at) != NULL : !advance(parser)))
         return FAIL(KILN_ERROR_INVALID, "the option %s needs a value", option->name);
     if (joined || needs_value)
@@ -155,6 +160,7 @@ static kiln_status pass_macro(struct parser *parser, const struct option *option
 
 static kiln_status pass_standard(struct parser *parser, struct option *option)
 {
+    /* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): its rule demands a value */
     if (strncmp(option->value, "gnu++", 5) == 0) {
         option->value += 2;
         option->value[0] = 'c';
@@ -198,6 +204,7 @@ static kiln_status pass_front_end(struct parser *parser, const struct option *op
 /* nvcc preprocesses device code with the host's compiler, so these would have reached it. */
 static kiln_status drop_host_option(const struct parser *parser, const struct option *option)
 {
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): its rule demands a value */
     for (const char *at = option->value; *at; at += strspn(at, "\"', ")) {
         if ((at[0] == '-' && at[1] && strchr("DUI", at[1])) || strncmp(at, "-funsigned-char", 15) == 0)
             return refuse(option, "would change device code, but no host compiler runs; pass -D, -U and -I directly");
