@@ -1,4 +1,5 @@
-/* Usage: soak [SECONDS [KERNELS]]. Run it alone on its GPU, since the device's free memory is what it watches. */
+/* Usage: soak [SECONDS [KERNELS [STEPS THAT A CONTEXT LIVES]]].
+ * Run it alone on its GPU, since the device's free memory is what it watches. */
 #include "driver/rig.h"
 #include "heap.h"
 #include "workload.h"
@@ -10,7 +11,7 @@
 enum { ROUNDS = 10, WARM_ROUNDS = 3, KERNELS_PER_PROGRAM = 64, MAX_MODULES = 32, MIB = 1 << 20 };
 
 static double seconds = 180;
-static int kernel_count = 4096;
+static int kernel_count = 4096, context_life = 20000;
 
 struct usage {
     size_t host, device;
@@ -33,7 +34,7 @@ TEST(soak_checks_every_result_with_host_and_device_memory_flat)
                                      .threads = 16,
                                      .programs = (kernel_count + KERNELS_PER_PROGRAM - 1) / KERNELS_PER_PROGRAM,
                                      .instantiations = KERNELS_PER_PROGRAM - 1,
-                                     .context_life = 20000});
+                                     .context_life = context_life});
     print_message("round  launches     loads  modules  heap MiB  device MiB\n");
     for (int round = 1; round <= ROUNDS; round++) {
         uint64_t launches = workload_run(LONG_MAX, seconds / ROUNDS);
@@ -58,5 +59,6 @@ int main(int argc, char **argv)
     };
     seconds = argc > 1 ? strtod(argv[1], NULL) : seconds;
     kernel_count = argc > 2 ? (int)strtol(argv[2], NULL, 10) : kernel_count;
+    context_life = argc > 3 ? (int)strtol(argv[3], NULL, 10) : context_life;
     return RIG_RUN(tests);
 }

@@ -106,6 +106,23 @@ static void reset_the_device(int number)
     revive_primary(0);
 }
 
+TEST(dead_contexts_whose_addresses_never_return_leave_few_records)
+{
+    enum { COUNT = 200, MOST_KEPT = 65 };
+    CUcontext contexts[COUNT];
+    USE_CACHE(.max_memory_bytes = 1);
+    /* All exist at once, so that none has another's address. */
+    for (int i = 0; i < COUNT; i++)
+        contexts[i] = new_context(0);
+    for (int i = 0; i < COUNT; i++) {
+        CU(cuCtxPushCurrent(contexts[i]));
+        use_once(100);
+        destroy_context(contexts[i]);
+    }
+    assert_int_equal(stats_of(cache).module_loads, COUNT);
+    assert_in_range(stats_of(cache).modules, 0, MOST_KEPT);
+}
+
 TEST(dead_contexts_leave_no_records)
 {
     tagged(100, "put");
@@ -121,6 +138,7 @@ int main(void)
         RIG_TEST(names_do_not_pile_up_under_a_held_program),
         RIG_TEST(kernels_that_come_and_go_leave_nothing),
         RIG_TEST(dead_threads_leave_no_records),
+        RIG_TEST(dead_contexts_whose_addresses_never_return_leave_few_records),
         RIG_TEST(dead_contexts_leave_no_records),
     };
     return RIG_RUN(tests);
