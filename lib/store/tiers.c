@@ -153,13 +153,18 @@ static struct image *find_in_bundles(struct tiers *tiers, const struct query *qu
     return image;
 }
 
+/* Cubins pass neither to nor from these. */
+static bool is_tegra(struct arch arch)
+{
+    return arch.sm == 53 || arch.sm == 62 || arch.sm == 72 || arch.sm == 87 || arch.sm == 101;
+}
+
 /* Steps through the other code that runs where `wanted` does, best first: earlier cubins of its generation, then PTX.
  */
 static bool next_substitute(struct arch wanted, struct arch *arch)
 {
     enum { OLDEST_SM = 50 };
-    bool tegra = wanted.sm == 53 || wanted.sm == 62 || wanted.sm == 72 || wanted.sm == 87 || wanted.sm == 101;
-    if (!arch->ptx && (arch->sm % 10 == 0 || wanted.suffix || tegra))
+    if (!arch->ptx && (arch->sm % 10 == 0 || wanted.suffix || is_tegra(wanted)))
         *arch = (struct arch){.sm = wanted.sm, .suffix = wanted.suffix, .ptx = true};
     else if (wanted.suffix || arch->sm <= OLDEST_SM)
         return false;
@@ -174,7 +179,8 @@ static struct image *find_substitute(struct tiers *tiers, const struct query *qu
     struct buffer ignored = {0};
     struct image *image = NULL;
     while (!image && next_substitute(query->arch, &substitute.arch)) {
-        image = find_in_bundles(tiers, &substitute, &ignored);
+        if (substitute.arch.ptx || !is_tegra(substitute.arch))
+            image = find_in_bundles(tiers, &substitute, &ignored);
         buffer_truncate(&ignored, 0);
     }
     buffer_free(&ignored);

@@ -105,6 +105,14 @@ TEST(compatible_code_stands_in_only_where_there_is_no_compiler)
                      1);
 }
 
+TEST(tegra_cubin_never_stands_in_on_another_device)
+{
+    run_plain(KILN_CACHE_OPTIONS(RECORDED));
+    bundle_record("sm_87", "compute_80");
+    const kiln_program_desc *desc = KILN_PROGRAM_DESC(.source = KERNELS);
+    assert_int_equal(run_program(KILN_CACHE_OPTIONS(NO_COMPILER, BUNDLED), desc, "plain", "sm_89").kind, KILN_CODE_PTX);
+}
+
 TEST(bundle_is_taken_from_bytes_at_any_alignment)
 {
     run_plain(KILN_CACHE_OPTIONS(RECORDED));
@@ -233,6 +241,7 @@ int main(void)
         SCRATCH_TEST(bundled_program_runs_with_no_nvrtc_and_no_toolkit_headers),
         SCRATCH_TEST(changed_source_or_header_never_gets_bundled_code_and_the_miss_says_why),
         SCRATCH_TEST(compatible_code_stands_in_only_where_there_is_no_compiler),
+        SCRATCH_TEST(tegra_cubin_never_stands_in_on_another_device),
         SCRATCH_TEST(bundle_is_taken_from_bytes_at_any_alignment),
         SCRATCH_TEST(bad_bundle_is_refused_at_once_and_damaged_code_is_compiled_again),
         SCRATCH_TEST(every_field_of_a_description_survives_the_record),
