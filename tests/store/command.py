@@ -150,6 +150,10 @@ class Command(unittest.TestCase):
         (self.root / "b").write_bytes((self.root / "b").read_bytes()[:-1] + b"!")
         self.assertIn("damaged", self.kiln("bundle", "verify", "b", status=1).stderr)
 
+    def test_bundle_serves_though_it_was_built_with_dumping_on(self):
+        self.kiln("bundle", *PLAIN, "-o", "b", KILN_DUMP_DIR="dump")
+        self.assertEqual(self.json("compile", *PLAIN, KILN_BUNDLES="b", KILN_NVRTC="absent")["bundle_hits"], 1)
+
     def test_failed_bundle_leaves_the_old_file(self):
         (self.root / "b").write_text("old")
         self.kiln("bundle", *PLAIN, "--kernel", "typo", "-o", "b", status=1)

@@ -33,9 +33,9 @@ static void require_complete(const struct arguments *arguments, const struct buf
 {
     struct plan plan;
     kiln_bundle bundle = {.data = bytes->data, .size = bytes->size};
-    plan_start(
-        &plan, arguments,
-        KILN_CACHE_OPTIONS(.directory = "", .remote = "", .record_path = "", .bundles = &bundle, .bundle_count = 1));
+    plan_start(&plan, arguments,
+               KILN_CACHE_OPTIONS(.directory = "", .remote = "", .record_path = "", .dump_directory = "",
+                                  .bundles = &bundle, .bundle_count = 1));
     add_kernels(&plan, arguments);
     if (!plan_build(&plan, false) || plan_stats(&plan).bundle_misses > 0)
         die(EXIT_FAILURE,
@@ -63,8 +63,10 @@ int run_bundle(const struct arguments *arguments)
     struct buffer bytes = {0};
     check_arguments(arguments);
     must(bundle_writer_create(&writer));
-    /* Not from KILN_BUNDLES, which may hold another compiler's code or name the very file that is to be made. */
-    plan_start(&plan, arguments, KILN_CACHE_OPTIONS(.record_path = "", .bundles = &(kiln_bundle){0}));
+    /* Not from KILN_BUNDLES, which may hold another compiler's code or name the very file that is to be made.
+     * And with no dump, whose code has keys that only this host's paths give. */
+    plan_start(&plan, arguments,
+               KILN_CACHE_OPTIONS(.record_path = "", .dump_directory = "", .bundles = &(kiln_bundle){0}));
     tiers_observe(pipeline_tiers(plan.cache->pipeline), bundle_writer_add, writer);
     add_kernels(&plan, arguments);
 
