@@ -99,8 +99,9 @@ kiln_status bundle_writer_create(struct bundle_writer **out)
     struct bundle_writer *writer = *out = malloc(sizeof *writer);
     if (!writer)
         return FAIL_NO_MEMORY();
-    *writer = (struct bundle_writer){.store = {.bytes = &writer->bytes, .get = writer_get, .put = writer_put},
-                                     .lock = PTHREAD_MUTEX_INITIALIZER};
+    *writer = (struct bundle_writer){
+        .store = {.portable = true, .bytes = &writer->bytes, .get = writer_get, .put = writer_put},
+        .lock = PTHREAD_MUTEX_INITIALIZER};
     return KILN_OK;
 }
 

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-/* An index forgets its oldest manifests past either bound. */
+/* An index forgets its oldest manifests past either bound, except in a bundle, which must hold all that it is given. */
 enum { INDEX_MAX_MANIFESTS = 32, INDEX_MAX_BYTES = 2 << 20 };
 
 static struct key index_key(const struct query *query, bool portable)
@@ -192,15 +192,15 @@ bool deposit_prepare(bool portable, const struct query *query, const struct buff
 }
 
 /* The new manifest, and then as many of the old ones as differ from it and fit. */
-static void merge_index(const struct buffer *newest, struct reader old, struct buffer *out)
+static void merge_index(const struct buffer *newest, struct reader old, bool bounded, struct buffer *out)
 {
     struct hash newest_digest = {0}, digest;
     manifest_digest(newest->data, newest->size, &newest_digest);
     buffer_put_bytes(out, newest->data, newest->size);
-    for (int count = 1; count < INDEX_MAX_MANIFESTS && old.size > 0;) {
+    for (int count = 1; old.size > 0;) {
         size_t size;
         const char *manifest = reader_bytes(&old, &size);
-        if (old.failed || out->size + size > INDEX_MAX_BYTES)
+        if (old.failed || (bounded && (count == INDEX_MAX_MANIFESTS || out->size + size > INDEX_MAX_BYTES)))
             break;
         if (manifest_digest(manifest, size, &digest) && !hash_equal(digest, newest_digest)) {
             buffer_put_bytes(out, manifest, size);
@@ -222,7 +222,7 @@ static bool update_index(const struct deposit *deposit, struct store *store)
     struct buffer old_bytes = {0}, body = {0}, bytes = {0};
     struct reader old;
     fetch(store, deposit->index_key, NO_PROGRAM, &old_bytes, &old);
-    merge_index(&deposit->manifest, old, &body);
+    merge_index(&deposit->manifest, old, !store->portable, &body);
     /* A slow store's entries may expire, and an index must last as long as its newest image. */
     bool done = !store->slow && old.size > 0 && body.size == old.size && memcmp(body.data, old.data, old.size) == 0;
     if (!done && !body.failed) {

@@ -154,6 +154,16 @@ class Command(unittest.TestCase):
         self.kiln("bundle", *PLAIN, "-o", "b", KILN_DUMP_DIR="dump")
         self.assertEqual(self.json("compile", *PLAIN, KILN_BUNDLES="b", KILN_NVRTC="absent")["bundle_hits"], 1)
 
+    def test_bundle_holds_one_source_with_any_number_of_different_headers(self):
+        words = []
+        for value in range(33):
+            (self.root / str(value)).mkdir()
+            (self.root / f"{value}/k.cu").write_text(SOURCE)
+            (self.root / f"{value}/value.h").write_text(f"#define VALUE {value}\n")
+            words += [f"{value}/k.cu", "--kernel", "plain"]
+        self.kiln("bundle", *words, "--arch", "compute_80", "-o", "b")
+        self.assertEqual(self.json("bundle", "verify", "b")["images"], 33)
+
     def test_failed_bundle_leaves_the_old_file(self):
         (self.root / "b").write_text("old")
         self.kiln("bundle", *PLAIN, "--kernel", "typo", "-o", "b", status=1)
