@@ -111,10 +111,28 @@ static kiln_status read_contents(const char *path, enum detail detail, struct si
     return status;
 }
 
+/* Cleaning clean text changes nothing, so bytes that have the clean text's hash need none. */
+static bool holds_clean_text(const char *path, struct hash hash, struct sighting *seen)
+{
+    struct buffer bytes = {0};
+    struct stat info;
+    uint64_t now = read_clock(CLOCK_REALTIME);
+    bool holds = file_read(AT_FDCWD, path, MAX_TEXT_SIZE, &bytes, &info) == 0 &&
+                 hash_equal(hash_bytes(bytes.data, bytes.size), hash);
+    buffer_free(&bytes);
+    if (holds)
+        *seen = (struct sighting){
+            .presence = PRESENCE_FILE, .id = {info.st_dev, info.st_ino}, .version = {hash, stamp_of(&info, now)}};
+    return holds;
+}
+
 static kiln_status observe(const char *path, enum detail detail, const struct version *hint, struct sighting *seen)
 {
     struct stat info;
     *seen = (struct sighting){.presence = PRESENCE_ABSENT};
+    /* With no stamp to match, the file must be read whatever stat says. */
+    if (detail == DETAIL_HASH && hint && !hint->stamp && holds_clean_text(path, hint->hash, seen))
+        return KILN_OK;
     if (stat(path, &info) != 0) {
         bool absent = errno == ENOENT || errno == ENOTDIR || errno == ENAMETOOLONG || errno == ELOOP || errno == EACCES;
         return absent ? KILN_OK : refuse_file(path, errno);
