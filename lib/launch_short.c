@@ -34,10 +34,10 @@ INLINE const struct function *usual_function(const kiln_kernel *kernel, const ki
     cu_id id;
     int capturing;
 
+    if (stream_can_be_captured(stream) && RARE(devices->driver.cuStreamIsCapturing(stream, &capturing) || capturing))
+        return NULL;
     if (RARE(stream_is_default(stream) ? devices->driver.cuCtxGetId(NULL, &id) != 0
                                        : !stream_context_id(&devices->streams, &devices->driver, stream, &id)))
-        return NULL;
-    if (stream_can_be_captured(stream) && RARE(devices->driver.cuStreamIsCapturing(stream, &capturing) || capturing))
         return NULL;
     const struct function *function = function_find(&kernel->functions, id);
     return RARE(!function || !function_allows_shared(function, config->shared_bytes)) ? NULL : function;

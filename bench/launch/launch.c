@@ -44,9 +44,9 @@ static void queries_and_launch(void)
 {
     CUstreamCaptureStatus capturing;
     unsigned long long id;
-    must_driver(stream ? cuStreamGetId(stream, &id) : cuCtxGetId(NULL, &id));
     if (stream)
         must_driver(cuStreamIsCapturing(stream, &capturing));
+    must_driver(stream ? cuStreamGetId(stream, &id) : cuCtxGetId(NULL, &id));
     raw_launch();
 }
 

@@ -18,7 +18,8 @@ struct streams {
 __attribute__((cold)) bool streams_learn(struct streams *streams, const struct driver *driver, cu_stream stream,
                                          cu_id stream_id, cu_id *context_id);
 
-/* For a created stream. False, with no message, if the driver cannot say. */
+/* For a created stream that is not capturing: asking for its id would invalidate the capture.
+ * False, with no message, if the driver cannot say. */
 static inline bool stream_context_id(struct streams *streams, const struct driver *driver, cu_stream stream,
                                      cu_id *context_id)
 {

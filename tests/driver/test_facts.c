@@ -279,6 +279,22 @@ TEST(asking_for_the_legacy_streams_contexts_invalidates_a_blocking_capture)
     FACT(cuStreamEndCapture(stream, &graph), CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
 }
 
+TEST(asking_for_a_streams_id_invalidates_its_own_capture_only)
+{
+    CUstream stream, other;
+    CUgraph graph;
+    CUstreamCaptureStatus status;
+    unsigned long long id;
+    CU(cuStreamCreate(&stream, CU_STREAM_DEFAULT));
+    CU(cuStreamCreate(&other, CU_STREAM_DEFAULT));
+    CU(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    FACT(cuStreamGetId(other, &id), CUDA_SUCCESS);
+    CU(cuStreamIsCapturing(stream, &status));
+    FACT(status, CU_STREAM_CAPTURE_STATUS_ACTIVE);
+    FACT(cuStreamGetId(stream, &id), CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+    FACT(cuStreamEndCapture(stream, &graph), CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
+}
+
 static void note_destroyed(void *flag)
 {
     *(atomic_bool *)flag = true;
@@ -384,6 +400,7 @@ int main(void)
         FACT_TEST(unload_invalidates_a_capture_unless_relaxed),
         FACT_TEST(queries_and_loads_leave_a_capture_valid),
         FACT_TEST(asking_for_the_legacy_streams_contexts_invalidates_a_blocking_capture),
+        FACT_TEST(asking_for_a_streams_id_invalidates_its_own_capture_only),
         FACT_TEST(executable_keeps_its_graphs_user_objects),
         FACT_TEST(green_context_has_its_own_identity_and_its_primarys_modules),
         FACT_TEST(unload_waits_for_running_kernels),

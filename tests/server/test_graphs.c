@@ -15,7 +15,7 @@ static struct recording begin_capture(CUstream stream)
     return recording;
 }
 
-static void capture_once(const struct recording *recording, int tag)
+static void launch_on(const struct recording *recording, int tag)
 {
     kiln_kernel *kernel = tagged(tag, "put");
     int *out = recording->cell, value = 7;
@@ -33,7 +33,7 @@ static void end_capture(struct recording *recording)
 static struct recording record(int tag)
 {
     struct recording recording = begin_capture(stream_in(current()));
-    capture_once(&recording, tag);
+    launch_on(&recording, tag);
     end_capture(&recording);
     return recording;
 }
@@ -63,7 +63,7 @@ TEST(first_launch_inside_a_capture_works)
     for (size_t i = 0; i < 2; i++) {
         USE_COLD_CACHE();
         struct recording recording = begin_capture(streams[i]);
-        capture_once(&recording, 100);
+        launch_on(&recording, 100);
         end_capture(&recording);
         assert_int_equal(read_cell(primary, recording.cell), 0);
         assert_int_equal(modules_after_trim(), 1);
@@ -85,7 +85,7 @@ static void check_queries_during_a_blocking_capture(CUcontext captured, CUcontex
     assert_ok(kiln_kernel_global(kernel, &(kiln_target){.device = KILN_DEVICE(0)}, "tag", NULL, NULL));
     assert_ok(kiln_preload(&kernel, 1, NULL));
     release(kernel);
-    capture_once(&recording, 100);
+    launch_on(&recording, 100);
     CU(cuCtxSetCurrent(captured));
     end_capture(&recording);
     assert_replays(&recording, 100);
@@ -103,13 +103,32 @@ TEST(first_query_with_no_stream_leaves_a_blocking_streams_capture_valid)
     destroy_green(green);
 }
 
+TEST(launches_on_other_streams_leave_a_capture_valid)
+{
+    CUstream stream, blocking;
+    CU(cuStreamCreate(&stream, CU_STREAM_DEFAULT));
+    CU(cuStreamCreate(&blocking, CU_STREAM_DEFAULT));
+    struct recording beside[] = {{.stream = blocking, .cell = cell_in(primary)},
+                                 {.stream = stream_in(primary), .cell = cell_in(primary)},
+                                 {.stream = CU_STREAM_PER_THREAD, .cell = cell_in(primary)}};
+    struct recording recording = begin_capture(stream);
+    for (int i = 0; i < 9; i++) /* a miss, then hits on streams that are new to kiln, then on known ones */
+        launch_on(&beside[i % 3], 200);
+    launch_on(&recording, 100);
+    end_capture(&recording);
+    assert_replays(&recording, 100);
+    discard(&recording);
+    for (int i = 0; i < 3; i++)
+        assert_int_equal(read_cell(primary, beside[i].cell), 207);
+}
+
 TEST(memory_that_a_capture_allocates_can_be_a_marked_argument)
 {
     struct recording recording = begin_capture(stream_in(primary));
     CUdeviceptr memory;
     CU(cuMemAllocAsync(&memory, sizeof(int), recording.stream));
     recording.cell = (int *)memory;
-    capture_once(&recording, 100);
+    launch_on(&recording, 100);
     CU(cuMemFreeAsync(memory, recording.stream));
     end_capture(&recording);
     CU(cuGraphLaunch(recording.executable, recording.stream));
@@ -168,7 +187,7 @@ TEST(kernel_captured_many_times_is_held_once)
 {
     struct recording recording = begin_capture(stream_in(primary));
     for (int i = 0; i < 50; i++)
-        capture_once(&recording, 100);
+        launch_on(&recording, 100);
     end_capture(&recording);
     if (sim)
         assert_int_equal(sim->user_objects(), 1);
@@ -197,7 +216,7 @@ TEST(captured_fallback_is_the_kernel_that_is_held)
 TEST(capture_that_fails_lets_its_kernels_go)
 {
     struct recording recording = begin_capture(stream_in(primary));
-    capture_once(&recording, 100);
+    launch_on(&recording, 100);
     assert_int_not_equal(cuStreamSynchronize(recording.stream), CUDA_SUCCESS);
     kiln_kernel *kernel = tagged(100, "put");
     assert_fails(launch_put(kernel, CONFIG(.target.stream = recording.stream), recording.cell, 7), KILN_ERROR_DRIVER,
@@ -255,7 +274,7 @@ TEST(no_unload_on_any_thread_invalidates_a_capture)
     use_once(300);
 
     struct recording recording = begin_capture(stream_in(primary));
-    capture_once(&recording, 100);
+    launch_on(&recording, 100);
     assert_int_equal(stats_of(cache).module_evictions, 1);
     start_trim();
     finish_trim();
@@ -275,6 +294,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         RIG_TEST(first_launch_inside_a_capture_works),
         RIG_TEST(first_query_with_no_stream_leaves_a_blocking_streams_capture_valid),
+        RIG_TEST(launches_on_other_streams_leave_a_capture_valid),
         RIG_TEST(memory_that_a_capture_allocates_can_be_a_marked_argument),
         RIG_TEST(captured_kernel_stays_until_its_graph_and_every_executable_are_gone),
         RIG_TEST(capture_of_a_loaded_kernel_holds_it_too),

@@ -87,14 +87,20 @@ static void let_time_pass(void)
     lock();
 }
 
+/* For a call that a capturing stream refuses, at the cost of its capture. */
+static CUresult find_uncaptured(CUstream handle, CUstream *out)
+{
+    TRY(stream_find(handle, out));
+    if ((*out)->capture.status == CU_STREAM_CAPTURE_STATUS_NONE)
+        return CUDA_SUCCESS;
+    (*out)->capture.status = CU_STREAM_CAPTURE_STATUS_INVALIDATED;
+    return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+}
+
 CUresult stream_wait(CUstream handle)
 {
     for (CUstream stream;; let_time_pass()) {
-        TRY(stream_find(handle, &stream));
-        if (stream->capture.status != CU_STREAM_CAPTURE_STATUS_NONE) {
-            stream->capture.status = CU_STREAM_CAPTURE_STATUS_INVALIDATED;
-            return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
-        }
+        TRY(find_uncaptured(handle, &stream));
         if (advance(stream))
             return CUDA_SUCCESS;
     }
@@ -116,7 +122,7 @@ CUresult cuStreamGetId(CUstream handle, unsigned long long *id)
 {
     ENTER();
     CUstream stream;
-    TRY(stream_find(handle, &stream));
+    TRY(find_uncaptured(handle, &stream));
     *id = stream->id;
     return CUDA_SUCCESS;
 }
