@@ -3,6 +3,7 @@
 #include "driver/rig.h"
 
 #include <inttypes.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
@@ -35,6 +36,7 @@ static struct actor {
 static struct workload plan;
 static long step_limit;
 static double deadline;
+static _Atomic uint64_t graphs;
 
 /* cmocka's assertions work only on the main thread. */
 #define REQUIRE(condition) require((condition), #condition, __LINE__)
@@ -258,6 +260,7 @@ static void capture_and_replay(struct actor *actor, const struct call *surroundi
     check_result(actor, &call, choice.adds);
     SUCCEEDS(cuGraphExecDestroy(executable));
     pop();
+    graphs++;
 }
 
 static void work_somewhere(struct actor *actor)
@@ -350,6 +353,11 @@ uint64_t workload_run(long steps, double seconds)
         launches += actors[i].launches;
     }
     return launches;
+}
+
+uint64_t workload_graphs(void)
+{
+    return graphs;
 }
 
 void workload_open(const struct workload *workload)

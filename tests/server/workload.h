@@ -18,3 +18,6 @@ void workload_close(void);
 
 /* Each thread takes this many steps, or stops when the time is up. Returns how many launches were checked. */
 uint64_t workload_run(long steps, double seconds);
+
+/* How many graphs have been made, launched and destroyed so far. */
+uint64_t workload_graphs(void);
