@@ -118,6 +118,12 @@ static char *unquote(char *value)
     return value + 1;
 }
 
+static kiln_status refuse(const struct option *option, const char *reason)
+{
+    return FAIL(KILN_ERROR_INVALID, "the option %s%s%.200s %s", option->name, option->value ? "=" : "",
+                option->value ? option->value : "", reason);
+}
+
 static kiln_status pass_text(struct parser *parser, const char *text)
 {
     TRY(arena_status(parser->arena));
@@ -141,6 +147,8 @@ static kiln_status pass(struct parser *parser, const struct option *option)
 {
     const char *name = option->rule ? option->rule->names : option->name;
     size_t size = strcspn(name, " ");
+    if (option->value && (strstr(option->value, "-optf") || strstr(option->value, "-options-file")))
+        return refuse(option, "has ptxas read a file that kiln cannot track; pass the options in it directly");
     if (option->rule && option->rule->action != OPTION_PASS)
         forget_earlier(parser, name, size);
     if (parser->min_sm == 0 && (strncmp(name, "-G ", 3) == 0 || strncmp(name, "-lineinfo ", 10) == 0))
@@ -178,12 +186,6 @@ static kiln_status drop(const struct parser *parser, const struct option *option
 static kiln_status drop_idle(const struct parser *parser, const struct option *option)
 {
     return drop(parser, option, "it changes nothing in device code");
-}
-
-static kiln_status refuse(const struct option *option, const char *reason)
-{
-    return FAIL(KILN_ERROR_INVALID, "the option %s%s%.200s %s", option->name, option->value ? "=" : "",
-                option->value ? option->value : "", reason);
 }
 
 /* Of the front end's own options, NVRTC has public names for those about diagnostics. */

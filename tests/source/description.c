@@ -95,6 +95,15 @@ TEST(a_bad_option_is_refused_by_name)
     }
 }
 
+TEST(ptxas_reads_no_file_of_options_whose_edits_would_go_unseen)
+{
+    const char *path = scratch_write("ptxas.txt", "-O0\n");
+    const char *ways[] = {"-Xptxas --options-file=", "-Xptxas=-v,-optf=", "--ptxas-options=-optf "};
+    for (size_t i = 0; i < sizeof ways / sizeof *ways; i++)
+        assert_refused(build(KILN_PROGRAM_DESC(.source = PLAIN, OPTIONS(scratch_printf("%s%s", ways[i], path)))),
+                       KILN_ERROR_INVALID, "cannot track");
+}
+
 static const char *arch_for(const kiln_program_desc *desc, const char *device)
 {
     struct env env = {0};
@@ -225,6 +234,7 @@ int main(void)
         SCRATCH_TEST(a_cmake_line_leaves_only_what_changes_device_code),
         SCRATCH_TEST(options_that_kiln_owns_are_dropped_and_logged),
         SCRATCH_TEST(a_bad_option_is_refused_by_name),
+        SCRATCH_TEST(ptxas_reads_no_file_of_options_whose_edits_would_go_unseen),
         SCRATCH_TEST(an_arch_option_only_asks_for_a_suffix),
         SCRATCH_TEST(arch_options_apply_from_their_architecture_up),
         SCRATCH_TEST(each_bad_field_is_named),
