@@ -190,12 +190,17 @@ static struct token scan_directive(struct scan *scan, struct token keyword)
     return end;
 }
 
+static bool is_once_operator(struct token token)
+{
+    return token_is(token, "_Pragma") && token_is(token_after(token_after(token)), "\"once\"");
+}
+
 static void scan_lines(struct scan *scan)
 {
     const char *data = scan->text->clean.data;
     /* NVRTC answers a probe in ordinary code too. */
     bool may_probe = strstr(data, "__has_include") || strstr(data, "HAS_INCLUDE");
-    if (!may_probe && !strchr(data, '#') && !strstr(data, "%:"))
+    if (!may_probe && !strchr(data, '#') && !strstr(data, "%:") && !strstr(data, "_Pragma"))
         return;
     hasher_start(&scan->directives, "directives");
     for (struct token token = token_at(data); token.kind != TOKEN_END; token = token_after(token)) {
@@ -203,6 +208,7 @@ static void scan_lines(struct scan *scan)
             token = scan_directive(scan, token_after(token));
         } else if (token.kind != TOKEN_NEWLINE) {
             scan->leading = false;
+            scan->text->once |= is_once_operator(token);
             token = may_probe ? scan_probes(scan, token, false) : end_of_line(token);
         }
     }

@@ -22,7 +22,7 @@ struct text {
     size_t mention_count;
     struct buffer names;
     bool misread;          /* NVRTC would misread the original bytes */
-    bool once;             /* has #pragma once */
+    bool once;             /* has #pragma once, or _Pragma("once") */
     bool quoted;           /* has a name in quotes, which may mean a neighbour */
     bool next;             /* has #include_next or __has_include_next */
     bool computed_include; /* has an #include whose name comes from a macro */

@@ -42,10 +42,14 @@ TEST(a_directory_repointed_to_an_equal_header_with_other_neighbours_is_seen)
 
 TEST(pragma_once_follows_a_link_to_a_copy_and_back)
 {
-    const char *counts = "#pragma once\n#ifdef VALUE\n#undef VALUE\n#define VALUE 2\n#else\n#define VALUE 1\n#endif";
-    scratch_write("x.h", counts);
-    scratch_write("copy.h", counts);
-    check_repointing_is_seen("#include <x.h>\n#include <link.h>" KERNEL, "link.h", "x.h", "copy.h");
+    const char *counts = "#ifdef VALUE\n#undef VALUE\n#define VALUE 2\n#else\n#define VALUE 1\n#endif";
+    const char *spellings[] = {"#pragma once", "_Pragma(\"once\")"};
+    for (size_t i = 0; i < sizeof spellings / sizeof *spellings; i++) {
+        const char *text = scratch_printf("%s\n%s", spellings[i], counts);
+        scratch_write("x.h", text);
+        scratch_write("copy.h", text);
+        check_repointing_is_seen("#include <x.h>\n#include <link.h>" KERNEL, "link.h", "x.h", "copy.h");
+    }
 }
 
 TEST(a_linked_header_has_the_neighbours_of_the_name_that_reads_it_first)
