@@ -86,6 +86,8 @@ class Command(unittest.TestCase):
             (("compile", *PLAIN, "compute_80", "--emit", "cubin"), 2, "PTX"),
             (("compile", *PLAIN, "--", "--bogus"), 1, "--bogus"),
             (("compile", *PLAIN, "-o", "no/such"), 1, "no/such"),
+            (("compile", *PLAIN, "-o", "./k.cu"), 2, "overwrite the input k.cu"),
+            (("bundle", "--record", "value.h", "--arch", "sm_80", "-o", "value.h"), 2, "overwrite the input"),
             (("compile", "k.cu", "--kernel", "plain"), 1, "--arch"),
             (("compile", "absent.cu", *PLAIN[1:]), 1, "absent.cu"),
             (("compile", *PLAIN, "--kernel", "typo"), 1, "plain"),
@@ -168,6 +170,15 @@ class Command(unittest.TestCase):
         (self.root / "b").write_text("old")
         self.kiln("bundle", *PLAIN, "--kernel", "typo", "-o", "b", status=1)
         self.assertEqual((self.root / "b").read_text(), "old")
+
+    def test_new_bundle_leaves_the_old_one_whole_for_those_who_have_it_open(self):
+        (self.root / "link").symlink_to("b")
+        for name in ("b", "link"):
+            (self.root / "b").write_text("old")
+            with (self.root / "b").open("rb") as old:
+                self.kiln("bundle", *PLAIN, "-o", name)
+                self.assertEqual(old.read(), b"old")
+            self.kiln("bundle", "verify", "b")
 
     def test_doctor_reports_what_it_finds(self):
         report = self.kiln("doctor", KILN_DRIVER=DRIVER, KILN_SIM_DEVICES="80,990").stdout

@@ -4,6 +4,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 static const struct {
     const char *name;
@@ -103,6 +104,15 @@ static enum option take_option(char ***words, unsigned allowed, struct arguments
     return option;
 }
 
+static void protect_inputs(const struct words *inputs, const char *output_or_null)
+{
+    struct stat input, output;
+    for (size_t i = 0; output_or_null && i < inputs->count; i++)
+        if (stat(inputs->items[i], &input) == 0 && stat(output_or_null, &output) == 0 &&
+            input.st_dev == output.st_dev && input.st_ino == output.st_ino)
+            die(EXIT_USAGE, "-o %s would overwrite the input %s", output_or_null, inputs->items[i]);
+}
+
 void arguments_parse(char **words, unsigned allowed, struct arguments *out)
 {
     make_room(words, out);
@@ -117,6 +127,8 @@ void arguments_parse(char **words, unsigned allowed, struct arguments *out)
             die(EXIT_USAGE, "\"%s\" is not expected here", *words);
         take_value(out, last, *words++);
     }
+    protect_inputs(&out->files, out->output);
+    protect_inputs(&out->records, out->output);
 }
 
 void arguments_free(struct arguments *arguments)

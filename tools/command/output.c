@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -144,13 +145,17 @@ static int replace_file(const char *path, const void *data, size_t size)
 void write_output(const char *path, const void *data, size_t size)
 {
     struct stat info;
+    char resolved[PATH_MAX];
+    /* A file behind a link is replaced whole too, as running programs may have the old one open. But /dev/stdout
+     * and its like mean the very file that is open. */
+    const char *target = strncmp(path, "/dev/", 5) != 0 && realpath(path, resolved) ? resolved : path;
     int error;
     if (strcmp(path, "-") == 0)
         error = file_write_all(STDOUT_FILENO, data, size);
-    else if (lstat(path, &info) == 0 && !S_ISREG(info.st_mode))
-        error = write_file(path, O_TRUNC, data, size);
+    else if (lstat(target, &info) == 0 && !S_ISREG(info.st_mode))
+        error = write_file(target, O_TRUNC, data, size);
     else
-        error = replace_file(path, data, size);
+        error = replace_file(target, data, size);
     if (error)
         die(EXIT_FAILURE, "cannot write %s: %s", path, error_text(error));
 }
