@@ -23,26 +23,33 @@ static void warn_once(struct disk *disk, int error)
                 disk->env->options.directory, directory_error_text(error));
 }
 
-static bool disk_open(struct disk *disk, bool create, struct directory *out)
+static int disk_open(struct disk *disk, bool create, struct directory *out)
 {
     int error = directory_open(&disk->env->options, create, out);
     if (error && (create || error != ENOENT))
         warn_once(disk, error);
-    return !error;
+    return error;
+}
+
+static int read_entry(const struct directory *directory, struct key key, struct buffer *out)
+{
+    int error = directory_read(directory, key, out);
+    /* On NFS, another host has just renamed its own copy over the one that was opened. */
+    if (error == ESTALE)
+        error = directory_read(directory, key, out);
+    /* The modification time records the last use, since access times are often off. */
+    if (!error)
+        utimensat(directory->fd, entry_path(key).text, NULL, AT_SYMLINK_NOFOLLOW);
+    return error;
 }
 
 static bool disk_get(struct store *store, struct key key, struct buffer *out)
 {
     struct directory directory;
-    if (!disk_open((struct disk *)store, false, &directory))
-        return false;
-    int error = directory_read(&directory, key, out);
-    /* On NFS, another host has just renamed its own copy over the one that was opened. */
-    if (error == ESTALE)
-        error = directory_read(&directory, key, out);
-    /* The modification time records the last use, since access times are often off. */
+    int error = disk_open((struct disk *)store, false, &directory);
     if (!error)
-        utimensat(directory.fd, entry_path(key).text, NULL, AT_SYMLINK_NOFOLLOW);
+        error = read_entry(&directory, key, out);
+    out->failed |= error && error != ENOENT;
     directory_close(&directory);
     return !error;
 }
@@ -74,7 +81,7 @@ static bool disk_put(struct store *store, struct key key, const struct buffer *e
         env_log(disk->env, KILN_LOG_INFO, "an entry of %zu bytes is not saved: it is over KILN_MAX_DISK", entry->size);
         return false;
     }
-    if (!disk_open(disk, true, &directory))
+    if (disk_open(disk, true, &directory) != 0)
         return false;
     int error = directory_make_room(&directory, entry->size, limit, &pruning);
     COUNTER(disk->env, disk_evictions) += pruning.removed;
@@ -115,7 +122,7 @@ static enum claim_result claim_file(const struct directory *directory, const cha
 static enum claim_result disk_claim(struct store *store, struct ticket *ticket)
 {
     struct directory directory;
-    if (!disk_open((struct disk *)store, true, &directory))
+    if (disk_open((struct disk *)store, true, &directory) != 0)
         return CLAIM_UNAVAILABLE;
     enum claim_result result = claim_file(&directory, entry_path(ticket->key).text, &ticket->fd);
     directory_close(&directory);
@@ -133,7 +140,7 @@ static void disk_release(struct store *store, const struct ticket *ticket)
     struct directory directory;
     struct stat own, current;
     /* A holder that was stopped for a while has lost the claim, and must leave its successor's alone. */
-    bool held = disk_open((struct disk *)store, false, &directory) && fstat(ticket->fd, &own) == 0 &&
+    bool held = disk_open((struct disk *)store, false, &directory) == 0 && fstat(ticket->fd, &own) == 0 &&
                 fstatat(directory.fd, path.text, &current, AT_SYMLINK_NOFOLLOW) == 0 && own.st_ino == current.st_ino;
     close(ticket->fd);
     if (held)

@@ -34,7 +34,7 @@ struct key claim_key(const struct query *query)
 }
 
 /* Later outcomes say more about a miss than earlier ones. */
-enum outcome { NO_PROGRAM, STALE, NO_NAMES, DAMAGED, FOUND };
+enum outcome { NO_PROGRAM, STALE, NO_NAMES, UNREADABLE, DAMAGED, FOUND };
 
 struct search {
     struct store *store;
@@ -57,7 +57,7 @@ static enum outcome fetch(struct store *store, struct key key, enum outcome abse
     struct entry entry;
     *body = (struct reader){0};
     if (!store->get(store, key, bytes))
-        return absent;
+        return bytes->failed ? UNREADABLE : absent;
     *store->bytes += bytes->size;
     if (!entry_decode(key, bytes->data, bytes->size, &entry))
         return DAMAGED;
@@ -95,8 +95,9 @@ static void search_index(struct search *search, struct key index, struct buffer 
 {
     struct buffer bytes = {0};
     struct reader body;
-    if (fetch(search->store, index, NO_PROGRAM, &bytes, &body) == DAMAGED)
-        reach(search, DAMAGED);
+    enum outcome outcome = fetch(search->store, index, NO_PROGRAM, &bytes, &body);
+    if (outcome != FOUND)
+        reach(search, outcome);
     while (body.size > 0 && !search->image) {
         size_t size;
         const char *manifest = reader_bytes(&body, &size);
@@ -136,6 +137,9 @@ static void explain_miss(const struct search *search, struct buffer *why)
         append_names(query, why);
         if (search->difference.size)
             buffer_printf(why, " (and since another build, %s)", search->difference.data);
+        break;
+    case UNREADABLE:
+        buffer_printf(why, "could not be read");
         break;
     default:
         buffer_printf(why, "has a damaged entry for %s", query->label);

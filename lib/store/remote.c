@@ -153,7 +153,9 @@ static bool remote_get(struct store *store, struct key key, struct buffer *out)
 {
     struct remote *remote = (struct remote *)store;
     struct word name = key_word(remote, key);
-    if (call(remote, READING, &(struct redis_command){.words = {"GET", name.text}}, out) != REDIS_SOMETHING)
+    enum redis_answer answer = call(remote, READING, &(struct redis_command){.words = {"GET", name.text}}, out);
+    out->failed |= answer == REDIS_REFUSAL;
+    if (answer != REDIS_SOMETHING)
         return false;
     watch_for_damage(remote, key, out);
     return true;

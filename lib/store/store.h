@@ -28,7 +28,7 @@ struct store {
     bool slow;        /* it is written to in the background */
     _Atomic uint64_t *hits, *misses, *bytes;
 
-    /* out starts empty. */
+    /* out starts empty. A miss leaves it failed if the store could not tell. */
     bool (*get)(struct store *store, struct key key, struct buffer *out);
     /* NULL if the store is read-only. */
     bool (*put)(struct store *store, struct key key, const struct buffer *entry);

@@ -111,6 +111,7 @@ TEST(directory_that_others_can_write_is_used_only_when_shared)
         assert_int_equal(chmod(scratch_path("cache"), modes[i]), 0);
         assert_int_equal(run_plain(ON_DISK()).compiles, 1);
         assert_contains(logged(), "KILN_CACHE_SHARED");
+        assert_contains(logged(), "the disk cache could not be read");
         assert_int_equal(run_plain(ON_DISK(.flags = KILN_CACHE_SHARED_DIRECTORY)).disk_hits, 1);
     }
 }

@@ -189,6 +189,7 @@ TEST(server_that_is_down_costs_a_local_compile)
     int deaf = bind_loopback(&server.port);
     assert_int_equal(run_plain(REMOTE("")).compiles, 1);
     assert_contains(logged(), "Connection refused");
+    assert_contains(logged(), "could not be read");
     close(deaf);
 }
 
