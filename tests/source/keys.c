@@ -139,12 +139,36 @@ TEST(the_hash_of_a_description_never_changes)
     assert_string_equal(text, "a40123a1ebe5bcc46bb1d6c1eceed014");
 }
 
+/* Each option that kiln passes on, under the last of its names. Translating one differently orphans bundles too. */
+TEST(the_translation_of_options_never_changes)
+{
+    const char *line =
+        "--define-macro A=1 --undefine-macro B -std=gnu++17 --system-include /x --include-path /y -include z.h "
+        "-use-fast-math --generate-line-info --device-debug --disable-warnings --restrict "
+        "--device-as-default-execution-space -extra-device-vectorization -device-int128 -device-float128 -minimal "
+        "--extensible-whole-program -maxrregcount 32 -ftz=true -fmad=false -prec-div=true -prec-sqrt=true -dopt=on "
+        "-Ofc=max -split-compile=2 -jtd=50 -opt-info=inline --warning-as-error=reorder -Xptxas -O2 --diag_suppress=1 "
+        "--diag_warning=2 -Xcudafe --diag_error=3 -maxrregcount=64 --unknown=4 -O3 -rdc=true -arch=sm_100f";
+    char text[HASH_TEXT_SIZE];
+    kiln_header_set *set;
+    assert_ok(kiln_header_set_create((kiln_header[]){HEADER("./b.h", "one"), HEADER("c/d.h", "two")}, 2, &set));
+    hash_format(
+        keys_of_description(KILN_PROGRAM_DESC(.source = "text", OPTIONS(line),
+                                              .arch_options = &(kiln_arch_option){"sm_90", "-DNEW"},
+                                              .arch_option_count = 1, .header_sets = &set, .header_set_count = 1))
+            .hash,
+        text);
+    kiln_header_set_release(set);
+    assert_string_equal(text, "132e9cc437620a9341aa321867db5632");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(descriptions_have_equal_keys_only_if_they_are_equal),
         SCRATCH_TEST(paths_and_spellings_reach_the_identity_but_not_the_hash),
         SCRATCH_TEST(the_hash_of_a_description_never_changes),
+        SCRATCH_TEST(the_translation_of_options_never_changes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

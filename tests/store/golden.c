@@ -5,10 +5,13 @@
 #include "base/file.h"
 #include "cache.h"
 #include "record.h"
+#include "source/manifest.h"
 #include "store/bundle.h"
+#include "store/lookup.h"
 
 #include <fcntl.h>
 #include <string.h>
+#include <unistd.h>
 
 static const char *golden_folder;
 
@@ -41,14 +44,31 @@ static void keep_manifest(void *user, const struct query *query __attribute__((u
     manifest_make_portable(manifest->data, manifest->size, user);
 }
 
-/* Gives the rig a made-up compiler, and a program with a header on disk, whose manifest is from a real compile. */
+/* Leads to every kind of fact, and to each of the caller's places. */
+static const char *write_tree(void)
+{
+    static const char once[] = "#pragma once\n#include \"near.h\"\n";
+    scratch_write("first/near.h", "");
+    scratch_write("first/once.h", once);
+    scratch_write("first/copy.h", once);
+    scratch_write("second/probed.h", "");
+    scratch_write("forced/forced.h", "#define FORCED 2\r\n");
+    unlink(scratch_path("link"));
+    assert_int_equal(symlink("first", scratch_path("link")), 0);
+    return scratch_write("k.cu", "#include <inline.h>\n#include <once.h>\n#include <copy.h>\n"
+                                 "#include \"link/once.h\"\n"
+                                 "#if __has_include(<probed.h>) && !__has_include(<absent.h>) && "
+                                 "!__has_include(\"/dev/null/absent.h\")\n" KERNELS "#endif\n");
+}
+
+/* Gives the rig a made-up compiler, and a program whose manifest is from a real compile. */
 static void pin_rig(struct rig *rig)
 {
-    scratch_write("include/disk.h", "#define DISK 2\n");
-    const char *options[] = {"-DOPTION=3", scratch_printf("-I%s", scratch_path("include"))};
+    const char *options[] = {"-DOPTION=3",          "-isystem", scratch_path("second"),         "-I",
+                             scratch_path("first"), "-include", scratch_path("forced/forced.h")};
     const kiln_program_desc *desc =
-        KILN_PROGRAM_DESC(.source = "#include <inline.h>\n#include <disk.h>\n" KERNELS, .options = options,
-                          .option_count = 2, .headers = &header, .header_count = 1);
+        KILN_PROGRAM_DESC(.path = write_tree(), .options = options, .option_count = COUNT_OF(options),
+                          .headers = &header, .header_count = 1);
     kiln_cache *cache;
     kiln_program *program;
     kiln_kernel *kernel;
@@ -134,6 +154,70 @@ TEST(bundle_matches_the_golden_file_and_that_file_serves)
     rig_close(&rig);
 }
 
+static void print_hash(struct buffer *out, const char *what, struct hash hash)
+{
+    char text[HASH_TEXT_SIZE];
+    hash_format(hash, text);
+    buffer_printf(out, "%s %s\n", text, what);
+}
+
+/* With the stamps and the toolkit's facts that a real compile's would not have twice alike. */
+TEST(manifest_its_order_and_its_digest_match_the_golden_file)
+{
+    struct fact facts[] = {
+        {PLACE_DIRECTORY + 1, FACT_PRESENT, "b.h", {{0}, 0}, 0, NULL},
+        {PLACE_DIRECTORY, FACT_PRESENT, "a.h", {{0}, 0}, 0, NULL},
+        {PLACE_DIRECTORY, FACT_CONTENTS, "a.h", {{1, 2}, 3}, 0, NULL},
+        {PLACE_DIRECTORY, FACT_SAME, "a.h", {{0}, 0}, PLACE_BESIDE, "z.h"},
+        {PLACE_DIRECTORY, FACT_SAME, "a.h", {{0}, 0}, PLACE_ROOT, "/z.h"},
+        {PLACE_DIRECTORY, FACT_DISTINCT, "a.h", {{0}, 0}, 0, NULL},
+        {PLACE_DIRECTORY, FACT_DISTINCT, "a.h", {{0}, 0}, 0, NULL},
+        {PLACE_BESIDE, FACT_SAME, "sub/.", {{0}, 0}, PLACE_DIRECTORY, "."},
+        {PLACE_SEARCH_PATH, FACT_ABSENT, "stdint.h", {{0}, 0}, 0, NULL},
+        {PLACE_TOOLKIT, FACT_CONTENTS, "cuda_fp16.h", {{4, 5}, 6}, 0, NULL},
+        {PLACE_STANDARD, FACT_CONTENTS, "stdint.h", {{7, 8}, 0}, 0, NULL},
+        {PLACE_ROOT, FACT_ABSENT, "/c.h", {{0}, 0}, 0, NULL},
+    };
+    struct buffer bytes = {0};
+    struct hash digest;
+    manifest_write(facts, COUNT_OF(facts), &bytes);
+    assert_true(manifest_digest(bytes.data, bytes.size, &digest));
+    buffer_put_hash(&bytes, digest);
+    assert_golden("manifest", &bytes);
+}
+
+static void print_keys(struct buffer *out, const char *what, const struct query *query, const struct buffer *manifest)
+{
+    struct deposit deposit;
+    assert_true(deposit_prepare(false, query, manifest, &image, &deposit));
+    buffer_printf(out, "%s %s %s %s\n", key_name(deposit.index_key).text, key_name(deposit.image_key).text,
+                  key_name(claim_key(query)).text, what);
+    deposit_free(&deposit);
+}
+
+TEST(keys_match_the_golden_file)
+{
+    struct rig rig;
+    struct buffer keys = {0};
+    rig_open(&rig, KILN_CACHE_OPTIONS());
+    pin_rig(&rig);
+    print_hash(&keys, "source", source_hash(rig.source));
+    struct query query = link_query(&rig);
+    print_keys(&keys, "link", &query, &(struct buffer){0});
+    query = rig_query(&rig, 7);
+    print_keys(&keys, "instantiation", &query, &rig.manifest);
+    query.name_count = 0;
+    print_keys(&keys, "plain kernels", &query, &rig.manifest);
+    query.output = OUTPUT_RELOCATABLE;
+    print_keys(&keys, "relocatable", &query, &rig.manifest);
+    query.output = OUTPUT_LTO_IR;
+    print_keys(&keys, "LTO-IR", &query, &rig.manifest);
+    query.arch = (struct arch){.sm = 100, .suffix = 'f', .ptx = true};
+    print_keys(&keys, "LTO-IR for compute_100f", &query, &rig.manifest);
+    rig_close(&rig);
+    assert_golden("keys", &keys);
+}
+
 TEST(record_matches_the_golden_file)
 {
     struct env env = {.options.record_path = scratch_path("record")};
@@ -163,12 +247,79 @@ TEST(record_matches_the_golden_file)
     assert_golden("record", &bytes);
 }
 
+static void get_code(kiln_program *program, const char *name)
+{
+    kiln_kernel *kernel;
+    assert_ok(kiln_kernel_get(program, name, &kernel));
+    assert_ok(kiln_kernel_compile(kernel, "sm_80"));
+    kiln_kernel_release(kernel);
+}
+
+/* An application of the first release, which made application.record; `kiln bundle` made application.bundle of that.
+ * Neither is ever made again, so this function must not change. */
+static void run_application(const kiln_cache_options *options)
+{
+    static const char ptx[] = ".version 7.0\n.target sm_75\n.address_size 64\n.visible .func idle() { ret; }\n";
+    const char *source = "#include <stdint.h>\n#include <inline.h>\n#include <set.h>\n" KERNELS
+                         "template <class T, int N> __global__ void put(T *p) { *p = N + INLINE + SET + NEW; }\n";
+    kiln_fragment fragments[] = {{0}, {.data = ptx, .size = sizeof ptx - 1, .kind = KILN_CODE_PTX}};
+    kiln_header_set *set;
+    kiln_cache *cache;
+    assert_ok(kiln_header_set_create(&(kiln_header){"set.h", "#define SET 4\n", 0}, 1, &set));
+    assert_ok(kiln_cache_create(options, &cache));
+    assert_ok(kiln_program_create(
+        cache,
+        KILN_PROGRAM_DESC(.source = source, .options = (const char *[]){"-O3 -std=c++17"}, .option_count = 1,
+                          .headers = &header, .header_count = 1, .header_sets = &set, .header_set_count = 1,
+                          .arch_options = &(kiln_arch_option){"sm_80", "-DNEW=5"}, .arch_option_count = 1,
+                          .kernels = (const char *[]){"fill< 7 >"}, .kernel_count = 1),
+        &fragments[0].program));
+    get_code(fragments[0].program, "plain");
+    get_code(fragments[0].program, "put<unsigned int, -(1 + 2)>");
+    for (int lto = 0; lto < 2; lto++) {
+        kiln_program *linked;
+        assert_ok(kiln_program_link(cache,
+                                    KILN_LINK_DESC(.fragments = fragments, .fragment_count = 2,
+                                                   .options = (const char *[]){"-maxrregcount=64"}, .option_count = 1,
+                                                   .flags = lto ? KILN_LINK_LTO : 0),
+                                    &linked));
+        get_code(linked, lto ? "fill<8>" : "plain");
+        kiln_program_release(linked);
+    }
+    kiln_program_release(fragments[0].program);
+    kiln_cache_destroy(cache);
+    kiln_header_set_release(set);
+}
+
+static void run_application_from(const char *bundle)
+{
+    run_application(KILN_CACHE_OPTIONS(.directory = "", .nvrtc_path = scratch_path("no-toolkit"),
+                                       .bundles = &(kiln_bundle){.path = bundle}, .bundle_count = 1));
+}
+
+TEST(first_releases_bundle_serves_a_host_with_no_compiler)
+{
+    run_application_from(scratch_printf("%s/application.bundle", golden_folder));
+}
+
+TEST(first_releases_record_builds_a_bundle_that_serves)
+{
+    const char *record = scratch_printf("%s/application.record", golden_folder), *bundle = scratch_path("app.bundle");
+    assert_int_equal(run_command((const char *[]){"bundle", "--record", record, "--arch", "sm_80", "-o", bundle, NULL}),
+                     0);
+    run_application_from(bundle);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(disk_entries_and_their_paths_match_the_golden_file),
         SCRATCH_TEST(bundle_matches_the_golden_file_and_that_file_serves),
+        SCRATCH_TEST(manifest_its_order_and_its_digest_match_the_golden_file),
+        SCRATCH_TEST(keys_match_the_golden_file),
         SCRATCH_TEST(record_matches_the_golden_file),
+        SCRATCH_TEST(first_releases_bundle_serves_a_host_with_no_compiler),
+        SCRATCH_TEST(first_releases_record_builds_a_bundle_that_serves),
     };
     golden_folder = argc > 1 ? argv[1] : "golden";
     return cmocka_run_group_tests(tests, NULL, NULL);
