@@ -42,11 +42,15 @@ static struct hash link_hash(const struct job *job)
     hasher_start(&hasher, "link");
     hasher_number(&hasher, recipe->lto);
     hasher_strings(&hasher, recipe->link_options, recipe->link_option_count);
-    hasher_strings(&hasher, recipe->names, recipe->name_count);
     for (size_t i = 0; i < recipe->input_count; i++) {
         const struct image *input = job->inputs[i].image;
         hasher_number(&hasher, input->kind);
         hasher_bytes(&hasher, input->code, input->code_size);
+        /* The result carries these, and equal code does not mean that a name stands for the same symbol. */
+        for (size_t j = 0; j < input->name_count; j++) {
+            hasher_string(&hasher, input->names[j].expression);
+            hasher_string(&hasher, input->names[j].symbol);
+        }
     }
     return hasher_finish(&hasher);
 }

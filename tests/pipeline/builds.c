@@ -2,6 +2,7 @@
 #include "rig.h"
 
 #include "cache.h"
+#include "support/scratch.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -317,6 +318,36 @@ TEST(cancelling_a_link_stops_the_fragments_that_only_it_needs)
     kiln_cache_destroy(rig.cache);
 }
 
+static void assert_alias_links_to(const char *type, const char *symbol)
+{
+    const char *text = scratch_printf("template <class T> __global__ void k(T *p) { *p = 1; }\n"
+                                      "template __global__ void k(int *);\n"
+                                      "template __global__ void k(float *);\n"
+                                      "using value = %s;\n",
+                                      type);
+    kiln_cache *cache;
+    kiln_fragment fragment = {0};
+    kiln_program *linked;
+    kiln_kernel *kernel;
+    kiln_code code = {.struct_size = sizeof code};
+    assert_ok(kiln_cache_create(KILN_CACHE_OPTIONS(.directory = scratch_path("cache")), &cache));
+    assert_ok(kiln_program_create(cache, KILN_PROGRAM_DESC(.source = text), &fragment.program));
+    assert_ok(kiln_program_link(cache, KILN_LINK_DESC(.fragments = &fragment, .fragment_count = 1), &linked));
+    assert_ok(kiln_kernel_get(linked, "k<value>", &kernel));
+    assert_ok(kiln_kernel_code(kernel, ARCH, &code));
+    assert_string_equal(code.symbol, symbol);
+    kiln_kernel_release(kernel);
+    kiln_program_release(linked);
+    kiln_program_release(fragment.program);
+    kiln_cache_destroy(cache);
+}
+
+TEST(stored_link_of_equal_code_does_not_lend_its_meaning_of_a_name)
+{
+    assert_alias_links_to("int", "_Z1kIiEvPT_");
+    assert_alias_links_to("float", "_Z1kIfEvPT_");
+}
+
 TEST(queued_builds_do_not_keep_the_rest_from_being_evicted)
 {
     enum { QUEUED = 100, PROGRAMS = 2000 };
@@ -356,6 +387,7 @@ int main(void)
         cmocka_unit_test(inherited_cache_gives_an_error_in_the_child),
         cmocka_unit_test(links_share_fragments_and_report_a_fragment_that_fails),
         cmocka_unit_test(cancelling_a_link_stops_the_fragments_that_only_it_needs),
+        SCRATCH_TEST(stored_link_of_equal_code_does_not_lend_its_meaning_of_a_name),
         cmocka_unit_test(queued_builds_do_not_keep_the_rest_from_being_evicted),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
