@@ -143,6 +143,8 @@ static void add_own_options(const struct translation *t, struct own_options *own
     if (t->pch) {
         options[(*count)++] = t->pch->option;
         options[(*count)++] = "--pch-messages=false";
+        /* Else the header's templates miss the overloads and specialisations that follow it. */
+        options[(*count)++] = "--instantiate-templates-in-pch=false";
     }
 }
 

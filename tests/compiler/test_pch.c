@@ -122,6 +122,51 @@ TEST(errors_keep_their_lines_and_hidden_warnings_are_repeated)
     assert_contains(rig.result.log.data, "other.cu(4): error");
 }
 
+static void assert_header_sees_later_text(const char *header, const char *later)
+{
+    scratch_write("include/value.h", header);
+    warm_up((struct program){.body = later});
+    assert_value(2222);
+    assert_null(strstr(rig.result.image->code, " 1111;"));
+    assert_string_equal(rig.result.image->log, "");
+}
+
+#define HOOKED_KERNEL                                                                                                  \
+    "struct tag {};\n"                                                                                                 \
+    "template <class T> __device__ int hook(T) { return 1111; }\n"                                                     \
+    "template <class T> __device__ int call(T x) { return hook(x); }\n"                                                \
+    "__global__ void k(int *p) { *p = call(tag()); }\n"
+
+TEST(a_headers_templates_see_a_later_overload)
+{
+    assert_header_sees_later_text(HOOKED_KERNEL, "__device__ int hook(tag) { return 2222; }\n");
+}
+
+TEST(a_headers_templates_see_a_later_specialisation)
+{
+    assert_header_sees_later_text(HOOKED_KERNEL, "template <> __device__ int hook(tag) { return 2222; }\n");
+}
+
+TEST(a_header_may_need_what_follows_it)
+{
+    assert_header_sees_later_text("struct row;\n"
+                                  "template <class T> __device__ int size() { return sizeof(T); }\n"
+                                  "__global__ void k(int *p) { *p = size<row>(); }\n",
+                                  "struct row { char bytes[2222]; };\n");
+}
+
+TEST(a_warning_from_a_headers_template_is_given_once)
+{
+    scratch_write("include/value.h", "#define VALUE f<int>()\n"
+                                     "template <class T> __device__ int f() { return 1 / (T)0; }\n"
+                                     "__device__ inline int g() { return VALUE; }\n");
+    assert_false(build((struct program){0}));
+    const char *log = scratch_printf("%s", rig.result.image->log);
+    assert_contains(log, "division by zero");
+    warm_up((struct program){0});
+    assert_string_equal(rig.result.image->log, log);
+}
+
 TEST(an_edited_header_is_never_served_even_under_the_old_key)
 {
     write_value(1111);
@@ -210,6 +255,10 @@ int main(void)
         RIG_TEST(programs_share_a_header_whatever_follows_it),
         RIG_TEST(a_prelude_that_never_repeats_gives_way_to_the_shared_one),
         RIG_TEST(errors_keep_their_lines_and_hidden_warnings_are_repeated),
+        RIG_TEST(a_headers_templates_see_a_later_overload),
+        RIG_TEST(a_headers_templates_see_a_later_specialisation),
+        RIG_TEST(a_header_may_need_what_follows_it),
+        RIG_TEST(a_warning_from_a_headers_template_is_given_once),
         RIG_TEST(an_edited_header_is_never_served_even_under_the_old_key),
         RIG_TEST(another_key_or_architecture_gets_another_header),
         RIG_TEST(a_killed_holder_fails_nothing_and_is_replaced),

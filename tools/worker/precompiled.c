@@ -116,21 +116,41 @@ static bool files_are_unchanged(const struct precompiled *pch)
 
 /* ---- Making it ---- */
 
-static bool compile_header(const struct nvrtc *nvrtc, const struct compile_request *request, int file,
+/* The header is written at the first declaration after the includes, and the error ends the compile there. Going on
+ * would judge the includes as a whole program, and miss what later text defines for them. */
+#define END_MARK "__kiln_end_of_header"
+#define ENDING "typedef int " END_MARK ";\n#error " END_MARK "\n"
+
+static bool drop_ending(struct buffer *log)
+{
+    const char *text = buffer_text(log), *mark = strstr(text, END_MARK);
+    if (!mark)
+        return false;
+    const char *newline = memrchr(text, '\n', (size_t)(mark - text));
+    buffer_truncate(log, newline ? (size_t)(newline + 1 - text) : 0);
+    return true;
+}
+
+static bool compile_header(const struct nvrtc *nvrtc, struct compile_request request, int file,
                            struct compile_result *result)
 {
     char option[48];
     struct pch_step step = {.option = option, .heap_required = FIRST_HEAP_SIZE};
+    struct compile_input input = *request.input;
+    if (!(input.text = string_printf("%s" ENDING, input.text)))
+        return false;
+    request.input = &input;
     snprintf(option, sizeof option, "--create-pch=" DESCRIPTORS "%d", file);
     for (int attempt = 0; attempt < 2; attempt++) {
         compile_result_free(result);
         if (nvrtc->set_pch_heap_size(step.heap_required + step.heap_required / 4) != NVRTC_OK ||
-            translate(nvrtc, request, &step, result) != KILN_OK || !result->image)
+            translate(nvrtc, &request, &step, result) != KILN_OK)
             return false;
         if (step.status != NVRTC_PCH_HEAP_EXHAUSTED)
             break;
     }
-    return step.status == NVRTC_OK && result->includes.size > 0;
+    free((char *)input.text);
+    return step.status == NVRTC_OK && result->includes.size > 0 && drop_ending(&result->log);
 }
 
 /* After a failure the process ends, so nothing is freed. */
@@ -141,8 +161,8 @@ struct pch_report precompiled_make(struct workshop *workshop, const struct compi
     struct stat info;
     int file = memfd_create("kiln-pch", MFD_CLOEXEC);
     clock_gettime(CLOCK_REALTIME_COARSE, &began);
-    if (file < 0 || !workshop->nvrtc.set_pch_heap_size || !compile_header(&workshop->nvrtc, request, file, &pch.made) ||
-        fstat(file, &info) != 0)
+    if (file < 0 || !workshop->nvrtc.set_pch_heap_size ||
+        !compile_header(&workshop->nvrtc, *request, file, &pch.made) || fstat(file, &info) != 0)
         return (struct pch_report){0};
     snprintf(pch.use_option, sizeof pch.use_option, "--use-pch=" DESCRIPTORS "%d", file);
     if ((uint64_t)info.st_size <= allowance && watch_files(&pch, request, began))
@@ -188,21 +208,14 @@ static bool add_warnings(const struct precompiled *pch, struct compile_result *r
     return true;
 }
 
-static bool add_includes(const struct precompiled *pch, struct compile_result *result)
-{
-    static const char last_line[] = "__nv_name_map\n";
-    const struct buffer *hidden = &pch->made.includes;
-    const char *last = strstr(hidden->data, last_line);
-    return prepend(&result->includes, hidden->data, last ? (size_t)(last - hidden->data) : hidden->size);
-}
-
 bool precompiled_use(const struct workshop *workshop, const struct compile_request *request,
                      struct compile_result *result)
 {
     const struct precompiled *pch = workshop->precompiled;
     struct pch_step step = {.option = pch->use_option};
     if (files_are_unchanged(pch) && translate(&workshop->nvrtc, request, &step, result) == KILN_OK &&
-        has_served(pch, result) && add_includes(pch, result) && add_warnings(pch, result))
+        has_served(pch, result) && prepend(&result->includes, pch->made.includes.data, pch->made.includes.size) &&
+        add_warnings(pch, result))
         return true;
     compile_result_free(result);
     return false;
