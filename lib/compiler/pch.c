@@ -338,6 +338,14 @@ void pch_tick(void *user)
     pthread_mutex_unlock(&visit->table->lock);
 }
 
+/* A header that only a cancelled compile vouches for stops with it: its parsing may be what had no end. */
+static bool is_abandoned(const struct pch_visit *visit)
+{
+    const struct pch *pch = visit->wanted;
+    const atomic_bool *cancelled = visit->request->cancelled;
+    return cancelled && *cancelled && pch->state == PCH_MAKING && pch->visitors == 1 && pch->plain_ns == 0;
+}
+
 void pch_end(struct pch_visit *visit, bool compiled, struct pch_report report)
 {
     struct pch_table *table = visit->table;
@@ -354,6 +362,8 @@ void pch_end(struct pch_visit *visit, bool compiled, struct pch_report report)
     if (visit->wanted && compiled) {
         visit->wanted->plain_ns = clock_now() - visit->start;
         make_wanted(visit);
+    } else if (visit->wanted && is_abandoned(visit)) {
+        drop(table, visit->wanted);
     }
     leave(table, &visit->wanted);
     pthread_mutex_unlock(&table->lock);

@@ -64,11 +64,28 @@ TEST(a_header_hidden_in_a_precompiled_one_still_reaches_the_key)
     kiln_cache_destroy(cache);
 }
 
+TEST(cancelling_a_build_stops_the_header_being_made_for_it)
+{
+    kiln_build *build;
+    skip_without_pch();
+    const char *header = scratch_write("endless.h", slow_source(ENDLESS));
+    kiln_cache *cache = new_cache();
+    kiln_kernel *kernel = new_kernel(cache, scratch_printf("#include \"%s\"\n", header), "k");
+    assert_ok(kiln_build_start(kernel, "sm_80", NULL, NULL, &build));
+    await(descendants_of(getpid()).count == 3); /* the server, the compile and the header's maker */
+    kiln_build_cancel(build);
+    await(descendants_of(getpid()).count == 1);
+    kiln_build_release(build);
+    kiln_kernel_release(kernel);
+    kiln_cache_destroy(cache);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         RIG_TEST(programs_with_different_generated_headers_share_cub),
         RIG_TEST(a_header_hidden_in_a_precompiled_one_still_reaches_the_key),
+        RIG_TEST(cancelling_a_build_stops_the_header_being_made_for_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
