@@ -1,5 +1,5 @@
 /* Cold compiles through kiln, beside NVRTC alone. Needs no GPU, but for the last rows.
- * Usage: bench-compile [--json] [cold] [further] [small] [link] [miss] */
+ * Usage: bench-compile [--json] [cold] [further] [small] [link] [stop] [miss] */
 #include "trial.h"
 
 #include "base/buffer.h"
@@ -7,6 +7,7 @@
 #include "compiler/capacity.h"
 
 #include <err.h>
+#include <glob.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -22,7 +23,7 @@
 #define CUB_TEMPLATE CUB_INCLUDE "template <int N> " CUB_BODY("N")
 #define CUB_FUNCTION CUB_INCLUDE CUB_BODY("%d")
 
-enum { BURST = 32, FURTHER = 9, SMALL_PROGRAMS = 256, SMALL_SAMPLE = 32, MISSES = 101 };
+enum { BURST = 32, FURTHER = 9, SMALL_PROGRAMS = 256, SMALL_SAMPLE = 32, MISSES = 101, PARSING_US = 600000 };
 
 struct text {
     char text[512];
@@ -194,6 +195,59 @@ static void report_small(void)
         report_value("  over one thread", raw / kiln, "x");
 }
 
+/* ---- Stopping a build ---- */
+
+/* 0 if it has none. */
+static int a_child_of(int process)
+{
+    glob_t lists = {0};
+    char line[32] = "";
+    glob(numbered("/proc/%d/task/*/children", process).text, 0, NULL, &lists);
+    for (size_t i = 0; i < lists.gl_pathc && !line[0]; i++) {
+        FILE *list = fopen(lists.gl_pathv[i], "re");
+        if (list && !fgets(line, sizeof line, list))
+            line[0] = '\0';
+        if (list)
+            fclose(list);
+    }
+    globfree(&lists);
+    return (int)strtol(line, NULL, 10);
+}
+
+/* From the call until the server has no process left, a fraction of the way through parsing CUB. 0 if none was seen. */
+static struct figures kiln_stop(const void *by_destroying)
+{
+    kiln_build *build;
+    kiln_cache *cache = cache_in("");
+    must(kiln_build_start(kernel_of(cache, CUB_TEMPLATE, "k<0>"), ARCH, NULL, NULL, &build));
+    usleep(PARSING_US);
+    int server = a_child_of(getpid());
+    bool seen = server && a_child_of(server);
+
+    double start = now_ns();
+    if (*(const bool *)by_destroying)
+        kiln_cache_destroy(cache);
+    else
+        kiln_build_cancel(build);
+    kiln_status status = kiln_build_wait(build, KILN_FOREVER);
+    while (a_child_of(server))
+        usleep(500);
+    return (struct figures){{seen && status == KILN_ERROR_CANCELLED ? ms_since(start) : 0}};
+}
+
+static void report_stops(void)
+{
+    struct contender both[] = {{.run = kiln_stop, .argument = &(bool){false}},
+                               {.run = kiln_stop, .argument = &(bool){true}}};
+    race(both, COUNT_OF(both));
+    if (both[0].median.ms[0] == 0 || both[1].median.ms[0] == 0) {
+        warnx("skipped the stops: no worker was seen parsing");
+        return;
+    }
+    report_at_most("a build that is parsing stops, after kiln_build_cancel", both[0].median.ms[0], "ms", 100);
+    report_at_most("  after kiln_cache_destroy", both[1].median.ms[0], "ms", 100);
+}
+
 /* ---- A miss that does not wait ---- */
 
 static struct figures kiln_misses(const void *unused)
@@ -235,11 +289,8 @@ static void report_misses(void)
 static const struct {
     const char *name;
     void (*report)(void);
-} parts[] = {{"cold", report_cold},
-             {"further", report_further},
-             {"small", report_small},
-             {"link", report_linking},
-             {"miss", report_misses}};
+} parts[] = {{"cold", report_cold},    {"further", report_further}, {"small", report_small},
+             {"link", report_linking}, {"stop", report_stops},      {"miss", report_misses}};
 
 static size_t find_part(const char *name)
 {
@@ -247,7 +298,7 @@ static size_t find_part(const char *name)
         if (strcmp(name, parts[i].name) == 0)
             return i;
     }
-    errx(2, "there is no part %s; name any of cold, further, small, link and miss", name);
+    errx(2, "there is no part %s; name any of cold, further, small, link, stop and miss", name);
 }
 
 int main(int argc, char **argv)
