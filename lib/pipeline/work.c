@@ -118,6 +118,12 @@ static void claim(struct attempt *attempt, struct job *job)
     } else if (find_stored(pipeline, job, &query, true)) {
         tiers_release(pipeline->tiers, claim);
     } else {
+        /* The holder left nothing. If no result can be stored, taking turns would cost the last process all the
+         * others' compiles. */
+        if (job->deferrals > 0) {
+            tiers_release(pipeline->tiers, claim);
+            claim = NULL;
+        }
         attempt->jobs[attempt->count] = job;
         attempt->claims[attempt->count++] = claim;
     }

@@ -42,17 +42,23 @@ TEST(claim_file_from_a_killed_build_or_a_wrong_clock_blocks_nobody)
     rig_close(&rig);
 }
 
-static atomic_bool waiter_has_missed;
+static atomic_bool waiter_has_missed, waiter_compiled_under_claim;
+static struct rig holder;
 
 static void watch_for_miss(void *user __attribute__((unused)), int level __attribute__((unused)), const char *message)
 {
     if (strstr(message, "miss on"))
         waiter_has_missed = true;
+    if (strstr(message, "in a batch of")) {
+        struct query query = rig_query(&holder, 1);
+        struct claim *claim;
+        waiter_compiled_under_claim = !tiers_claim(holder.tiers, &query, &claim);
+        tiers_release(holder.tiers, claim);
+    }
 }
 
 TEST(waiter_wakes_and_compiles_when_the_holder_fails_or_is_cancelled)
 {
-    struct rig holder;
     struct claim *claim;
     kiln_cache *cache;
     kiln_program *program;
@@ -73,6 +79,8 @@ TEST(waiter_wakes_and_compiles_when_the_holder_fails_or_is_cancelled)
     assert_ok(kiln_build_wait(build, KILN_FOREVER));
     assert_int_equal(stats_of(cache).compiles, 1);
     assert_int_equal(stats_of(cache).disk_misses, 1);
+    /* Or else each further waiter would wait for one more compile that may fail. */
+    assert_false(waiter_compiled_under_claim);
     kiln_build_release(build);
     kiln_kernel_release(kernel);
     kiln_program_release(program);
