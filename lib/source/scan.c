@@ -7,6 +7,7 @@
 
 struct scan {
     struct hasher directives; /* so far, while leading */
+    const char *placed;       /* they hold every byte up to here */
     struct text *text;
     struct buffer mentions;
     bool leading;           /* nothing but directives so far */
@@ -149,6 +150,11 @@ static struct token scan_branch(struct scan *scan, struct token keyword)
 {
     bool expression = token_is(keyword, "if") || token_is(keyword, "elif");
     struct token end = expression ? scan_probes(scan, keyword, false) : end_of_line(keyword);
+    /* Any macro in it may stand for __LINE__, so the comments and blank lines before it count. */
+    if (expression && scan->leading) {
+        hasher_bytes(&scan->directives, scan->placed, (size_t)(keyword.start - scan->placed));
+        scan->placed = keyword.start;
+    }
     scan->depth += *keyword.start == 'i';
     enter_branch(scan, keyword, end);
     return end;
@@ -216,7 +222,7 @@ static void scan_lines(struct scan *scan)
 
 kiln_status text_scan(struct text *text)
 {
-    struct scan scan = {.text = text, .leading = true};
+    struct scan scan = {.placed = text->clean.data, .text = text, .leading = true};
     scan_lines(&scan);
     text->mentions = (struct mention *)scan.mentions.data;
     TRY(buffer_status(&scan.mentions));

@@ -312,6 +312,11 @@ TEST(a_preludes_key_covers_what_it_can_reach_and_no_more)
     assert_int_equal(unlink(shadow), 0);
     desc.source = "#define X\n#include <first.h>\n#include <a.h>\n";
     assert_false(hash_equal(key, last_prelude_key(&desc, 2)));
+
+    desc.source = "#if __LINE__ > 1\n#define X\n#endif\n#include <first.h>\n#include <a.h>\n";
+    key = last_prelude_key(&desc, 2);
+    desc.source = "\n#if __LINE__ > 1\n#define X\n#endif\n#include <first.h>\n#include <a.h>\n";
+    assert_false(hash_equal(key, last_prelude_key(&desc, 2)));
 }
 
 static void *prepare_and_check(void *source)
