@@ -1,6 +1,7 @@
 /* Programs that are linked from fragments. */
 #include "base/sized.h"
 #include "cache.h"
+#include "source/options.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -39,9 +40,14 @@ static kiln_status check_link(const kiln_cache *cache, const kiln_link_desc *des
         return FAIL(KILN_ERROR_INVALID, "a link needs at least one fragment");
     for (size_t i = 0; i < desc->fragment_count; i++)
         TRY(check_fragment(cache, &desc->fragments[i], i));
-    for (size_t i = 0; i < desc->option_count; i++)
+    for (size_t i = 0; i < desc->option_count; i++) {
         if (!desc->options || !desc->options[i])
             return FAIL(KILN_ERROR_INVALID, "link option %zu is NULL", i);
+        if (option_names_a_file(desc->options[i]))
+            return FAIL(KILN_ERROR_INVALID,
+                        "link option %s has ptxas read a file that kiln cannot track; pass the options in it directly",
+                        desc->options[i]);
+    }
     return KILN_OK;
 }
 

@@ -143,11 +143,16 @@ static void forget_earlier(struct parser *parser, const char *name, size_t size)
     buffer_truncate(&parser->passed, kept * sizeof *passed);
 }
 
+bool option_names_a_file(const char *text)
+{
+    return strstr(text, "-optf") || strstr(text, "-options-file");
+}
+
 static kiln_status pass(struct parser *parser, const struct option *option)
 {
     const char *name = option->rule ? option->rule->names : option->name;
     size_t size = strcspn(name, " ");
-    if (option->value && (strstr(option->value, "-optf") || strstr(option->value, "-options-file")))
+    if (option->value && option_names_a_file(option->value))
         return refuse(option, "has ptxas read a file that kiln cannot track; pass the options in it directly");
     if (option->rule && option->rule->action != OPTION_PASS)
         forget_earlier(parser, name, size);

@@ -23,3 +23,6 @@ struct options {
 kiln_status options_parse(const struct env *env, const kiln_program_desc *desc, struct arena *arena,
                           struct options *out);
 void options_hash_passed(const struct options *options, struct hasher *hasher);
+
+/* Whether the text has ptxas read more options from a file, which no key would cover. */
+bool option_names_a_file(const char *text);

@@ -107,6 +107,22 @@ TEST(bad_fragment_is_refused_by_index)
     kiln_cache_destroy(cache);
 }
 
+TEST(link_option_that_reads_an_untracked_file_is_refused)
+{
+    kiln_cache *cache;
+    kiln_program *linked;
+    const kiln_fragment fragment = {.data = "x", .size = 1, .kind = KILN_CODE_PTX};
+    const char *const options[] = {"-Xptxas=-optf=flags", "-Xptxas=--options-file=flags"};
+    assert_ok(kiln_cache_create(NULL, &cache));
+    for (size_t i = 0; i < COUNT_OF(options); i++)
+        assert_fails(kiln_program_link(cache,
+                                       KILN_LINK_DESC(.fragments = &fragment, .fragment_count = 1,
+                                                      .options = &options[i], .option_count = 1),
+                                       &linked),
+                     KILN_ERROR_INVALID, options[i]);
+    kiln_cache_destroy(cache);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -116,6 +132,7 @@ int main(void)
         cmocka_unit_test(struct_from_an_older_or_a_newer_header_is_accepted),
         cmocka_unit_test(bad_option_is_refused_by_name),
         cmocka_unit_test(bad_fragment_is_refused_by_index),
+        cmocka_unit_test(link_option_that_reads_an_untracked_file_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
