@@ -28,7 +28,7 @@ kiln_status compiler_create(struct env *env, struct compiler **out)
     compiler->env = env;
     compiler->capacity = env->options.max_compiles;
     if (env->options.flags & KILN_CACHE_IN_PROCESS)
-        destructors_await_loads();
+        destructors_watch_exit();
     pool_init(&compiler->pool, env);
     pch_table_init(&compiler->pchs, &compiler->pool);
     return KILN_OK;

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <link.h>
 #include <sched.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -57,11 +58,34 @@ void destructors_disarm(const void *function)
         *(int (*volatile *)(void))slot = sched_yield;
 }
 
-/* Closing the program's own handle does nothing but wait for the loader's lock, and needs no code of kiln's. */
-void destructors_await_loads(void)
+/* The main thread locks it as it begins to exit. That needs no code or data of kiln's, which may be unloaded by then.
+ */
+static _Atomic(pthread_mutex_t *) exit_gate;
+
+static void reopen_gate(void)
 {
-    static bool done;
-    void *program = gettid() == getpid() && !done ? dlopen(NULL, RTLD_LAZY) : NULL;
-    if (program)
-        done = __cxa_thread_atexit_impl(dlclose, program, dlclose) == 0;
+    if (exit_gate)
+        pthread_mutex_init(exit_gate, NULL);
+}
+
+void destructors_watch_exit(void)
+{
+    pthread_mutex_t *gate = gettid() == getpid() && !exit_gate ? malloc(sizeof(pthread_mutex_t)) : NULL;
+    if (gate && pthread_mutex_init(gate, NULL) == 0 && pthread_atfork(NULL, NULL, reopen_gate) == 0 &&
+        __cxa_thread_atexit_impl(pthread_mutex_lock, gate, gettid) == 0)
+        exit_gate = gate;
+    else
+        free(gate);
+}
+
+bool destructors_hold_back(pthread_mutex_t **gate)
+{
+    *gate = exit_gate;
+    return !*gate || pthread_mutex_trylock(*gate) == 0;
+}
+
+void destructors_let_run(pthread_mutex_t *gate)
+{
+    if (gate)
+        pthread_mutex_unlock(gate);
 }

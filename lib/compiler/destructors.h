@@ -2,6 +2,7 @@
  * would run ahead of any handler that waits for the call to end. */
 #pragma once
 
+#include <pthread.h>
 #include <stdbool.h>
 
 /* Runs the handler at exit, ahead of the destructors registered so far, or else when kiln is unloaded. */
@@ -11,6 +12,10 @@ bool destructors_precede(void (*handler)(void *unused));
  * exit, since the library is never unloaded. */
 void destructors_disarm(const void *function);
 
-/* On the main thread, makes exit wait for any library that another thread is loading, which would otherwise be
- * destroyed while it is being constructed. On other threads it does nothing. */
-void destructors_await_loads(void);
+/* On the main thread, lets the calls below hold back its exit. On other threads it does nothing. */
+void destructors_watch_exit(void);
+
+/* Between these two, exit waits before its first handler, so a library can be loaded and guarded in one step.
+ * False if exit has begun. For one thread at a time. */
+bool destructors_hold_back(pthread_mutex_t **gate);
+void destructors_let_run(pthread_mutex_t *gate);

@@ -24,7 +24,8 @@ static struct {
     _Atomic pid_t lock;
     pid_t process; /* in which the calls are running */
     unsigned calls;
-    bool registered, exiting;
+    bool registered;
+    _Atomic bool exiting;
     const void *libraries[MAX_LIBRARIES]; /* a function of each whose destructors wait for finish_calls */
     size_t library_count;
     struct sigaction actions[COUNT_OF(taken_signals)];
@@ -61,9 +62,7 @@ static void finish_calls(void *unused)
 {
     uint64_t deadline = clock_now() + EXIT_LIMIT;
     (void)unused;
-    lock();
     host.exiting = true;
-    unlock();
     while (has_calls(false) && clock_now() < deadline)
         poll(NULL, 0, 1);
 }
@@ -82,22 +81,47 @@ static bool is_guarded(const void *function)
     return host.library_count == MAX_LIBRARIES;
 }
 
-/* Exit handlers run last in, first out, so ours is registered again after each library has registered its own.
- * Called with the lock held, which it lets go meanwhile. */
+/* Exit handlers run last in, first out, so ours is registered again after each library has registered its own. */
 static kiln_status get_ahead_of_destructors(const void *function)
 {
-    if (!is_guarded(function)) {
-        destructors_disarm(function);
-        if (!destructors_precede(finish_calls))
-            return FAIL(KILN_ERROR_NO_MEMORY, "cannot register an exit handler: out of memory, or already exiting");
-        /* If the process began to exit during the load, the library is half destroyed. This lets the handler say so. */
-        unlock();
-        poll(NULL, 0, 1);
-        lock();
-        if (!is_guarded(function))
-            host.libraries[host.library_count++] = function;
+    if (is_guarded(function))
+        return KILN_OK;
+    destructors_disarm(function);
+    if (!destructors_precede(finish_calls))
+        return FAIL(KILN_ERROR_NO_MEMORY, "cannot register an exit handler: out of memory, or already exiting");
+    host.libraries[host.library_count++] = function;
+    return KILN_OK;
+}
+
+static kiln_status load_compiler(const struct toolkit *toolkit, void *nvrtc)
+{
+    TRY(nvrtc_load(toolkit, nvrtc));
+    return get_ahead_of_destructors(((struct nvrtc *)nvrtc)->compile);
+}
+
+static kiln_status load_linker(const struct toolkit *toolkit, void *linker)
+{
+    TRY(nvjitlink_load(toolkit, linker));
+    return get_ahead_of_destructors(((struct nvjitlink *)linker)->complete);
+}
+
+static kiln_status load_unless_exiting(kiln_status (*load)(const struct toolkit *, void *),
+                                       const struct toolkit *toolkit, void *library)
+{
+    pthread_mutex_t *gate;
+    lock();
+    size_t guarded = host.library_count;
+    kiln_status status = refuse_if(!destructors_hold_back(&gate));
+    if (status == KILN_OK) {
+        status = load(toolkit, library);
+        destructors_let_run(gate);
     }
-    return refuse_if(host.exiting);
+    bool is_new = host.library_count > guarded;
+    unlock();
+    /* An exit that cannot be held back may have half destroyed the library. This gives our handler time to say so. */
+    if (is_new)
+        poll(NULL, 0, 1);
+    return status == KILN_OK ? refuse_if(host.exiting) : status;
 }
 
 static void save_settings(void)
@@ -148,11 +172,7 @@ kiln_status local_compile(const struct compile_request *request, struct compile_
 {
     struct nvrtc nvrtc;
     TRY(enter());
-    lock();
-    kiln_status status = nvrtc_load(request->toolkit, &nvrtc);
-    if (status == KILN_OK)
-        status = get_ahead_of_destructors(nvrtc.compile);
-    unlock();
+    kiln_status status = load_unless_exiting(load_compiler, request->toolkit, &nvrtc);
     if (status == KILN_OK)
         status = translate(&nvrtc, request, NULL, result);
     leave();
@@ -163,11 +183,7 @@ kiln_status local_link(const struct link_request *request, struct compile_result
 {
     struct nvjitlink linker;
     TRY(enter());
-    lock();
-    kiln_status status = nvjitlink_load(request->toolkit, &linker);
-    if (status == KILN_OK)
-        status = get_ahead_of_destructors(linker.complete);
-    unlock();
+    kiln_status status = load_unless_exiting(load_linker, request->toolkit, &linker);
     if (status == KILN_OK)
         status = link_images(&linker, request, result);
     leave();

@@ -111,6 +111,27 @@ TEST(exiting_is_clean_in_every_phase_of_a_first_compile)
         assert_int_equal(exit_status_of(start_child(exit_while_generating_code)), 42);
 }
 
+static kiln_kernel *late_kernel;
+
+static void compile_late(void)
+{
+    assert_fails(kiln_kernel_compile(late_kernel, "sm_80"), KILN_ERROR_CANCELLED, "the process is exiting");
+    assert_false(has_mapped(getpid(), "libnvrtc.so"));
+}
+
+static int exit_and_then_compile(void)
+{
+    late_kernel = new_kernel(new_cache(), KERNEL, "k");
+    assert_int_equal(atexit(compile_late), 0);
+    exit(42);
+}
+
+/* Or exit could run the library's destructors between its load and its first compile. */
+TEST(the_compiler_is_not_loaded_once_exit_has_begun)
+{
+    assert_int_equal(exit_status_of(start_child(exit_and_then_compile)), 42);
+}
+
 #define CALL(function, ...) ((__typeof__(function) *)dlsym(library, #function))(__VA_ARGS__)
 
 static void load_compile_and_unload(uint32_t flags)
@@ -172,6 +193,7 @@ int main(void)
         RIG_TEST(the_locale_and_the_stack_limit_are_kept),
         RIG_TEST(exiting_with_builds_in_flight_is_clean),
         RIG_TEST(exiting_is_clean_in_every_phase_of_a_first_compile),
+        RIG_TEST(the_compiler_is_not_loaded_once_exit_has_begun),
         RIG_TEST(the_library_can_be_unloaded_after_destroy),
         RIG_TEST(a_child_forked_in_mid_compile_with_no_worker_fails_and_does_not_hang),
     };
