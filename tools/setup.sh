@@ -138,6 +138,7 @@ need_toolkit() {
         toolkit_headers=$deps/cuda$major/include
     fi
     export CUDA_HOME=${toolkit_headers%/include}
+    unset CONDA_PREFIX # or kiln would take its NVRTC first, which may be too new for the driver
 }
 
 # ---- Building ----

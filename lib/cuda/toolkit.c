@@ -8,7 +8,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
-#include <glob.h>
 #include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -201,9 +200,9 @@ static bool wheel_cccl_differs(const char *include, uint32_t version)
     glob_t records = {0};
     if (!strstr(include, "/nvidia/cu"))
         return false;
-    path_format(&pattern, "%s/../../../nvidia_cuda_cccl*-%u.*.dist-info", include, version / 1000);
+    path_format(&pattern, "../../../nvidia_cuda_cccl*-%u.*.dist-info", version / 1000);
     path_format(&wanted, "-%u.%u.", version / 1000, version % 1000 / 10);
-    bool differs = glob(pattern.text, 0, NULL, &records) == 0;
+    bool differs = glob_under(include, pattern.text, &records);
     if (differs) {
         const char *record = strrchr(records.gl_pathv[0], '/');
         differs = !strstr(record, wanted.text) && fnmatch("*.*.*.*.dist-info", record, 0) != 0;

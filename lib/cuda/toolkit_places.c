@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <glob.h>
 #include <limits.h>
 #include <link.h>
 #include <stdio.h>
@@ -53,14 +52,24 @@ static bool visit_list(const struct tour *tour, const char *list)
     return false;
 }
 
-static bool visit_matches(const struct tour *tour, const char *prefix, const char *pattern)
+bool glob_under(const char *directory, const char *pattern, glob_t *matches)
 {
     char whole[PATH_MAX];
+    size_t size = 0;
+    for (; *directory && size + 2 < sizeof whole; directory++) {
+        if (strchr("\\*?[", *directory))
+            whole[size++] = '\\';
+        whole[size++] = *directory;
+    }
+    return snprintf(whole + size, sizeof whole - size, "/%s", pattern) < (int)(sizeof whole - size) &&
+           glob(whole, 0, NULL, matches) == 0;
+}
+
+static bool visit_matches(const struct tour *tour, const char *prefix, const char *pattern)
+{
     glob_t matches = {0};
     bool ended = false;
-    if (!prefix || snprintf(whole, sizeof whole, "%s/%s", prefix, pattern) >= (int)sizeof whole)
-        return false;
-    if (glob(whole, 0, NULL, &matches) == 0) {
+    if (prefix && glob_under(prefix, pattern, &matches)) {
         for (size_t i = matches.gl_pathc; i-- > 0 && !ended;)
             ended = visit_one(tour, matches.gl_pathv[i]);
     }

@@ -1,6 +1,7 @@
 /* Where CUDA toolkits are installed, most wanted first. */
 #pragma once
 
+#include <glob.h>
 #include <stdbool.h>
 
 #if defined(__aarch64__)
@@ -14,6 +15,9 @@
 /* A place is a library, a directory of libraries, a toolkit's root or a site-packages directory; it may not exist.
  * Returning true ends the search. */
 typedef bool (*place_visitor)(void *user, const char *place);
+
+/* Whether anything under the directory matches. The directory's own name is no pattern. The caller does globfree. */
+bool glob_under(const char *directory, const char *pattern, glob_t *matches);
 
 /* Whether a visit ended the search. */
 bool toolkit_places_visit(place_visitor visit, void *user);

@@ -28,6 +28,9 @@ foreach name : ['counting', 'cpp_misuse']
   test(name, find_program(name + '.sh'), suite: 'embed', timeout: 600)
 endforeach
 
+test('finding_toolkits', find_program('finding.sh'), args: [kiln_command, kiln_shared], env: test_env, suite: 'embed',
+  timeout: 600)
+
 cpp_args = ['-std=c++17', '-I' + meson.project_source_root() / 'include', '-I' + meson.project_source_root() / 'tests',
   '-I' + cmocka.get_variable('includedir', default_value: '/usr/include')]
 if toolkit_headers != '/usr/include'
