@@ -200,7 +200,7 @@ template <typename T> std::string spell(const T &value)
         else
             return "(" + spell(type_tag<T>{}) + ")" + literal(+value);
     } else {
-        static_assert(std::is_convertible_v<const T &, std::string_view>,
+        static_assert(std::is_convertible_v<const T &, std::string_view> && !std::is_null_pointer_v<T>,
                       "kiln::name takes kiln::type<T>, integers, bools, enums and strings");
         return std::string(std::string_view(value));
     }

@@ -16,6 +16,7 @@ refuses() {
 run_case refuses 'pass a device pointer' 'kiln::launch(kernel, {}, std::string())'
 run_case refuses 'pass a device pointer' 'kiln::launch(kernel, {}, "text")'
 run_case refuses 'kiln::name takes' 'kiln::name("k", 1.5)'
+run_case refuses 'kiln::name takes' 'kiln::name("k", nullptr)'
 run_case refuses 'without RTTI' 'kiln::name("k", kiln::type<int>)' -fno-rtti
 run_case compile 'kiln::launch(kernel, {}, kiln::name("k", "int", 2, 3ul, true).size())' -fno-rtti -fno-exceptions
 finish
