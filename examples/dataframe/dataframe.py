@@ -79,6 +79,8 @@ class Handle:
 
 class Table(Handle):
     def __init__(self, batch: pa.RecordBatch | pa.StructArray, device: int = 0) -> None:
+        if not isinstance(batch, (pa.RecordBatch, pa.StructArray)):
+            raise Error(f"expected a pyarrow RecordBatch or StructArray, not {type(batch).__name__}")
         schema, array = ArrowStruct(), ArrowStruct()
         batch._export_to_c(ctypes.addressof(array), ctypes.addressof(schema))
         try:

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <locale.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -24,7 +25,16 @@ struct parser {
     int column_count, literal_count, depth, nesting;
 };
 
-#define FAIL_AT(p, where, format, ...) FAIL(format ", at character %td", ##__VA_ARGS__, (where) - (p)->text + 1)
+/* Counts characters of UTF-8, from 1. */
+static size_t position(const char *text, const char *where)
+{
+    size_t count = 1;
+    for (; text < where; text++)
+        count += (*text & 0xc0) != 0x80;
+    return count;
+}
+
+#define FAIL_AT(p, where, format, ...) FAIL(format ", at character %zu", ##__VA_ARGS__, position((p)->text, where))
 
 static const char *const type_names[TYPE_UNSUPPORTED + 1] = {
     [TYPE_BOOL] = "a condition", [TYPE_DATE] = "a date", [TYPE_INT] = "an integer", [TYPE_FLOAT] = "a float"};
@@ -204,7 +214,8 @@ static bool parse_number(struct parser *p)
     int64_t integer = strtoll(start, &integer_end, 10);
     bool is_integer = integer_end == real_end;
     p->at = real_end;
-    if (p->at == start || is_word(*p->at) || *p->at == '.')
+    bool hexadecimal = tolower((unsigned char)*integer_end) == 'x'; /* which strtod would round to a float */
+    if (p->at == start || hexadecimal || is_word(*p->at) || *p->at == '.')
         return FAIL_AT(p, start, "malformed number");
     if (is_integer ? errno == ERANGE : isinf(real))
         return FAIL_AT(p, start, "the number does not fit in 64 bits");
@@ -218,7 +229,7 @@ static bool parse_date(struct parser *p)
     const char *end = strptime(p->at, "%Y-%m-%d'", &date);
     int day = date.tm_mday;
     int64_t days = timegm(&date) / (24 * 60 * 60); /* which moves 30 February into March */
-    if (!end || date.tm_mday != day)
+    if (!end || strspn(p->at, "0123456789") != 4 || date.tm_mday != day)
         return FAIL_AT(p, p->at, "expected a real date, such as date '1994-01-31'");
     p->at = end;
     return push_literal(p, TYPE_DATE, (union literal){.integer = days});
@@ -316,15 +327,27 @@ static bool parse_filter(struct parser *p, enum op aggregate)
     return combine(p, OP_WHERE, "where", start);
 }
 
-bool parse_query(const char *text, const df_table *table, struct plan *plan, struct answer *answer)
+static bool parse_whole(struct parser *p, struct answer *answer)
 {
-    struct parser *p = &(struct parser){.text = text, .at = text, .table = table, .plan = plan};
-    *plan = (struct plan){.rows = table->rows};
     enum op op = take_pair(p, "sum", "(") ? OP_SUM : take_pair(p, "count", "(") ? OP_COUNT : OP_STORE;
     if (!parse_expression(p, OR) || (op != OP_STORE && !expect(p, ")")) || !parse_filter(p, op))
         return false;
     if (*skip_space(p))
         return FAIL_AT(p, p->at, "unexpected \"%.20s\"", p->at);
     *answer = (struct answer){op, op == OP_COUNT ? TYPE_INT : top(p)->type, top(p)->nullable};
-    return op == OP_SUM ? change(p, op, "sum", text) : emit(p, op, 0, top(p)->type, 0);
+    return op == OP_SUM ? change(p, op, "sum", p->text) : emit(p, op, 0, top(p)->type, 0);
+}
+
+bool parse_query(const char *text, const df_table *table, struct plan *plan, struct answer *answer)
+{
+    /* The host's locale may have a decimal comma, or another capital of i. */
+    locale_t plain = newlocale(LC_ALL_MASK, "C", NULL);
+    if (!plain)
+        return FAIL("out of memory");
+    locale_t hosts = uselocale(plain);
+    *plan = (struct plan){.rows = table->rows};
+    bool ok = parse_whole(&(struct parser){.text = text, .at = text, .table = table, .plan = plan}, answer);
+    uselocale(hosts);
+    freelocale(plain);
+    return ok;
 }

@@ -53,9 +53,14 @@ static enum type type_of(const struct ArrowSchema *schema)
     return TYPE_UNSUPPORTED;
 }
 
-static bool has_nulls(const struct ArrowArray *array)
+/* A producer need not count its nulls, and then only the bitmap tells. */
+static bool has_nulls(const struct ArrowArray *array, int64_t first, int64_t rows)
 {
-    return array->null_count != 0 && array->buffers[0];
+    const uint8_t *bitmap = array->null_count != 0 ? array->buffers[0] : NULL;
+    for (int64_t row = first; bitmap && row < first + rows; row++)
+        if (!(bitmap[row / 8] >> row % 8 & 1))
+            return true;
+    return false;
 }
 
 /* A slice can start in the middle of a byte. On the device, row 0 is bit 0. */
@@ -89,9 +94,10 @@ static bool import_column(df_table *table, const struct ArrowSchema *schema, con
 
     int64_t first = batch_offset + array->offset;
     const char *values = (const char *)array->buffers[1] + size_of(column->type, first);
-    return vector_create(&table->device, &column->vector, column->type, table->rows, has_nulls(array)) &&
+    bool nullable = has_nulls(array, first, table->rows);
+    return vector_create(&table->device, &column->vector, column->type, table->rows, nullable) &&
            CUDA_OK(cuMemcpyHtoD, (CUdeviceptr)column->vector.values, values, size_of(column->type, table->rows)) &&
-           (!has_nulls(array) || upload_bitmap(column->vector.valid, array->buffers[0], first, table->rows));
+           (!nullable || upload_bitmap(column->vector.valid, array->buffers[0], first, table->rows));
 }
 
 static bool import_columns(df_table *table, const struct ArrowSchema *schema, const struct ArrowArray *batch)
@@ -111,10 +117,10 @@ static bool is_batch(const struct ArrowSchema *schema, const struct ArrowArray *
 {
     if (!schema->release || !batch->release)
         return FAIL("the batch or its schema was already released");
-    if (strcmp(schema->format, "+s") != 0 || has_nulls(batch))
-        return FAIL("expected a record batch: a struct array with no null rows");
     if (schema->n_children != batch->n_children || batch->n_children < 0 || batch->length < 0 || batch->offset < 0)
         return FAIL("the batch does not match its schema");
+    if (strcmp(schema->format, "+s") != 0 || has_nulls(batch, batch->offset, batch->length))
+        return FAIL("expected a record batch: a struct array with no null rows");
     return true;
 }
 

@@ -1,4 +1,5 @@
 /* The dataframe example on the simulated driver, which compiles and checks every launch but computes nothing. */
+#include <locale.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,6 +8,7 @@
 #include "plan.h"
 #include "sim/sim.h"
 #include "support/check.h"
+#include "support/scratch.h"
 
 enum { ROWS = 3000, COLUMNS = 9 };
 
@@ -28,12 +30,12 @@ static void keep_array(struct ArrowArray *array __attribute__((unused)))
 {
 }
 
-/* Columns i and day have nulls. */
-static df_table *create_table(int device, int64_t batch_offset, int64_t column_offset, int64_t rows)
+/* Columns i and day have nulls. No null is counted beforehand. */
+static df_table *import_batch(int device, int64_t batch_offset, int64_t column_offset, int64_t rows, const void *valid)
 {
     struct ArrowSchema schemas[COLUMNS], *schema_list[COLUMNS];
     struct ArrowArray arrays[COLUMNS], *array_list[COLUMNS];
-    const void *buffers[] = {bitmap, values}, *no_bitmap[] = {NULL};
+    const void *buffers[] = {bitmap, values};
     for (int i = 0; i < COLUMNS; i++) {
         schemas[i] = (struct ArrowSchema){.format = formats[i], .name = names[i]};
         arrays[i] =
@@ -42,8 +44,13 @@ static df_table *create_table(int device, int64_t batch_offset, int64_t column_o
         array_list[i] = &arrays[i];
     }
     struct ArrowSchema schema = {"+s", .n_children = COLUMNS, .children = schema_list, .release = keep_schema};
-    struct ArrowArray batch = {rows, 0, batch_offset, 1, COLUMNS, no_bitmap, array_list, .release = keep_array};
+    struct ArrowArray batch = {rows, -1, batch_offset, 1, COLUMNS, &valid, array_list, .release = keep_array};
     return df_table_create(device, &schema, &batch);
+}
+
+static df_table *create_table(int device, int64_t batch_offset, int64_t column_offset, int64_t rows)
+{
+    return import_batch(device, batch_offset, column_offset, rows, NULL);
 }
 
 static df_query *create_query(const df_table *over, const char *text)
@@ -150,6 +157,39 @@ TEST(slice_reaches_the_device_from_its_first_row)
     df_table_destroy(slice);
 }
 
+TEST(only_nulls_inside_the_slice_count)
+{
+    const uint8_t valid[] = {0xf0, 0xfe};
+    assert_null(import_batch(0, 4, 0, 5, valid));
+    assert_contains(df_error(), "no null rows");
+    df_table *slice = import_batch(0, 4, 20, 4, valid); /* rows 24 to 27 of the columns, where i has no null */
+    assert_non_null(slice);
+    df_query *query = create_query(slice, "i");
+    run(query, DF_GENERIC);
+    assert_null(launched.columns[0].valid);
+    df_query_destroy(query);
+    df_table_destroy(slice);
+}
+
+TEST(hosts_decimal_comma_changes_no_query)
+{
+    const char *characters = scratch_write("characters", "CHARMAP\n<U002C> \\x2c\nEND CHARMAP\n");
+    const char *source = scratch_write("source", "LC_NUMERIC\ndecimal_point \",\"\nEND LC_NUMERIC\n");
+    /* Its status reports the categories that are left out. */
+    assert_true(
+        system(scratch_printf("localedef --quiet -c -f '%s' -i '%s' '%s'", characters, source, scratch_path("comma"))));
+    setenv("LOCPATH", scratch_path(""), 1);
+    assert_non_null(setlocale(LC_NUMERIC, "comma"));
+    df_query *query = df_query_create(engine, table, "g * 0.25");
+    char separator = *localeconv()->decimal_point;
+    setlocale(LC_NUMERIC, "C");
+    assert_int_equal(separator, ',');
+    assert_non_null(query);
+    run(query, DF_GENERIC);
+    assert_true(launched.literals[0].real == 0.25);
+    df_query_destroy(query);
+}
+
 TEST(empty_table_answers_without_a_launch)
 {
     df_table *empty = create_table(0, 0, 0, 0);
@@ -208,6 +248,9 @@ TEST(bad_query_says_what_is_wrong_and_where)
         {"i is 3", "expected null"},
         {"i 1", "unexpected \"1\""},
         {"1.2.3", "malformed number"},
+        {"l + 0x7fffffffffffffff", "malformed number"},
+        {"-0X1p3", "malformed number"},
+        {"\"größe", "expected \", at character 7"},
         {"9223372036854775808", "does not fit"},
         {"day * 2", "* cannot take a date and an integer, at character 5"},
         {"day < 3", "< cannot take a date and an integer"},
@@ -217,6 +260,7 @@ TEST(bad_query_says_what_is_wrong_and_where)
         {"i where i < 1", "where needs sum"},
         {"1 + sum(i)", "the only functions"},
         {"day < date '1994-02-30'", "expected a real date"},
+        {"day < date '94-01-01'", "expected a real date"},
         {"day < date '1994", "expected a real date"},
     };
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
@@ -292,6 +336,8 @@ int main(void)
         cmocka_unit_test(every_operator_compiles_and_launches),
         cmocka_unit_test(literals_and_names_reach_the_plan_and_not_the_compiler),
         cmocka_unit_test(slice_reaches_the_device_from_its_first_row),
+        cmocka_unit_test(only_nulls_inside_the_slice_count),
+        SCRATCH_TEST(hosts_decimal_comma_changes_no_query),
         cmocka_unit_test(empty_table_answers_without_a_launch),
         cmocka_unit_test(queries_in_flight_together_each_get_their_own_answer),
         cmocka_unit_test(bad_query_says_what_is_wrong_and_where),

@@ -163,5 +163,9 @@ class Values(unittest.TestCase):
             with self.assertRaisesRegex(Error, 'cast column "mode"'):
                 Query(self.engine, table, "mode + 1")
 
+    def test_chunked_table_is_refused(self):
+        with self.assertRaisesRegex(Error, "expected a pyarrow RecordBatch"):
+            Table(pa.table({"x": [1]}))
+
 
 main()
