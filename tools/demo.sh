@@ -11,3 +11,4 @@ configure build "${options[@]}"
 ninja -C build examples/quickstart tools/command/kiln
 say "Running examples/quickstart.c"
 build/examples/quickstart
+[[ $CUDA_HOME != "$deps"/* ]] || say "For your own programs to find this NVRTC: export KILN_NVRTC=${CUDA_HOME@Q}"

@@ -13,16 +13,29 @@ compiles_in_a_worker() {
     [[ $("$@") == "compiled _Z4fillIfEvPT_ in a worker" ]]
 }
 
+# Usage: follow_manual HEADING PREFIX. Runs the shell commands under that heading.
+follow_manual() {
+    local commands
+    # shellcheck disable=SC2016 # the backticks are Markdown
+    commands=$(sed -n "/^## $1/,/^## /p" "$checkout/docs/embedding.md" | sed -nE '/^`{3}sh/,/^`{3}$/{/^`/!p}')
+    [[ $commands ]]
+    eval "${commands//\/opt\/kiln/$2}"
+}
+
+# The demo has been run first, so build/ is taken.
 tarball_installs_and_moves() {
     git clone --quiet "$checkout" clone
     meson setup clone/build clone -Dtests=disabled
     meson dist -C clone/build --no-tests
     tar xf clone/build/meson-dist/kiln-*.tar.xz
-    meson setup build kiln-*/ -Dtests=disabled -Dwerror=true -Dbuildtype=release -Dlibdir=lib -Dprefix="$scratch/prefix"
-    meson install -C build
+    (
+        cd kiln-*/ || exit
+        meson setup build -Dtests=disabled -Dprefix="$scratch/elsewhere"
+        CFLAGS=-Werror follow_manual Installing "$scratch/prefix"
+    )
     mkdir moved
     mv prefix moved
-    rm -rf clone build kiln-*/
+    rm -rf clone kiln-*/
 }
 
 shared_library_is_versioned() {
@@ -60,6 +73,15 @@ pkg_config_links_the_static_library() {
     cc consumer/main.c "${flags[@]/#-lkiln/-l:libkiln.a}" -o static
     KILN_WORKER=$(pkg-config --variable=worker kiln) compiles_in_a_worker ./static
     ./static | grep 'compiled .* in this process'
+}
+
+manual_links_both_libraries() {
+    unset PKG_CONFIG_PATH
+    cp consumer/main.c engine.c
+    follow_manual pkg-config "$prefix"
+    compiles_in_a_worker ./engine
+    follow_manual 'Static linking' "$prefix"
+    compiles_in_a_worker out/engine
 }
 
 cmake_links_both_libraries() {
@@ -101,6 +123,7 @@ run_case nothing_links_or_installs_a_cuda_library
 run_case command_compiles
 run_case pkg_config_links_the_shared_library
 run_case pkg_config_links_the_static_library
+run_case manual_links_both_libraries
 run_case cmake_links_both_libraries
 run_case subproject_builds_from_a_git_url
 run_case subproject_links_statically
