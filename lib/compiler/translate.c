@@ -217,6 +217,30 @@ static kiln_status collect_image(struct translation *t)
     return status;
 }
 
+/* Static shared memory comes first, and the padding after it is the module's. Of two alignments that instantiations
+ * give one dynamic array, NVRTC silently keeps either. */
+static bool mixes_shared_memory(const char *ptx)
+{
+    size_t arrays = 0, dynamic = 0;
+    for (const char *at = ptx; (at = strstr(at, ".shared .")); at++)
+        arrays++;
+    for (const char *at = ptx; (at = strstr(at, ".extern .shared .")); at++)
+        dynamic++;
+    return dynamic > 0 && dynamic < arrays;
+}
+
+/* PTX has yet to meet the assembler, which rejects all of it for one kernel's fault. An indirect call takes the
+ * registers and shared memory of every function in the module that it could reach. */
+static kiln_status look_for_entanglement(struct translation *t)
+{
+    struct buffer ptx = {0};
+    kiln_status status = read_output(t, &t->nvrtc->ptx, true, &ptx);
+    if (status == KILN_OK)
+        t->result->entangled = t->arch.ptx || strstr(ptx.data, ".callprototype") || mixes_shared_memory(ptx.data);
+    buffer_free(&ptx);
+    return status;
+}
+
 static kiln_status run(struct translation *t)
 {
     int verdict;
@@ -236,6 +260,8 @@ static kiln_status run(struct translation *t)
     if (verdict == NVRTC_BAD_OPTION || verdict == NVRTC_REJECTED)
         return KILN_OK;
     TRY(check(t, verdict));
+    if (t->request->output == OUTPUT_MODULE && t->request->name_count > 1)
+        TRY(look_for_entanglement(t));
     return collect_image(t);
 }
 

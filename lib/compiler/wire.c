@@ -183,6 +183,7 @@ void wire_put_reply(struct buffer *out, kiln_status status, const struct compile
         return;
     }
     buffer_put_u32(out, result->bad_option);
+    buffer_put_u32(out, result->entangled);
     put_text(out, &result->log);
     put_text(out, &result->includes);
     buffer_put_u32(out, result->image != NULL);
@@ -199,6 +200,7 @@ kiln_status wire_get_reply(const struct buffer *frame, struct compile_result *re
     if (status != KILN_OK)
         return FAIL(status, "%s", reader_string(&reader));
     result->bad_option = reader_u32(&reader);
+    result->entangled = reader_u32(&reader);
     TRY(get_text(&reader, &result->log));
     TRY(get_text(&reader, &result->includes));
     if (reader_u32(&reader))

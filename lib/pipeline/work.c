@@ -223,12 +223,14 @@ static kiln_status explain_rejection(const struct attempt *attempt, const struct
     return KILN_ERROR_NOT_FOUND;
 }
 
-/* One bad name fails a whole batch, so the suspects go alone. With no suspect, the batch is halved. */
+/* One bad name fails a whole batch, so the suspects go alone. With no suspect, the batch is halved.
+ * With no log, all go alone. */
 static void split_batch(struct attempt *attempt, const char *log_or_null)
 {
     bool has_suspect = false;
     for (size_t i = 0; i < attempt->count; i++) {
         attempt->jobs[i]->next_stage = STAGE_QUEUED;
+        attempt->jobs[i]->deferrals = 0; /* the last holder split its batch too, so claims are worth keeping again */
         if (!log_or_null || log_blames_name(log_or_null, name_of(attempt->jobs[i]))) {
             attempt->jobs[i]->max_batch = 1;
             has_suspect = true;
@@ -288,6 +290,8 @@ static void build_claimed(struct attempt *attempt)
                                              : compile(attempt);
     if (status != KILN_OK)
         deliver_passing_failure(attempt, status);
+    else if (attempt->result.entangled && attempt->count > 1)
+        split_batch(attempt, NULL);
     else if (attempt->result.image)
         deliver_image(attempt);
     else

@@ -1,7 +1,11 @@
 /* Queued instantiations of one program share a compile. */
 #include "rig.h"
+
+#include "cache.h"
+#include "pipeline/job.h"
 #include "support/scratch.h"
 
+#include <glob.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -130,6 +134,68 @@ TEST(error_in_the_source_fails_the_batch_without_splitting_it)
         assert_contains(endings[i].message, "nonesuch");
 }
 
+static void assert_same_beside(const char *arch, const char *text, const char *name, const char *sibling)
+{
+    struct rig rig, lone;
+    kiln_code code = {.struct_size = sizeof code}, alone = code;
+
+    rig_open(&lone, 1);
+    rig_open(&rig, 1);
+    kiln_kernel *kernels[] = {kernel_from(rig.cache, "__global__ void k() {}", "k"), kernel_from(rig.cache, text, name),
+                              kernel_from(rig.cache, text, sibling), kernel_from(lone.cache, text, name)};
+    rig_hold(&rig);
+    for (int i = 0; i < 3; i++) {
+        assert_ok(kiln_kernel_compile_async(kernels[i], arch));
+        rig_await(&rig, 1);
+    }
+    rig_await_queued(&rig, 2);
+    rig_resume(&rig);
+    rig_await(&rig, 2);
+
+    assert_ok(kiln_kernel_code(kernels[1], arch, &code));
+    assert_ok(kiln_kernel_code(kernels[3], arch, &alone));
+    assert_int_equal(code.size, alone.size);
+    kiln_cache_destroy(rig.cache);
+    kiln_cache_destroy(lone.cache);
+    for (int i = 0; i < 4; i++)
+        kiln_kernel_release(kernels[i]);
+}
+
+TEST(dynamic_shared_memory_is_not_aligned_for_another_instantiation)
+{
+    assert_same_beside(ARCH,
+                       "template <int N> __global__ void k(int *p) {\n"
+                       "    __shared__ char before[3]; extern __shared__ __align__(N) char s[];\n"
+                       "    before[p[0]] = s[p[1]] = 1; __syncthreads(); p[2] = before[p[3]] + s[p[4]];\n"
+                       "}\n",
+                       "k<1024>", "k<16>");
+}
+
+TEST(dynamic_shared_memory_alone_does_not_split_a_batch)
+{
+    static const char text[] = "template <int N> __global__ void k(int *p) {\n"
+                               "    extern __shared__ int s[]; s[p[0]] = N; __syncthreads(); p[1] = s[p[2]];\n"
+                               "}\n";
+    struct ending endings[COUNT] = {0};
+    assert_int_equal(build_queued(1, text, good, endings), 1);
+}
+
+TEST(indirect_call_does_not_pay_for_another_instantiations_functions)
+{
+    assert_same_beside(ARCH,
+                       "template <int N> __device__ int f(int x) {\n"
+                       "    __shared__ int s[N]; s[x] = x; __syncthreads(); return s[x + 1];\n"
+                       "}\n"
+                       "template <int N> __global__ void k(int (**p)(int), int *q) { p[0] = f<N>; *q = p[*q](1); }\n",
+                       "k<8>", "k<8000>");
+}
+
+TEST(ptx_holds_no_other_instantiation_for_the_driver_to_reject)
+{
+    assert_same_beside("compute_80", source, "k<1>", "k<99>");
+    assert_same_beside("sm_990", source, "k<1>", "k<99>");
+}
+
 TEST(link_does_not_need_what_another_instantiation_calls)
 {
     static const char text[] = "__device__ int absent(); template <int N> __global__ void k(int *p) { *p = N; }\n"
@@ -192,6 +258,37 @@ TEST(each_of_a_batch_is_stored_under_its_own_key)
     }
 }
 
+/* Or else every process that had waited for the first batch would compile each of its parts. */
+TEST(parts_of_a_split_batch_are_claimed_by_a_process_that_had_waited)
+{
+    struct rig rig;
+    struct job *job;
+    glob_t claims;
+
+    rig_open_on(&rig, 1, scratch_path("cache"));
+    rig_hold(&rig);
+    kiln_kernel *kernels[] = {kernel_from(rig.cache, source, "k<0>"), kernel_from(rig.cache, source, "k<1>"),
+                              kernel_from(rig.cache, source, "k<13>")};
+    for (int i = 0; i < 3; i++) {
+        assert_ok(kiln_kernel_compile_async(kernels[i], ARCH));
+        rig_await(&rig, 1);
+        kiln_kernel_release(kernels[i]);
+    }
+    rig_await_queued(&rig, 2);
+    pthread_mutex_lock(&rig.cache->pipeline->lock);
+    DL_FOREACH (rig.cache->pipeline->stages[STAGE_QUEUED], job)
+        job->deferrals = 1;
+    pthread_mutex_unlock(&rig.cache->pipeline->lock);
+
+    rig_let_one_pass(&rig);
+    rig_let_one_pass(&rig);
+    rig_await(&rig, 3);
+    assert_int_equal(glob(scratch_path("cache/*/*.claim"), 0, NULL, &claims), 0);
+    globfree(&claims);
+    rig_resume(&rig);
+    kiln_cache_destroy(rig.cache);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -203,8 +300,13 @@ int main(void)
         cmocka_unit_test(instantiation_that_the_assembler_rejects_fails_only_itself),
         cmocka_unit_test(error_that_does_not_mention_its_instantiation_fails_only_that_one),
         cmocka_unit_test(error_in_the_source_fails_the_batch_without_splitting_it),
+        cmocka_unit_test(dynamic_shared_memory_is_not_aligned_for_another_instantiation),
+        cmocka_unit_test(dynamic_shared_memory_alone_does_not_split_a_batch),
+        cmocka_unit_test(indirect_call_does_not_pay_for_another_instantiations_functions),
+        cmocka_unit_test(ptx_holds_no_other_instantiation_for_the_driver_to_reject),
         cmocka_unit_test(link_does_not_need_what_another_instantiation_calls),
         SCRATCH_TEST(each_of_a_batch_is_stored_under_its_own_key),
+        SCRATCH_TEST(parts_of_a_split_batch_are_claimed_by_a_process_that_had_waited),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -15,18 +15,24 @@ static void gate(void *user, int level, const char *message)
     pthread_mutex_lock(&rig->lock);
     size_t used = strlen(rig->started);
     snprintf(rig->started + used, sizeof rig->started - used, "%s\n", message);
-    rig->arrivals++;
+    int place = ++rig->arrivals;
     pthread_cond_broadcast(&rig->changed);
-    while (rig->closed)
+    while (rig->closed && place > rig->passes)
         pthread_cond_wait(&rig->changed, &rig->lock);
     pthread_mutex_unlock(&rig->lock);
 }
 
-void rig_open(struct rig *rig, unsigned max_compiles)
+void rig_open_on(struct rig *rig, unsigned max_compiles, const char *directory)
 {
     *rig = (struct rig){.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
     assert_ok(kiln_cache_create(
-        KILN_CACHE_OPTIONS(.directory = "", .log = gate, .log_user = rig, .max_compiles = max_compiles), &rig->cache));
+        KILN_CACHE_OPTIONS(.directory = directory, .log = gate, .log_user = rig, .max_compiles = max_compiles),
+        &rig->cache));
+}
+
+void rig_open(struct rig *rig, unsigned max_compiles)
+{
+    rig_open_on(rig, max_compiles, "");
 }
 
 static void set_closed(struct rig *rig, bool closed)
@@ -45,6 +51,14 @@ void rig_hold(struct rig *rig)
 void rig_resume(struct rig *rig)
 {
     set_closed(rig, false);
+}
+
+void rig_let_one_pass(struct rig *rig)
+{
+    pthread_mutex_lock(&rig->lock);
+    rig->passes++;
+    pthread_cond_broadcast(&rig->changed);
+    pthread_mutex_unlock(&rig->lock);
 }
 
 void rig_await(struct rig *rig, int arrivals)

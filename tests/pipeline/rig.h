@@ -13,7 +13,7 @@ struct rig {
     pthread_mutex_t lock;
     pthread_cond_t changed;
     bool closed;
-    int arrivals;
+    int arrivals, passes;
     char started[4096]; /* each compile's message, in order */
 };
 
@@ -25,9 +25,11 @@ struct ending {
 };
 
 void rig_open(struct rig *rig, unsigned max_compiles);
+void rig_open_on(struct rig *rig, unsigned max_compiles, const char *directory);
 void rig_hold(struct rig *rig);
 void rig_await(struct rig *rig, int arrivals);
 void rig_resume(struct rig *rig);
+void rig_let_one_pass(struct rig *rig);
 
 void rig_await_queued(struct rig *rig, int count);  /* jobs that wait for a compiler */
 void rig_await_waiters(struct rig *rig, int count); /* on the compiles that are held */
