@@ -1,7 +1,6 @@
 # Each folder adds its sources, and what they need, to these.
 lib_sources = files('build.c', 'cache.c', 'graph.c', 'holding.c', 'kernel.c', 'launch.c', 'launch_short.c',
-  'link.c', 'names.c',
-  'program.c', 'query.c', 'settings.c', 'unit.c')
+  'link.c', 'names.c', 'program.c', 'query.c', 'settings.c', 'unit.c')
 lib_args = []
 libdl = cc.find_library('dl', required: false)
 lib_deps = [dependency('threads'), libdl]
@@ -11,9 +10,9 @@ foreach folder : ['base', 'cuda', 'source', 'image', 'compiler', 'store', 'pipel
   subdir(folder)
 endforeach
 
-# With its internal names visible, for the tools and the tests.
-kiln_internal = static_library('kiln-internal', lib_sources, c_args: lib_args, dependencies: lib_deps,
-  include_directories: lib_include, gnu_symbol_visibility: 'hidden', pic: true, override_options: ['b_lto=false'])
+# With its internal names visible, for the tools and the tests. Under LTO, objcopy below could not hide them.
+kiln_internal = static_library('kiln-internal', lib_sources, c_args: [lib_args, '-fno-lto'], dependencies: lib_deps,
+  include_directories: lib_include, gnu_symbol_visibility: 'hidden', pic: true)
 kiln_internal_dep = declare_dependency(link_with: kiln_internal, dependencies: lib_deps,
   include_directories: lib_include)
 

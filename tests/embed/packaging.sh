@@ -31,7 +31,7 @@ tarball_installs_and_moves() {
     (
         cd kiln-*/ || exit
         meson setup build -Dtests=disabled -Dprefix="$scratch/elsewhere"
-        CFLAGS=-Werror follow_manual Installing "$scratch/prefix"
+        CFLAGS='-Werror -flto' follow_manual Installing "$scratch/prefix"
     )
     mkdir moved
     mv prefix moved
