@@ -88,6 +88,7 @@ static void *compile_in_background(void *argument)
     background->has_image = result.image;
     snprintf(background->message, sizeof background->message, "%s", kiln_error_message());
     compile_result_free(&result);
+    background->ended = true;
     return NULL;
 }
 
@@ -97,12 +98,27 @@ void background_start(struct background *background, const char *text)
     assert_ok(thread_start(&background->thread, "background", compile_in_background, background));
 }
 
+/* No gate reaches inside NVRTC, so a compile that ends between two looks is started again. */
 pid_t background_start_parsing(struct background *background, const char *text)
 {
     pid_t parser;
     background_start(background, text);
-    await((parser = compiling_process(getpid())));
+    for (int tries = 0; !(parser = compiling_process(getpid())); tries++) {
+        pause_or_fail(tries, "a process is parsing");
+        if (background->ended) {
+            assert_ok(background_finish(background));
+            background_start(background, text);
+        }
+    }
     return parser;
+}
+
+void await_parsing_or_end(kiln_kernel *kernel)
+{
+    kiln_build *build;
+    assert_ok(kiln_build_start(kernel, "sm_80", NULL, NULL, &build));
+    await(compiling_process(getpid()) || kiln_build_wait(build, 0) != KILN_PENDING);
+    kiln_build_release(build);
 }
 
 kiln_status background_finish(struct background *background)

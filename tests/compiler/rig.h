@@ -46,7 +46,7 @@ enum { ENDLESS = 30000 };
 struct background {
     pthread_t thread;
     struct compile_input input;
-    atomic_bool cancelled;
+    atomic_bool cancelled, ended;
     kiln_status status;
     char message[512];
     bool has_image;
@@ -58,6 +58,7 @@ pid_t background_start_parsing(struct background *background, const char *text);
 kiln_status background_finish(struct background *background);
 
 /* Through the public API. */
+void await_parsing_or_end(kiln_kernel *kernel); /* of a build for sm_80, which it starts or joins */
 kiln_cache *new_cache(void);
 kiln_program *new_program(kiln_cache *cache, const char *source);
 kiln_kernel *new_kernel(kiln_cache *cache, const char *source, const char *name);

@@ -156,8 +156,7 @@ static int fork_in_mid_compile(void)
 {
     inherited = new_cache();
     kiln_kernel *kernel = new_kernel(inherited, slow_source(100), "k");
-    assert_ok(kiln_kernel_compile_async(kernel, "sm_80"));
-    await(compiling_process(getpid()));
+    await_parsing_or_end(kernel);
     assert_int_equal(exit_status_of(start_child(use_a_new_cache)), 0);
     assert_ok(kiln_kernel_compile(kernel, "sm_80"));
     return stats_of(inherited).compiles != 1;

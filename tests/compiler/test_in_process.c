@@ -70,7 +70,7 @@ static int exit_in_mid_compile(void)
         kernels[i] = new_kernel(cache, slow_source(30 + (int)i), "k");
         assert_ok(kiln_kernel_compile_async(kernels[i], "sm_80"));
     }
-    await(compiling_process(getpid()));
+    await_parsing_or_end(kernels[COUNT_OF(kernels) - 1]);
     exit(42);
 }
 

@@ -9,6 +9,14 @@ static pid_t server(void)
     return descendants_of(getpid()).members[0];
 }
 
+/* Compiles, and gives the one worker that is left idle; 0 if it has ended by now, as it does after 3 seconds. */
+static pid_t worker_of_a_compile(void)
+{
+    assert_compiles(KERNEL);
+    struct family family = descendants_of(getpid());
+    return family.count == 2 ? family.members[1] : 0;
+}
+
 TEST(the_host_never_loads_nvrtc)
 {
     assert_int_equal(descendants_of(getpid()).count, 0);
@@ -38,8 +46,9 @@ TEST(a_killed_worker_points_to_memory)
 
 TEST(a_worker_that_died_idle_fails_nothing)
 {
-    assert_compiles(KERNEL);
-    kill(descendants_of(getpid()).members[1], SIGKILL);
+    pid_t worker;
+    await((worker = worker_of_a_compile()));
+    kill(worker, SIGKILL);
     assert_compiles(KERNEL);
 }
 
@@ -50,8 +59,7 @@ TEST(a_killed_server_takes_its_workers_and_is_replaced)
     kill(server(), SIGKILL);
     assert_fails(background_finish(&doomed), KILN_ERROR_COMPILE, "killed or crashed");
     await(!is_running(worker));
-    assert_compiles(KERNEL);
-    assert_int_equal(descendants_of(getpid()).count, 2);
+    await(worker_of_a_compile());
     assert_string_equal(buffer_text(&rig.warnings), "");
 }
 
@@ -94,10 +102,8 @@ TEST(a_stopped_server_does_not_hang_destroy)
 
 TEST(the_pool_shrinks_when_idle_and_grows_again)
 {
-    assert_compiles(KERNEL);
-    pid_t worker = descendants_of(getpid()).members[1];
-    assert_compiles(KERNEL);
-    assert_int_equal(descendants_of(getpid()).members[1], worker);
+    pid_t worker;
+    await((worker = worker_of_a_compile()) && worker_of_a_compile() == worker);
     await(descendants_of(getpid()).count == 1);
     assert_compiles(KERNEL);
 }
