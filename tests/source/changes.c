@@ -120,8 +120,8 @@ TEST(a_probed_header_is_seen_to_come_and_go)
 {
     const char *probes[] = {"#if __has_include(<p.h>)", "#define FOUND __has_include(\"p.h\")\n#if FOUND",
                             "#define MY_HAS_INCLUDE(x) __has_include(x)\n#if MY_HAS_INCLUDE(<p.h>)",
-                            "#define MY_HAS_INCLUDE __has_include\n#define B_HAS_INCLUDE(h) MY_HAS_INCLUDE(h)\n"
-                            "#if B_HAS_INCLUDE(<p.h>)",
+                            ("#define MY_HAS_INCLUDE __has_include\n#define B_HAS_INCLUDE(h) MY_HAS_INCLUDE(h)\n"
+                             "#if B_HAS_INCLUDE(<p.h>)"),
                             "#if defined(__has_include) && \\\n __has_include ( /**/ <p.h> )"};
     for (size_t i = 0; i < sizeof probes / sizeof *probes; i++) {
         const char *source =
