@@ -1,6 +1,6 @@
 /* kiln: compile CUDA C++ once, run it in any context on any thread.
  *
- * Every call is thread-safe, except that nothing may use a cache while it is being destroyed.
+ * Every call is thread-safe, except that nothing may use a cache or its handles while it is being destroyed.
  * Every call leaves the thread's context stack as it found it, on errors too.
  * A call that fails sets its output handle to NULL. */
 #ifndef KILN_H
