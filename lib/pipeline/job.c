@@ -206,7 +206,7 @@ static kiln_status job_create(struct pipeline *pipeline, struct recipe *recipe, 
     job->arch = product->arch;
     job->product = product;
     job->created_at = clock_now();
-    job->max_batch = recipe_can_batch(recipe) ? MAX_BATCH : 1;
+    job->max_batch = recipe_can_batch(recipe) && !job->arch.ptx ? MAX_BATCH : 1;
     enter_stage(pipeline, job, STAGE_INPUTS);
 
     if (recipe_can_batch(recipe))
