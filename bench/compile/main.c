@@ -301,10 +301,20 @@ static size_t find_part(const char *name)
     errx(2, "there is no part %s; name any of cold, further, small, link, stop and miss", name);
 }
 
+static struct figures count_workers(const void *unused)
+{
+    kiln_compiler_info info = {.struct_size = sizeof info};
+    kiln_cache *cache = cache_in("");
+    (void)unused;
+    must(kiln_cache_compiler(cache, &info));
+    kiln_cache_destroy(cache);
+    return (struct figures){{info.workers}};
+}
+
 int main(int argc, char **argv)
 {
     argc = report_start("compile", argc, argv);
-    report_value("compiles at once", machine_capacity(), "");
+    report_at_least("worker processes", in_new_process(count_workers, NULL).ms[0], "", 1);
     for (size_t i = 0; i < (argc > 1 ? (size_t)argc - 1 : COUNT_OF(parts)); i++)
         parts[argc > 1 ? find_part(argv[i + 1]) : i].report();
     return report_finish();
