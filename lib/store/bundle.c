@@ -139,11 +139,18 @@ void bundle_close(struct bundle *bundle_or_null)
     free(bundle_or_null);
 }
 
-static kiln_status verify_row(const struct bundle *bundle, size_t position)
+/* Until all of it is known to be in order, a lookup may not find the row that was checked. */
+static kiln_status verify_table(const struct bundle *bundle, const struct bundle_row *rows)
 {
-    const struct bundle_row *row = (const struct bundle_row *)bundle->rows.data + position;
-    if ((row->kind != ENTRY_INDEX && row->kind != ENTRY_IMAGE) || (position && bundle_row_compare(row - 1, row) >= 0))
-        return fail_damaged(bundle, "its table is malformed");
+    for (const struct bundle_row *row = rows; row < rows + bundle->header.row_count; row++)
+        if ((row->kind != ENTRY_INDEX && row->kind != ENTRY_IMAGE) ||
+            (row > rows && bundle_row_compare(row - 1, row) >= 0))
+            return fail_damaged(bundle, "its table is malformed");
+    return KILN_OK;
+}
+
+static kiln_status verify_row(const struct bundle *bundle, const struct bundle_row *row)
+{
     struct buffer body = {0};
     struct image *image = NULL;
     kiln_status status = read_checked(bundle, row->offset, row->size, row->checksum, &body);
@@ -161,12 +168,13 @@ kiln_status bundle_verify(const struct bundle *bundle, void (*visit)(void *user,
     const struct bundle_header *header = &bundle->header;
     const struct bundle_row *rows = (const struct bundle_row *)bundle->rows.data;
     struct buffer captions = {0};
+    TRY(verify_table(bundle, rows));
     kiln_status status = read_checked(bundle, sizeof *header + bundle->rows.size, header->captions_size,
                                       header->captions_checksum, &captions);
     struct reader reader = {.data = captions.data, .size = captions.size};
     for (size_t i = 0; i < header->row_count && status == KILN_OK; i++) {
         struct bundle_item item = {{rows[i].key, rows[i].kind}, caption_decode(&reader), rows[i].size};
-        status = reader.failed ? fail_damaged(bundle, "a caption is missing") : verify_row(bundle, i);
+        status = reader.failed ? fail_damaged(bundle, "a caption is missing") : verify_row(bundle, &rows[i]);
         if (status == KILN_OK)
             visit(user, &item);
     }
