@@ -73,28 +73,28 @@ kiln_status pipeline_describe(struct pipeline *pipeline, kiln_compiler_info *inf
     return KILN_OK;
 }
 
-kiln_status pipeline_request(struct pipeline *pipeline, struct recipe *recipe, struct arch arch, struct waiter *waiter)
+static kiln_status request(struct pipeline *pipeline, struct recipe *recipe, struct arch arch, struct waiter *waiter,
+                           bool hurry)
 {
     struct product *product;
     pthread_mutex_lock(&pipeline->lock);
     kiln_status status = recipe_product(recipe, arch, &product);
     if (status == KILN_OK)
         status = job_join(pipeline, recipe, product, waiter);
+    if (status == KILN_OK && hurry)
+        job_hurry(pipeline, product->job);
     pipeline_unlock(pipeline);
     return status;
 }
 
+kiln_status pipeline_request(struct pipeline *pipeline, struct recipe *recipe, struct arch arch, struct waiter *waiter)
+{
+    return request(pipeline, recipe, arch, waiter, false);
+}
+
 kiln_status pipeline_request_urgently(struct pipeline *pipeline, struct recipe *recipe, struct arch arch)
 {
-    struct product *product;
-    pthread_mutex_lock(&pipeline->lock);
-    kiln_status status = recipe_product(recipe, arch, &product);
-    if (status == KILN_OK)
-        status = job_join(pipeline, recipe, product, NULL);
-    if (status == KILN_OK)
-        job_hurry(pipeline, product->job);
-    pipeline_unlock(pipeline);
-    return status;
+    return request(pipeline, recipe, arch, NULL, true);
 }
 
 struct blocked_caller {
