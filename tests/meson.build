@@ -1,5 +1,6 @@
 # No test touches the user's own cache, and all use the toolkit that they were built with.
 test_env = {'KILN_CACHE_DIR': '', 'CUDA_HOME': import('fs').parent(toolkit_headers)}
+has_gpu = import('fs').exists('/dev/nvidiactl')
 
 # Built for libFuzzer, as .ci/run does, a fuzz target fuzzes. Otherwise it is a test that replays its seeds.
 fuzzing = '-fsanitize=fuzzer-no-link' in get_option('c_args')

@@ -60,21 +60,6 @@ struct family descendants_of(pid_t ancestor)
     return family;
 }
 
-size_t count_descriptors(pid_t process, const char *text)
-{
-    char path[64];
-    size_t count = 0;
-    snprintf(path, sizeof path, "/proc/%d/fd", process);
-    DIR *descriptors = opendir(path);
-    for (struct dirent *entry; descriptors && (entry = readdir(descriptors));) {
-        char target[PATH_MAX] = "";
-        count += readlinkat(dirfd(descriptors), entry->d_name, target, sizeof target - 1) > 0 && strstr(target, text);
-    }
-    if (descriptors)
-        closedir(descriptors);
-    return count;
-}
-
 bool has_mapped(pid_t process, const char *text)
 {
     char line[PATH_MAX];

@@ -1,6 +1,8 @@
 /* Watching the processes that a test has started, through /proc. */
 #pragma once
 
+#include "support/descriptors.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <sys/types.h>
@@ -13,8 +15,6 @@ struct family {
 struct family descendants_of(pid_t ancestor);
 bool is_running(pid_t process); /* a zombie is not */
 
-/* How many of its descriptors name something that holds this text. */
-size_t count_descriptors(pid_t process, const char *text);
 bool has_mapped(pid_t process, const char *text);
 
 /* The host or the descendant of it that is inside a compile; 0 if none is. */

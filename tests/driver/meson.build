@@ -3,8 +3,6 @@ rig_dep = declare_dependency(dependencies: [test_dep, cuda_headers, cc.find_libr
     include_directories: public_include))
 
 # These run on the simulator, and again on the real driver where there is one.
-has_gpu = import('fs').exists('/dev/nvidiactl')
-
 foreach name : ['architectures', 'background', 'facts', 'launch', 'lifetimes', 'linked', 'startup', 'targets']
   program = executable('test_' + name, 'test_@0@.c'.format(name), dependencies: [rig_dep, kiln_dep],
     kwargs: links_driver)

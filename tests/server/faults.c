@@ -1,5 +1,7 @@
 #include "faults.h"
 
+#include "support/wrap.h"
+
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -15,12 +17,6 @@
 #include <sys/stat.h>
 
 enum { MAX_LIVE = 1 << 14 };
-
-/* Declares real_NAME, and begins the definition that takes NAME's place. meson.build lists each NAME. */
-#define WRAP(type, name, parameters)                                                                                   \
-    type real_##name parameters __asm__("__real_" #name);                                                              \
-    type wrap_##name parameters __asm__("__wrap_" #name);                                                              \
-    type wrap_##name parameters
 
 _Thread_local unsigned long thread_allocations, thread_locks;
 

@@ -3,12 +3,13 @@
  * they were; and nothing left behind. Where every run compiles, only one call in STRIDE is failed. */
 #include "faults.h"
 #include "scenario.h"
+#include "support/descriptors.h"
 #include "support/scratch.h"
 
-#include <dirent.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 struct sweep {
     const struct step *steps;
@@ -104,18 +105,7 @@ static void *take_steps(void *argument)
     return NULL;
 }
 
-static int open_descriptors(void)
-{
-    int count = 0;
-    DIR *directory = opendir("/proc/self/fd");
-    assert_non_null(directory);
-    while (readdir(directory))
-        count++;
-    closedir(directory);
-    return count;
-}
-
-static const char *find_leak(const struct run *run, int descriptors)
+static const char *find_leak(const struct run *run, size_t descriptors)
 {
     /* Nothing can make up for a release that the driver refused. */
     bool release_failed = run->failed_driver_call && strstr(run->failed_driver_call, "Release");
@@ -127,7 +117,7 @@ static const char *find_leak(const struct run *run, int descriptors)
         return "a primary context was not released";
     if (sim->modules(NULL) || sim->user_objects())
         return "a module or a user object was left";
-    if (open_descriptors() != descriptors)
+    if (count_descriptors(getpid(), "") != descriptors)
         return "a descriptor was left open";
     return faults_live_allocations() ? "memory was leaked" : "";
 }
@@ -156,7 +146,7 @@ static bool run_failing(const struct sweep *sweep, const char *source_path, long
     struct run run = {.sweep = sweep, .driver_calls_to_skip = number};
     pthread_t thread;
     set_scene(&run, source_path);
-    int descriptors = open_descriptors();
+    size_t descriptors = count_descriptors(getpid(), "");
     faults_plan(sweep->kind, number);
     assert_int_equal(pthread_create(&thread, NULL, take_steps, &run), 0);
     assert_int_equal(pthread_join(thread, NULL), 0);

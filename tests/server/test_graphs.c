@@ -57,6 +57,14 @@ static uint64_t modules_after_trim(void)
     return stats_of(cache).modules;
 }
 
+static void assert_holds_its_module_until_discarded(const struct recording *recording, int tag)
+{
+    assert_int_equal(modules_after_trim(), 1);
+    assert_replays(recording, tag);
+    discard(recording);
+    assert_eventually(modules_after_trim() == 0);
+}
+
 TEST(first_launch_inside_a_capture_works)
 {
     CUstream streams[] = {stream_in(primary), CU_STREAM_PER_THREAD};
@@ -66,10 +74,7 @@ TEST(first_launch_inside_a_capture_works)
         launch_on(&recording, 100);
         end_capture(&recording);
         assert_int_equal(read_cell(primary, recording.cell), 0);
-        assert_int_equal(modules_after_trim(), 1);
-        assert_replays(&recording, 100);
-        discard(&recording);
-        assert_eventually(modules_after_trim() == 0);
+        assert_holds_its_module_until_discarded(&recording, 100);
     }
 }
 
@@ -167,20 +172,14 @@ TEST(capture_of_a_loaded_kernel_holds_it_too)
     assert_ok(launch_put(kernel, CONFIG(.target.stream = recording.stream), recording.cell, 7));
     end_capture(&recording);
     release(kernel);
-    assert_int_equal(modules_after_trim(), 1);
-    assert_replays(&recording, 100);
-    discard(&recording);
-    assert_eventually(modules_after_trim() == 0);
+    assert_holds_its_module_until_discarded(&recording, 100);
 }
 
 TEST(each_graph_holds_the_kernel_for_itself)
 {
     struct recording first = record(100), second = record(100);
     discard(&first);
-    assert_int_equal(modules_after_trim(), 1);
-    assert_replays(&second, 100);
-    discard(&second);
-    assert_eventually(modules_after_trim() == 0);
+    assert_holds_its_module_until_discarded(&second, 100);
 }
 
 TEST(kernel_captured_many_times_is_held_once)
@@ -207,10 +206,7 @@ TEST(captured_fallback_is_the_kernel_that_is_held)
                          recording.cell, 7));
     end_capture(&recording);
     release(generic);
-    assert_int_equal(modules_after_trim(), 1);
-    assert_replays(&recording, 100);
-    discard(&recording);
-    assert_eventually(modules_after_trim() == 0);
+    assert_holds_its_module_until_discarded(&recording, 100);
 }
 
 TEST(capture_that_fails_lets_its_kernels_go)

@@ -2,6 +2,7 @@
 #include "fixture.h"
 
 #include "store/directory.h"
+#include "support/wrap.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -23,12 +24,11 @@ static void step(void)
         raise(SIGKILL);
 }
 
-/* NOLINTBEGIN(bugprone-reserved-identifier) */
 #define STEP(name, parameters, ...)                                                                                    \
-    WRAPPER(int, name, parameters)                                                                                     \
+    WRAP(int, name, parameters)                                                                                        \
     {                                                                                                                  \
         step();                                                                                                        \
-        return __real_##name(__VA_ARGS__);                                                                             \
+        return real_##name(__VA_ARGS__);                                                                               \
     }
 
 STEP(close, (int fd), fd)
@@ -37,7 +37,7 @@ STEP(mkdirat, (int at, const char *path, mode_t mode), at, path, mode)
 STEP(renameat, (int at, const char *path, int to_at, const char *to), at, path, to_at, to)
 STEP(unlinkat, (int at, const char *path, int flags), at, path, flags)
 
-WRAPPER(ssize_t, write, (int fd, const void *data, size_t size))
+WRAP(ssize_t, write, (int fd, const void *data, size_t size))
 {
     step();
     /* Short writes, so that a writer can die or fill the disk in the middle of an entry. */
@@ -46,21 +46,20 @@ WRAPPER(ssize_t, write, (int fd, const void *data, size_t size))
         return errno = ENOSPC, -1;
     if (free_space >= 0)
         free_space -= (long)size;
-    return __real_write(fd, data, size);
+    return real_write(fd, data, size);
 }
 
-WRAPPER(ssize_t, read, (int fd, void *data, size_t size))
+WRAP(ssize_t, read, (int fd, void *data, size_t size))
 {
     if (stale_reads > 0 && stale_reads-- % 2 == 0)
         return errno = ESTALE, -1;
-    return __real_read(fd, data, size);
+    return real_read(fd, data, size);
 }
 
-WRAPPER(int, flock, (int fd __attribute__((unused)), int operation __attribute__((unused))))
+WRAP(int, flock, (int fd __attribute__((unused)), int operation __attribute__((unused))))
 {
     return errno = ENOLCK, -1;
 }
-/* NOLINTEND(bugprone-reserved-identifier) */
 
 static int check_entry(void *user, const struct stored_file *file)
 {

@@ -3,22 +3,23 @@
 #include "redis_server.h"
 
 #include "store/bundle.h"
+#include "support/descriptors.h"
+#include "support/wrap.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 /* The call that takes this to zero fails. */
 static atomic_long calls_to_live = -1;
 
-/* NOLINTBEGIN(bugprone-reserved-identifier) */
 #define FALLIBLE(result, name, failure, parameters, ...)                                                               \
-    WRAPPER(result, name, parameters)                                                                                  \
+    WRAP(result, name, parameters)                                                                                     \
     {                                                                                                                  \
         if (--calls_to_live != 0)                                                                                      \
-            return __real_##name(__VA_ARGS__);                                                                         \
+            return real_##name(__VA_ARGS__);                                                                           \
         errno = ENOMEM;                                                                                                \
         return failure;                                                                                                \
     }
@@ -34,7 +35,6 @@ FALLIBLE(int, poll, -1, (struct pollfd * fds, nfds_t count, int timeout), fds, c
 FALLIBLE(ssize_t, recv, -1, (int fd, void *data, size_t size, int flags), fd, data, size, flags)
 FALLIBLE(ssize_t, send, -1, (int fd, const void *data, size_t size, int flags), fd, data, size, flags)
 FALLIBLE(int, socket, -1, (int family, int type, int protocol), family, type, protocol)
-/* NOLINTEND(bugprone-reserved-identifier) */
 
 enum { BUNDLED, REMOTE, NEW, KERNEL_COUNT };
 
@@ -98,14 +98,6 @@ static struct buffer bundle_first_image(struct rig *rig)
     return bytes;
 }
 
-static size_t count_descriptors(void)
-{
-    size_t count = 0;
-    for (int fd = 0; fd < 1024; fd++)
-        count += fcntl(fd, F_GETFD) >= 0;
-    return count;
-}
-
 TEST(any_one_failure_gives_right_code_or_a_miss_and_leaks_nothing)
 {
     struct redis_server server = {0};
@@ -123,7 +115,7 @@ TEST(any_one_failure_gives_right_code_or_a_miss_and_leaks_nothing)
     options->store = &(kiln_store){.get = get_nothing, .put = put_nowhere};
     assert_int_equal(run_host(&rig, 0), 1);
 
-    size_t descriptors = count_descriptors();
+    size_t descriptors = count_descriptors(getpid(), "");
     long step = 1;
     for (bool failed = true; failed; step++) {
         options->directory = scratch_path(scratch_printf("host-%ld", step));
@@ -133,7 +125,7 @@ TEST(any_one_failure_gives_right_code_or_a_miss_and_leaks_nothing)
         assert_in_range(run_host(&rig, (unsigned)step), 2, 3);
     }
     assert_true(step > 100);
-    assert_int_equal(count_descriptors(), descriptors);
+    assert_int_equal(count_descriptors(getpid(), ""), descriptors);
 
     for (unsigned i = 0; i < KERNEL_COUNT; i++)
         image_release(images[i]);

@@ -14,12 +14,6 @@
     "__global__ void plain(int *p) { *p = 1; }\n"                                                                      \
     "template <int N> __global__ void fill(int *p) { *p = N; }\n"
 
-/* Defines what the linker's --wrap puts in a function's place. */
-#define WRAPPER(result, name, parameters)                                                                              \
-    result __real_##name parameters;                                                                                   \
-    result __wrap_##name parameters;                                                                                   \
-    result __wrap_##name parameters
-
 /* ---- What was logged, in this process, since the last run or rig began ---- */
 
 void capture_log(void *user, int level, const char *message);

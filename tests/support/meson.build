@@ -1,4 +1,4 @@
-test_support = static_library('test-support', 'check.c', 'scratch.c', dependencies: cmocka,
+test_support = static_library('test-support', 'check.c', 'descriptors.c', 'scratch.c', dependencies: cmocka,
   include_directories: public_include)
 
 # Add kiln_dep for a test of the public API, or kiln_internal_dep for one that looks inside.
