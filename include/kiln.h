@@ -47,7 +47,7 @@ typedef enum kiln_status {
 /* What the calling thread's last failed call said. Never NULL; valid until the thread's next call into kiln. */
 KILN_API const char *kiln_error_message(void);
 
-/* The library's version, such as "0.1.0". */
+/* The library's version, such as "0.2.0". */
 KILN_API const char *kiln_version(void);
 
 /* In every struct that starts with struct_size, that is its sizeof in any release of this header.
