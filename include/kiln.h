@@ -194,12 +194,12 @@ typedef struct kiln_arch_option {
     const char *option;
 } kiln_arch_option;
 
-/* A source that NVRTC refuses for its host code, or for what nvcc gives unasked, is compiled again as nvcc would read
- * it. The last two flags choose one reading from the start. */
+/* A program means what it means to nvcc, unless its files show that it was written for NVRTC. The last two flags force
+ * a dialect. */
 enum {
     KILN_PROGRAM_ARCH_SPECIFIC = 1u << 0, /* build for the device's own suffix: sm_90a on sm_90 */
-    KILN_PROGRAM_AS_NVCC = 1u << 1,       /* always leave out host code, and use nvcc's types and macros */
-    KILN_PROGRAM_AS_NVRTC = 1u << 2       /* never do */
+    KILN_PROGRAM_AS_NVCC = 1u << 1,       /* leave out host code, and use nvcc's types and macros */
+    KILN_PROGRAM_AS_NVRTC = 1u << 2       /* give NVRTC the text as it is; layouts may differ from the host's */
 };
 
 typedef struct kiln_program_desc {
@@ -285,6 +285,10 @@ KILN_API kiln_status kiln_program_link(kiln_cache *cache, const kiln_link_desc *
 KILN_API kiln_status kiln_kernel_get(kiln_program *program, const char *name, kiln_kernel **out);
 KILN_API void kiln_kernel_release(kiln_kernel *kernel);
 
+/* The kernel's name with its types spelt out, as "fill<long>" for "fill<int64_t>". Handles of one program that have one
+ * spelling are one kernel. It stays valid while the kernel is held. */
+KILN_API const char *kiln_kernel_spelling(const kiln_kernel *kernel);
+
 /* Builds without loading, and never needs or makes a context. arch: "sm_90", "sm_90a", or "compute_90" for PTX, none
  * of which initialises CUDA; NULL means each architecture among the visible devices.
  * After _async, the blocking call joins that build. A caller who blocks goes ahead of background work. */
@@ -345,7 +349,7 @@ typedef struct kiln_code {
     const void *data; /* may hold other kernels too; PTX is followed by a NUL that size leaves out */
     size_t size;
     const char *symbol; /* the kernel's lowered name */
-    const char *log;    /* the compiler's warnings, and those about options if the cache logs nothing; or "" */
+    const char *log;    /* the compiler's warnings; or "" */
     uint32_t kind;      /* KILN_CODE_CUBIN, or KILN_CODE_PTX if asked for or if NVRTC is older than the architecture */
     uint32_t reserved;
     const kiln_parameter *parameters; /* NULL if not even their number is known */

@@ -133,18 +133,19 @@ inline bool is_versioned_namespace(std::string_view word)
     return false;
 }
 
-/* As in for_nvrtc, long becomes long long. No literal spells a signed type's minimum. */
+/* No literal spells a signed type's minimum, and the host's long is not every program's. */
 inline std::string number_for_nvrtc(std::string_view word)
 {
     std::string number(word.substr(0, word.find('l')));
     const char *length = number.size() < word.size() ? "ll" : "";
+    std::string cast = word.size() - number.size() != 1 ? "" : number.back() == 'u' ? "(kiln::size)" : "(kiln::int64)";
     if (number != "-2147483648" && number != "-9223372036854775808")
-        return number + length;
+        return cast + number + length;
     number.back() = '7';
-    return "(" + number + length + " - 1)";
+    return cast + "(" + number + length + " - 1)";
 }
 
-/* Rewrites a demangler's text. int64_t is long on the host, but long long in the toolkit's headers for NVRTC. */
+/* Rewrites a demangler's text. The library knows which of the program's types the host's long stands for. */
 inline std::string for_nvrtc(std::string_view text)
 {
     std::string out;
@@ -155,8 +156,10 @@ inline std::string for_nvrtc(std::string_view text)
         text.remove_prefix(word.size());
         if (word[0] == '-' || starts_with_digit(word))
             out += number_for_nvrtc(word);
+        else if (word == "unsigned" && skip(text, " long"))
+            out += skip(text, " long") ? "unsigned long long" : "kiln::size";
         else if (word == "long")
-            out += skip(text, " long") || !skip(text, " double") ? "long long" : "long double";
+            out += skip(text, " long") ? "long long" : skip(text, " double") ? "long double" : "kiln::int64";
         else if (!is_versioned_namespace(word) || !skip(text, "::"))
             out += word;
     }
@@ -183,8 +186,11 @@ template <typename T> std::string spell(type_tag<T>)
 template <typename Integer> std::string literal(Integer value)
 {
     static_assert(sizeof value <= sizeof(long long), "give kiln::name an integer of over 64 bits as a string");
+    constexpr bool is_long = std::is_same_v<std::make_signed_t<Integer>, long>;
     return number_for_nvrtc(std::to_string(value) + (std::is_signed_v<Integer> ? "" : "u") +
-                            (sizeof value > sizeof(int) ? "ll" : ""));
+                            (is_long                      ? "l"
+                             : sizeof value > sizeof(int) ? "ll"
+                                                          : ""));
 }
 
 /* A value keeps its type, which matters to a `template <auto>`. */
@@ -214,7 +220,7 @@ template <typename T> inline constexpr detail::type_tag<T> type{};
 
 /* name("reduce", type<float>, 256) is "reduce<float, 256>". Values may be known only at run time, and a string is
  * taken as it stands. The program must declare a struct or an enum under the name that it has here.
- * long and unsigned long become the device's int64_t and uint64_t, which are long long and unsigned long long. */
+ * The host's int64_t and size_t become the program's own. */
 template <typename... Args> std::string name(std::string_view template_name, const Args &...args)
 {
     std::string text = std::string(template_name) + "<";

@@ -5,7 +5,7 @@ libdl = cc.find_library('dl', required: false)
 lib_deps = [dependency('threads'), libdl]
 lib_include = [public_include, include_directories('.')]
 
-foreach folder : ['base', 'cuda', 'image', 'text', 'source', 'headers', 'compile', 'store', 'workers', 'jobs',
+foreach folder : ['base', 'cuda', 'image', 'text', 'source', 'stdlib', 'nvcc', 'headers', 'compile', 'store', 'workers', 'jobs',
     'context', 'cache', 'run']
   subdir(folder)
 endforeach

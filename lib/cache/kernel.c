@@ -5,7 +5,6 @@
 #include "cache/unit.h"
 #include "context/modules.h"
 #include "store/record.h"
-#include "text/kernel_name.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -34,20 +33,14 @@ static kiln_status add_kernel(struct unit *unit, const char *spelling, const cha
     return KILN_OK;
 }
 
-static kiln_status create_kernel(kiln_program *program, const char *spelling, kiln_kernel **out)
+static kiln_status create_kernel(kiln_program *program, const char *spelling, const char *name, kiln_kernel **out)
 {
-    struct buffer name = {0};
-    struct unit *unit = NULL;
-    kiln_status status = kernel_name_canonical(spelling, &name);
-    if (status == KILN_OK)
-        status = unit_get(program, name.data, &unit);
-    if (status == KILN_OK)
-        status = add_kernel(unit, spelling, name.data, out);
+    struct unit *unit;
+    TRY(unit_get(program, name, &unit));
+    kiln_status status = add_kernel(unit, spelling, name, out);
     if (status == KILN_OK)
         kernel_hold(*out);
-    if (unit)
-        unit_release(unit);
-    buffer_free(&name);
+    unit_release(unit);
     return status;
 }
 
@@ -74,20 +67,35 @@ static void allow_hits(kiln_kernel *kernel)
     hit_entry_open(kernel->entry);
 }
 
-__attribute__((noinline)) static kiln_status get_under_lock(kiln_program *program, const char *name, kiln_kernel **out)
+/* With no name, a spelling that is new gives NULL. */
+static kiln_status get_under_lock(kiln_program *program, const char *spelling, const char *name_or_null,
+                                  kiln_kernel **out)
 {
     kiln_status status = KILN_OK;
-    size_t length = strlen(name);
+    size_t length = strlen(spelling);
     cache_lock(program->cache);
-    HASH_FIND(hh, program->kernels, name, length, *out);
-    if (!*out) {
-        status = create_kernel(program, name, out);
-    } else {
+    HASH_FIND(hh, program->kernels, spelling, length, *out);
+    if (*out) {
         kernel_hold(*out);
         if ((*out)->found_in_image)
             allow_hits(*out);
+    } else if (name_or_null) {
+        status = create_kernel(program, spelling, name_or_null, out);
     }
     cache_unlock(program->cache);
+    return status;
+}
+
+__attribute__((noinline)) static kiln_status get_slowly(kiln_program *program, const char *spelling, kiln_kernel **out)
+{
+    TRY(get_under_lock(program, spelling, NULL, out));
+    if (*out)
+        return KILN_OK;
+    struct buffer name = {0};
+    kiln_status status = program_spell(program, spelling, false, &name);
+    if (status == KILN_OK)
+        status = get_under_lock(program, spelling, name.data, out);
+    buffer_free(&name);
     return status;
 }
 
@@ -99,7 +107,12 @@ kiln_status kiln_kernel_get(kiln_program *program, const char *name, kiln_kernel
     REQUIRE(name);
     TRY(cache_check(program->cache));
     *out = hit_table_get(&program->cache->hits, hit_key(program, name));
-    return *out ? KILN_OK : get_under_lock(program, name, out);
+    return *out ? KILN_OK : get_slowly(program, name, out);
+}
+
+const char *kiln_kernel_spelling(const kiln_kernel *kernel)
+{
+    return kernel ? kernel->name : "";
 }
 
 void kernel_retain(kiln_kernel *kernel)

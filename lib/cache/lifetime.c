@@ -179,12 +179,6 @@ void program_free(kiln_program *program)
     free((void *)program->link.options);
     free(program->listed);
     buffer_free(&program->listed_table.pairs);
-    buffer_free(&program->warnings);
-    for (struct joined_log *log = program->joined, *next; log; log = next) {
-        next = log->next;
-        buffer_free(&log->text);
-        free(log);
-    }
     for (struct listing *listing = program->listings, *next; listing; listing = next) {
         next = listing->next;
         buffer_free(&listing->text);

@@ -52,11 +52,6 @@ struct fragment {
     struct image *code;
 };
 
-struct joined_log {
-    struct joined_log *next;
-    struct buffer text;
-};
-
 struct listing {
     struct listing *next;
     struct buffer text, names; /* the kiln_kernel_names point into the text */
@@ -89,8 +84,6 @@ struct kiln_program {
     const char **listed;       /* the description's kernels, in canonical form */
     size_t listed_count;
     struct name_table listed_table; /* the same names, for searching */
-    struct buffer warnings;         /* about its options, a line each; under the lock */
-    struct joined_log *joined;      /* see program_join_log; under the lock */
     struct listing *listings;       /* see listing.h; under the lock */
     struct kept_image *kept;        /* see program_keep_image; under the lock */
 

@@ -4,6 +4,7 @@
 #include "cache/keys.h"
 #include "cache/lifetime.h"
 #include "cache/program_ready.h"
+#include "headers/user_files.h"
 #include "image/symbols.h"
 #include "text/kernel_name.h"
 
@@ -30,6 +31,21 @@ const kiln_program *program_with_templates(const kiln_program *program)
     return NULL;
 }
 
+kiln_status program_spell(const kiln_program *program, const char *name, bool is_listed, struct buffer *out)
+{
+    const kiln_program *text = program_with_templates(program);
+    struct buffer written = {0};
+    struct program_traits traits;
+    own_types_init(&traits.types, true);
+    kiln_status status = is_listed ? kernel_name_expression(name, &written) : kernel_name_canonical(name, &written);
+    if (status == KILN_OK && text && spelling_needs_types(written.data))
+        status = user_files_find_traits(text->source, &traits);
+    if (status == KILN_OK)
+        status = spelling_resolve(written.data, &traits.types, out);
+    buffer_free(&written);
+    return status;
+}
+
 kiln_status program_find_symbol(const kiln_program *program, const struct image *image, enum symbol_kind kind,
                                 const char *name, const char **symbol)
 {
@@ -45,11 +61,6 @@ static kiln_program *find_or_add(kiln_program *made)
 
     cache_lock(cache);
     HASH_FIND(hh, cache->programs, &made->identity, sizeof made->identity, program);
-    /* Options that were read with a doubt can make the same program as plain ones. */
-    if (program && program->warnings.size == 0 && made->warnings.size > 0) {
-        program->warnings = made->warnings;
-        made->warnings = (struct buffer){0};
-    }
     if (!program) {
         HASH_ADD(hh, cache->programs, identity, sizeof made->identity, made);
         program = HASH_ADDED(made) ? made : NULL;
@@ -82,55 +93,6 @@ static void retire(kiln_program *program)
     cache_unlock(cache);
 }
 
-static void log_warnings(const kiln_program *made)
-{
-    for (const char *line = buffer_text(&made->warnings); *line; line = strchr(line, '\n') + 1)
-        common_log(&made->cache->common, KILN_LOG_WARNING, "%s: %.*s", made->label, (int)strcspn(line, "\n"), line);
-}
-
-static void append_warnings(const kiln_program *program, struct buffer *out)
-{
-    for (const char *line = buffer_text(&program->warnings); *line; line = strchr(line, '\n') + 1)
-        buffer_printf(out, "%s: warning: %.*s\n", program->label, (int)strcspn(line, "\n"), line);
-}
-
-/* Takes over the text, unless the program has an equal one. */
-static kiln_status keep_log(kiln_program *program, struct buffer *text, const char **out)
-{
-    struct joined_log *log = program->joined;
-    while (log && strcmp(log->text.data, text->data) != 0)
-        log = log->next;
-    if (!log) {
-        log = malloc(sizeof *log);
-        if (!log)
-            return FAIL_NO_MEMORY();
-        *log = (struct joined_log){program->joined, *text};
-        *text = (struct buffer){0};
-        program->joined = log;
-    }
-    *out = log->text.data;
-    return KILN_OK;
-}
-
-kiln_status program_join_log(kiln_program *program, const char **log)
-{
-    kiln_cache *cache = program->cache;
-    if (cache->common.options.log_level >= KILN_LOG_WARNING)
-        return KILN_OK;
-    struct buffer text = {0};
-    mutex_lock(&cache->lock);
-    for (size_t i = 0; i < program->fragment_count; i++)
-        if (program->fragments[i].program)
-            append_warnings(program->fragments[i].program, &text);
-    append_warnings(program, &text);
-    if (text.size > 0)
-        buffer_printf(&text, "%s", *log);
-    kiln_status status = text.failed ? FAIL_NO_MEMORY() : text.size > 0 ? keep_log(program, &text, log) : KILN_OK;
-    mutex_unlock(&cache->lock);
-    buffer_free(&text);
-    return status;
-}
-
 static bool is_same_code(const struct image *a, const struct image *b)
 {
     return a == b || (a->kind == b->kind && a->code_size == b->code_size && !memcmp(a->code, b->code, a->code_size));
@@ -156,7 +118,6 @@ kiln_status program_keep_image(kiln_program *program, const struct image **image
 
 kiln_status program_intern(kiln_program *made, kiln_program **out)
 {
-    log_warnings(made);
     kiln_program *program = find_or_add(made);
     /* Checking the headers reads the disk, so the lock is dropped for it, and another thread may get in between. */
     while (program && program != made && program->source && !source_is_current(program->source)) {
@@ -178,7 +139,7 @@ static kiln_status list_kernels(kiln_program *program, const kiln_program_desc *
         return FAIL_NO_MEMORY();
     for (size_t i = 0; i < desc->kernel_count; i++) {
         struct buffer name = {0};
-        kiln_status status = kernel_name_expression(desc->kernels[i], &name);
+        kiln_status status = program_spell(program, desc->kernels[i], true, &name);
         program->listed[program->listed_count++] = name.data;
         TRY(status);
         name_table_add(&program->listed_table, without_ampersand(name.data), NULL);
@@ -196,8 +157,6 @@ static kiln_status describe(kiln_program *program, const kiln_program_desc *give
     TRY(source_create(&program->cache->common, program->cache->headers, &desc, &program->source));
     program->identity = source_identity(program->source);
     program->label = source_description(program->source)->name;
-    source_warn(program->source, &program->warnings);
-    TRY(buffer_status(&program->warnings));
     return list_kernels(program, &desc);
 }
 

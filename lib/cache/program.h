@@ -9,12 +9,12 @@ kiln_status program_allocate(kiln_cache *cache, kiln_program **out);
 /* Gives the cache's program of this identity, held. If the cache has one already, and its headers have not changed,
  * `made` is freed. */
 kiln_status program_intern(kiln_program *made, kiln_program **out);
-/* Where the cache logs nothing, puts the program's warnings before a compiler's log. It lasts as long as the program.
- */
-kiln_status program_join_log(kiln_program *program, const char **log);
 
 /* The program in which templates are instantiated: this one, or a link's first fragment that has source, or NULL. */
 const kiln_program *program_with_templates(const kiln_program *program);
+
+/* Appends the one spelling that the names of a kernel share. It may read the program's files, so no lock is held. */
+kiln_status program_spell(const kiln_program *program, const char *name, bool is_listed, struct buffer *out);
 
 /* In one of the program's images. Where there is source, the compiler has said what a name means. */
 kiln_status program_find_symbol(const kiln_program *program, const struct image *image, enum symbol_kind kind,

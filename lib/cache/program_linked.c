@@ -3,7 +3,6 @@
 #include "cache/lifetime.h"
 #include "cache/program.h"
 #include "image/ready.h"
-#include "source/lto_options.h"
 #include "source/option_table.h"
 
 #include <stdlib.h>
@@ -88,20 +87,6 @@ static kiln_status copy_link(kiln_program *program, const kiln_link_desc *desc)
     return KILN_OK;
 }
 
-static kiln_status compare_fragments(kiln_program *program)
-{
-    struct source **sources = calloc(program->fragment_count, sizeof *sources);
-    if (!sources)
-        return FAIL_NO_MEMORY();
-    struct lto_link link = {sources, 0, program->link.options, program->link.option_count};
-    for (size_t i = 0; i < program->fragment_count; i++)
-        if (program->fragments[i].program)
-            sources[link.fragment_count++] = program->fragments[i].program->source;
-    lto_options_warn(&link, &program->warnings);
-    free(sources);
-    return buffer_status(&program->warnings);
-}
-
 static struct hash link_contents(const kiln_program *program)
 {
     struct hasher hasher;
@@ -141,8 +126,6 @@ kiln_status kiln_program_link(kiln_cache *cache, const kiln_link_desc *given, ki
     TRY(check_link(cache, &desc));
     TRY(program_allocate(cache, &made));
     kiln_status status = copy_link(made, &desc);
-    if (status == KILN_OK && desc.flags & KILN_LINK_LTO)
-        status = compare_fragments(made);
     if (status != KILN_OK) {
         program_free(made);
         return status;

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "cache/objects.h"
+#include "source/options.h"
 #include "store/recorded.h"
 
 #include <errno.h>
@@ -52,6 +53,18 @@ static kiln_status find_item(const struct replay *replay, struct hash id, struct
     return *out ? KILN_OK : FAIL(KILN_ERROR_INVALID, "it has lost a part that a kernel needs; record the run again");
 }
 
+static kiln_status create_as_recorded(kiln_cache *cache, kiln_program_desc desc, kiln_program **out)
+{
+    struct arena arena = {0};
+    const char **options = arena_allocate(&arena, desc.option_count * sizeof *options);
+    for (size_t i = 0; options && i < desc.option_count; i++)
+        options[i] = options_spell_plainly(&arena, desc.options[i]);
+    desc.options = options;
+    kiln_status status = arena.failed ? FAIL_NO_MEMORY() : kiln_program_create(cache, &desc, out);
+    arena_free(&arena);
+    return status;
+}
+
 /* The results of these two belong to their items. */
 
 static kiln_status make_header_set(const struct replay *replay, struct hash id, kiln_header_set **out)
@@ -83,7 +96,7 @@ static kiln_status make_program(const struct replay *replay, struct replay_item 
     recorded.desc.header_sets = sets;
     recorded.desc.header_set_count = recorded.set_count;
     if (status == KILN_OK)
-        status = kiln_program_create(replay->cache, &recorded.desc, &item->program);
+        status = create_as_recorded(replay->cache, recorded.desc, &item->program);
     recorded_program_free(&recorded);
     free(sets);
     return status;

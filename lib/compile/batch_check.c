@@ -35,6 +35,8 @@ enum split_reason batch_check_request(const struct compile_request *request)
     const struct compile_input *input = request->input;
     if (has_option(input, remark_options) || has_option(input, pipeline_options))
         return SPLIT_FOR_OPTION;
+    if (input->is_stateful)
+        return SPLIT_FOR_STATE;
     bool line_number = uses_line_number(input->text);
     for (size_t i = 0; i < input->option_count; i++)
         line_number |= uses_line_number(input->options[i].text);
@@ -193,6 +195,7 @@ const char *split_reason_text(enum split_reason reason)
         [SPLIT_FOR_PTX] = "the driver would reject all of their PTX for an error in one",
         [SPLIT_FOR_OPTION] = "an option changes how NVRTC optimises",
         [SPLIT_FOR_LINE_NUMBER] = "a name may depend on __LINE__",
+        [SPLIT_FOR_STATE] = "a class defines a friend, through which one instantiation can change the next",
         [SPLIT_FOR_CALL] = "a function was not inlined",
         [SPLIT_FOR_HELPER] = "they call the same device function",
         [SPLIT_FOR_SHARED_MEMORY] = "their shared memory is laid out together",

@@ -10,6 +10,7 @@
 static const char preamble[] =
     "\n\n#line 1 \"__kiln_probe\"\n"
     "template <class> struct __kiln_probe_start;\n" /* which completes no unfinished declaration */
+    "#undef __underlying_type\n"
     "namespace __kiln_probe {\n"
     "typedef unsigned long long __kN;\n"
     "template <class, __kN...> struct __list;\n"

@@ -1,13 +1,8 @@
 #include "headers/manifest.h"
 
-#include "headers/standard.h"
-#include "headers/toolkit_names.h"
+#include "cuda/toolkit_names.h"
 
 enum { MANIFEST_VERSION = 1 };
-
-/* A manifest says that it came from a watch by depending on this standard header's absence. So the first release can
- * still read it. */
-#define WATCHED_MARK "__watched"
 
 /* ---- Reading ---- */
 
@@ -43,20 +38,6 @@ bool manifest_next(struct manifest_reader *manifest)
         (next->root == ROOT_SEARCH_PATH && next->kind != DEPENDENCY_ABSENT))
         reader->failed = true;
     return !reader->failed;
-}
-
-static bool is_watched_mark(const struct dependency *dependency)
-{
-    return dependency->root == ROOT_STANDARD && strcmp(dependency->name, WATCHED_MARK) == 0;
-}
-
-bool manifest_was_watched(const void *bytes, size_t size)
-{
-    struct manifest_reader manifest = manifest_open(bytes, size);
-    while (manifest_next(&manifest) && manifest.dependency.root <= ROOT_STANDARD)
-        if (is_watched_mark(&manifest.dependency))
-            return true;
-    return false;
 }
 
 bool manifest_digest(const void *bytes, size_t size, struct hash *digest)
@@ -140,7 +121,6 @@ kiln_status manifest_describe(const struct roots *roots, struct buffer *dependen
     struct dependency *found = (struct dependency *)dependencies->data;
     size_t count = dependencies->size / sizeof *found, directories = roots->source->options.directory_count;
     struct buffer kept = {0};
-    buffer_append(&kept, &(struct dependency){.root = ROOT_STANDARD, .name = WATCHED_MARK}, sizeof *found);
     if (count > 1)
         qsort(found, count, sizeof *found, compare_by_name);
 
@@ -159,7 +139,7 @@ kiln_status manifest_describe(const struct roots *roots, struct buffer *dependen
         }
         buffer_append(&kept, &next, sizeof next);
         /* A later release may have what the toolkit lacks. */
-        if (next.root == ROOT_TOOLKIT && next.kind == DEPENDENCY_ABSENT && !standard_find(next.name))
+        if (next.root == ROOT_TOOLKIT && next.kind == DEPENDENCY_ABSENT && !roots_standard_header(next.name))
             buffer_append(&kept, &(struct dependency){.root = ROOT_STANDARD, .name = next.name}, sizeof next);
     }
 
@@ -179,7 +159,7 @@ bool manifest_make_portable(const void *bytes, size_t size, struct buffer *out)
     while (manifest_next(&manifest)) {
         dependency->contents.stat_digest = 0;
         if (dependency->root == ROOT_STANDARD
-                ? is_watched_mark(dependency)
+                ? string_starts_with(dependency->name, OPTION_MACRO_NAME)
                 : dependency->root != ROOT_TOOLKIT || !toolkit_owns_name(dependency->name))
             put_dependency(out, dependency);
     }

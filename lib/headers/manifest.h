@@ -35,9 +35,6 @@ struct manifest_reader {
 struct manifest_reader manifest_open(const void *manifest, size_t size);
 bool manifest_next(struct manifest_reader *manifest);
 
-/* False for a manifest of the first release, which searched for headers itself. */
-bool manifest_was_watched(const void *manifest, size_t size);
-
 /* Covers names and contents, but no host's paths or file metadata. False if the bytes are damaged. */
 bool manifest_digest(const void *manifest, size_t size, struct hash *digest);
 

@@ -2,10 +2,8 @@
 
 #include "base/thread.h"
 #include "cuda/bundled_headers.h"
+#include "cuda/toolkit_names.h"
 #include "headers/manifest.h"
-#include "headers/standard.h"
-#include "headers/toolkit_names.h"
-#include "headers/treatment.h"
 
 enum {
     MAX_REMEMBERED = 64,
@@ -21,51 +19,9 @@ struct pending_pin {
 
 struct manifest_check {
     struct roots roots;
-    bool watched, holds;
+    bool holds;
     struct buffer pins, distinct_ids, *why;
 };
-
-/* ---- Manifests of the first release ---- */
-
-/* That release answered #include_next, and a __has_include within a macro, by rules of its own, and its
- * assert.h missed an #undef. With a compiler at hand, what it built from such a text is built again. */
-static bool may_have_been_misread(const char *text)
-{
-    if (strstr(text, "include_next") || strstr(text, "HAS_INCLUDE") || strstr(text, "undef NDEBUG"))
-        return true;
-    for (const char *probe = text; (probe = strstr(probe, "__has_include")); probe = strchrnul(probe, '\n')) {
-        const char *line = probe;
-        while (line > text && (line[-1] != '\n' || (line - 1 > text && line[-2] == '\\')))
-            line--;
-        line += strspn(line, " \t#");
-        if (strncmp(line, "define", strlen("define")) == 0 && !memmem(line, (size_t)(probe - line), "defined", 7))
-            return true;
-    }
-    return false;
-}
-
-static bool distrusts(const struct manifest_check *check)
-{
-    return !check->watched && check->roots.toolkit;
-}
-
-static void refuse_as_misread(struct manifest_check *check, const char *name)
-{
-    buffer_printf(check->why, "an earlier kiln built it, and may have read %s otherwise than NVRTC does", name);
-    check->holds = false;
-}
-
-static void check_texts_in_memory(struct manifest_check *check)
-{
-    const struct source *source = check->roots.source;
-    if (may_have_been_misread(source->text.clean.data))
-        refuse_as_misread(check, source->desc.name);
-    for (size_t i = 0; i < source->set_count; i++)
-        for (const struct memory_header *header = source->sets[i]->table; header && check->holds;
-             header = header->hh.next)
-            if (may_have_been_misread(header->text.clean.data))
-                refuse_as_misread(check, header->name);
-}
 
 /* ---- One dependency ---- */
 
@@ -77,7 +33,13 @@ static void explain(struct manifest_check *check, const struct dependency *depen
     const char *owner = dependency->root == ROOT_STANDARD                                         ? "kiln's"
                         : dependency->root == ROOT_TOOLKIT && toolkit_owns_name(dependency->name) ? "the toolkit's"
                                                                                                   : "the";
-    buffer_printf(check->why, "%s header %s %s", owner, found->path[0] ? found->path : dependency->name, change);
+    const char *name = dependency->name;
+    if (dependency->root == ROOT_STANDARD && strcmp(name, FILE_NAMES_NAME) == 0)
+        buffer_printf(check->why, "its code holds __FILE__, and its files had other names");
+    else if (dependency->root == ROOT_STANDARD && string_starts_with(name, OPTION_MACRO_NAME))
+        buffer_printf(check->why, "it uses %s, which its options set otherwise", name + strlen(OPTION_MACRO_NAME));
+    else
+        buffer_printf(check->why, "%s header %s %s", owner, found->path[0] ? found->path : name, change);
     check->holds = false;
 }
 
@@ -114,25 +76,12 @@ static kiln_status note_distinct(struct manifest_check *check, const struct depe
 static kiln_status check_in(struct manifest_check *check, uint32_t root, const struct dependency *dependency)
 {
     struct located found;
-    struct contents hint = dependency->contents;
-    bool has_contents = dependency->kind == DEPENDENCY_CONTENTS, is_own = root_is_callers(root);
+    bool has_contents = dependency->kind == DEPENDENCY_CONTENTS;
     enum detail detail = has_contents ? DETAIL_HASH : DETAIL_PRESENCE;
-    /* The first release hashed some texts differently (see encoding_clean), so its digests say nothing of them. */
-    if (!check->watched && is_own)
-        hint.stat_digest = 0;
-    TRY(roots_look(&check->roots, root, dependency->name,
-                   has_contents && is_own && distrusts(check) ? DETAIL_TEXT : detail, &hint, &found));
-
-    /* A host with no compiler takes what the first release built from the same bytes. */
-    bool equal = hash_equal(found.state.contents.hash, hint.hash) ||
-                 (!check->roots.toolkit && hash_equal(found.state.contents.released_hash, hint.hash));
-    if (found.exists != (dependency->kind != DEPENDENCY_ABSENT) || (has_contents && !equal))
+    TRY(roots_look(&check->roots, root, dependency->name, detail, &dependency->contents, &found));
+    if (found.exists != (dependency->kind != DEPENDENCY_ABSENT) ||
+        (has_contents && !hash_equal(found.state.contents.hash, dependency->contents.hash)))
         explain(check, dependency, &found);
-    else if (distrusts(check) && has_contents && is_own && may_have_been_misread(found.state.text->clean.data))
-        refuse_as_misread(check, found.path);
-    else if (distrusts(check) && root == ROOT_STANDARD && dependency->kind == DEPENDENCY_PRESENT &&
-             standard_find(dependency->name)->needs)
-        refuse_as_misread(check, dependency->name);
     return pin_later(check, found.state, detail, false);
 }
 
@@ -212,8 +161,6 @@ static kiln_status check_manifest(struct manifest_check *check, const void *byte
         TRY(check_dependency(check, &manifest.dependency));
     if (manifest.reader.failed)
         return FAIL(KILN_ERROR_INVALID, "its list of headers is damaged, or from another release of kiln");
-    if (check->holds && distrusts(check))
-        check_texts_in_memory(check);
 
     struct file_id *ids = (struct file_id *)check->distinct_ids.data;
     size_t count = check->distinct_ids.size / sizeof *ids;
@@ -243,7 +190,7 @@ bool manifest_adopt(struct source *source, const struct toolkit *toolkit, const 
     if (adopted)
         return true;
 
-    struct manifest_check check = {.watched = manifest_was_watched(manifest, size), .holds = true, .why = why};
+    struct manifest_check check = {.holds = true, .why = why};
     if (roots_open(&check.roots, source, toolkit) != KILN_OK || check_manifest(&check, manifest, size) != KILN_OK) {
         buffer_printf(why, "%s", kiln_error_message());
         check.holds = false;
@@ -253,8 +200,6 @@ bool manifest_adopt(struct source *source, const struct toolkit *toolkit, const 
     roots_close(&check.roots);
     buffer_free(&check.pins);
     buffer_free(&check.distinct_ids);
-    if (check.holds)
-        treatment_learn(source, manifest, size);
 
     mutex_lock(&source->lock);
     if (check.holds && source->adopted.size < MAX_REMEMBERED * sizeof hash)
@@ -283,10 +228,8 @@ bool manifest_observe(struct source *source, const void *bytes, size_t size, str
     struct hasher hasher;
     struct roots roots;
     hasher_start(&hasher, "observed");
-    bool watched = manifest_was_watched(bytes, size), sound = roots_open(&roots, source, NULL) == KILN_OK;
+    bool sound = roots_open(&roots, source, NULL) == KILN_OK;
     while (sound && manifest_next(&manifest)) {
-        if (!watched)
-            dependency->contents.stat_digest = 0;
         if (root_is_callers(dependency->root))
             sound = dependency->root < roots_count(&roots) &&
                     observe_in(&roots, dependency->root, dependency, &hasher) == KILN_OK;

@@ -2,10 +2,10 @@
 
 #include "base/bounds.h"
 #include "base/path.h"
-#include "headers/stand_ins.h"
-#include "headers/standard.h"
-#include "headers/toolkit_names.h"
+#include "cuda/toolkit_names.h"
+#include "nvcc/stand_ins.h"
 #include "source/dump.h"
+#include "stdlib/standard.h"
 
 void paths_forget(struct watch *watch)
 {
@@ -32,9 +32,7 @@ static uint64_t number_for(const char *text)
 static kiln_status lead_to_file(struct watch *watch, struct watched_path *path, struct file_id id)
 {
     struct watched_file *file;
-    const struct treated_text *treated;
-    HASH_FIND(hh, watch->treatment.texts, &id, sizeof id, treated);
-    path->treated_text = treated ? treated->text : NULL;
+    HASH_FIND(hh, watch->served, &id, sizeof id, path->served);
     HASH_FIND(hh, watch->files, &id, sizeof id, file);
     if (!file) {
         if (HASH_COUNT(watch->files) >= 3 * MAX_HEADERS) /* an in-memory header may count twice */
@@ -45,7 +43,7 @@ static kiln_status lead_to_file(struct watch *watch, struct watched_path *path, 
         file->id = id;
         file->inode = number_for(path->path) + number_for(path->shown ? path->shown : "");
         /* So a precompiled header's manifest covers the text as it is served. */
-        file->inode += path->treated_text ? number_for(path->treated_text) : 0;
+        file->inode += path->served && path->served->text ? number_for(path->served->text) : 0;
         HASH_ADD(hh, watch->files, id, sizeof id, file);
         if (!HASH_ADDED(file))
             return FAIL_NO_MEMORY();
@@ -67,9 +65,26 @@ static kiln_status lead_to_text(struct watch *watch, struct watched_path *path, 
 
 static kiln_status lead_to_memory(struct watch *watch, struct watched_path *path, const struct memory_header *header)
 {
-    path->in_memory = true;
+    path->in_memory = header;
     path->shown = dump_name(watch->roots.source, &watch->arena, header->name, &header->text);
     return lead_to_text(watch, path, header->text.clean.data, header);
+}
+
+static bool is_as_nvcc(const struct watch *watch)
+{
+    return watch->has_dialect && watch->dialect == DIALECT_NVCC;
+}
+
+static const struct stand_in *find_stand_in(const struct watch *watch, const char *name)
+{
+    const struct stand_in *for_host = is_as_nvcc(watch) ? stand_in_for_host(name) : NULL;
+    return for_host || !watch->reading.has_host_integers ? for_host : stand_in_for_integers(name);
+}
+
+static const struct standard_header *find_standard(const struct watch *watch, const char *name)
+{
+    const struct standard_header *header = standard_find(name);
+    return header || !(is_as_nvcc(watch) || path_below(name, "__nvcc")) ? header : stand_in_header(name);
 }
 
 static kiln_status lead_to_stand_in(struct watch *watch, struct watched_path *path, const struct stand_in *stand_in,
@@ -83,7 +98,7 @@ static kiln_status lead_to_stand_in(struct watch *watch, struct watched_path *pa
 static kiln_status lead_to_root(struct watch *watch, struct watched_path *path, uint32_t root, const char *name)
 {
     struct located found;
-    const struct stand_in *stand_in = watch->treated ? stand_in_find(name) : NULL;
+    const struct stand_in *stand_in = find_stand_in(watch, name);
     if (stand_in && stand_in->always)
         return lead_to_stand_in(watch, path, stand_in, name);
     TRY(roots_look(&watch->roots, root, name, DETAIL_PRESENCE, NULL, &found));
@@ -133,6 +148,9 @@ static kiln_status look_in_memory(struct watch *watch, struct watched_path *path
 {
     const struct source *source = watch->roots.source;
     const struct memory_header *header = find_in_memory(source, name);
+    const struct stand_in *integers = watch->reading.has_host_integers ? stand_in_for_integers(name) : NULL;
+    if (integers)
+        return lead_to_stand_in(watch, path, integers, name);
     if (header && has_include_next(header->text.clean.data))
         return lead_to_memory(watch, path, header);
     if (header) {
@@ -185,7 +203,7 @@ static struct watched_path *find_in_toolkit(struct watch *watch, const char *nam
 {
     const struct toolkit *toolkit = watch->roots.toolkit;
     struct watched_path *found = NULL;
-    for (size_t i = 0; i < toolkit->include_directory_count && !found; i++)
+    for (size_t i = 0; toolkit && i < toolkit->include_directory_count && !found; i++)
         found = find_in(watch, toolkit->include_directories[i], name, includer);
     return found;
 }
@@ -195,11 +213,11 @@ static bool is_in(struct watch *watch, const char *directory, const char *name)
     return find_in(watch, directory, name, MADE_UP_PATH) != NULL;
 }
 
-/* NVRTC cannot compile the host's C and C++ libraries, nor the parts of CUB and Thrust that kiln replaces. So under the
- * treatment, naming their directories does not put them before kiln's. */
+/* NVRTC cannot compile the host's C and C++ libraries, nor the parts of CUB and Thrust that kiln replaces. So in
+ * nvcc's dialect, naming their directories does not put them before kiln's. */
 static bool yields_to_standard(struct watch *watch, uint32_t root, const char *name)
 {
-    const struct standard_header *header = watch->treated ? standard_choose(name, true) : NULL;
+    const struct standard_header *header = is_as_nvcc(watch) ? find_standard(watch, name) : NULL;
     /* One that only wraps the toolkit's must not bring that in among another copy's headers. */
     if (!header || root < ROOT_DIRECTORY || has_include_next(header->text))
         return false;
@@ -239,14 +257,15 @@ static kiln_status look_in_callers_root(struct watch *watch, struct watched_path
 static kiln_status look_in_standard(struct watch *watch, struct watched_path *path, const char *name)
 {
     const char *own = path_below(name, STANDARD_FOLDER);
-    const struct standard_header *header = standard_choose(own ? own : name, watch->treated);
-    const struct stand_in *stand_in = watch->treated ? stand_in_find(name) : NULL;
+    const struct standard_header *header = find_standard(watch, own ? own : name);
+    const struct stand_in *stand_in = find_stand_in(watch, name);
+    if (strcmp(name, PREAMBLE_NAME) == 0 && watch->reading.preamble)
+        return lead_to_text(watch, path, watch->reading.preamble, &watch->reading);
     if (stand_in && (stand_in->always || (!header && !find_in_toolkit(watch, name, MADE_UP_PATH))))
         return lead_to_stand_in(watch, path, stand_in, name);
-    if (!header && !own && strchr(name, '/') && !watch->treated)
+    if (!header && !own && strchr(name, '/') && !is_as_nvcc(watch) && !watch->reading.has_host_integers)
         answer_for_folder(path, name);
-    /* Or __has_include would promise a header that cannot be included. */
-    if (!header || (header->needs && !paths_can_include(watch, header->needs, false)))
+    if (!header)
         return KILN_OK;
     path->root = ROOT_STANDARD;
     path->name = header->name;
@@ -294,7 +313,7 @@ static kiln_status look(struct watch *watch, struct watched_path *path)
 
     /* One of the toolkit's directories may lie inside another. */
     size_t deepest = 0, size = 0;
-    for (size_t i = 0; i < toolkit->include_directory_count; i++) {
+    for (size_t i = 0; toolkit && i < toolkit->include_directory_count; i++) {
         const char *directory = toolkit->include_directories[i];
         if (path_below(path->path, directory) && strlen(directory) > size) {
             deepest = i;
@@ -339,7 +358,7 @@ struct watched_path *paths_find(struct watch *watch, const char *name, const cha
     return paths_note_status(watch, HASH_ADDED(path) ? KILN_OK : FAIL_NO_MEMORY()) ? path : NULL;
 }
 
-struct watched_path *paths_search(struct watch *watch, const char *name, bool quoted, const char *includer)
+struct watched_path *paths_search_callers(struct watch *watch, const char *name, bool quoted, const char *includer)
 {
     if (name[0] == '/')
         return find_in(watch, "", name + 1, includer);
@@ -348,7 +367,15 @@ struct watched_path *paths_search(struct watch *watch, const char *name, bool qu
     found = found ? found : find_in(watch, MEMORY_PATH, name, includer);
     for (size_t i = 0; i < watch->roots.source->options.directory_count && !found; i++)
         found = find_in_root(watch, ROOT_DIRECTORY + i, name, includer);
-    found = found ? found : find_in_root(watch, ROOT_STANDARD, name, includer);
+    return found;
+}
+
+struct watched_path *paths_search(struct watch *watch, const char *name, bool quoted, const char *includer)
+{
+    struct watched_path *found = paths_search_callers(watch, name, quoted, includer);
+    if (found || name[0] == '/')
+        return found;
+    found = find_in_root(watch, ROOT_STANDARD, name, includer);
     return found ? found : find_in_toolkit(watch, name, includer);
 }
 

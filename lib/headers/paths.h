@@ -3,6 +3,7 @@
 
 #include "headers/file_question.h"
 #include "headers/roots.h"
+#include "nvcc/reading_types.h"
 
 /* The in-memory headers, as the first directory of the search path. */
 #define MEMORY_PATH MADE_UP_PATH "memory"
@@ -35,39 +36,20 @@ struct watched_path {
     const char *shown; /* the name for messages and line information; NULL to leave it alone */
     const char *text;  /* for a file on disk, NULL until it is needed */
     size_t size;
-    bool in_memory; /* it is one of the program's in-memory headers */
+    const struct memory_header *in_memory; /* if it is one of the program's in-memory headers */
 
-    /* In the treatment, one of these may be set. */
-    const struct stand_in *stand_in;
-    const char *treated_text;
+    const struct stand_in *stand_in;  /* or NULL */
+    const struct served_text *served; /* NULL unless the reading has seen the file */
 
     UT_hash_handle hh; /* in the order of asking */
     char path[];
 };
 
-/* A file of the user's, without its host code. */
-struct treated_text {
+/* A file as the reading has made it. */
+struct served_text {
     struct file_id id;
-    const char *text;
+    const char *text; /* NULL if that is as it stands */
     UT_hash_handle hh;
-};
-
-enum { MAX_UNASKED = 6 };
-
-/* The state of the treatment: see treatment.h and host_files.h. */
-struct treatment {
-    struct buffer names; /* the build's name expressions, a line each */
-    bool is_batch;
-    bool is_for_all; /* the plain compile fails whatever is instantiated */
-    bool is_certain; /* the program was written for nvcc, and does not just have a mistake */
-    const char *mark, *plain_log;
-
-    struct buffer missed_paths; /* each with its NUL */
-    struct treated_text *texts;
-    const char *main_text;
-    const char *unasked[MAX_UNASKED]; /* standard headers that NVRTC reads after the prelude */
-    size_t unasked_count;
-    bool needs_default_device;
 };
 
 struct watch {
@@ -83,8 +65,14 @@ struct watch {
     bool found_itself, skips_itself; /* about a header with an #include_next */
     bool blind;                      /* NVRTC's calls cannot be watched */
 
-    bool treated; /* the program is read as nvcc would read it */
-    struct treatment treatment;
+    /* See user_files.h. */
+    bool has_dialect; /* until then, the paths are as for NVRTC's */
+    enum dialect dialect;
+    struct buffer names;        /* the build's name expressions, a line each */
+    struct buffer missed_paths; /* each with its NUL */
+    struct reading reading;
+    struct hash reading_digest;
+    struct served_text *served;
 
     unsigned replay; /* counts the replays of precompiled headers' manifests */
     bool uses_pch;   /* NVRTC starts from the header of the last replay */
@@ -102,7 +90,8 @@ bool paths_read(struct watch *watch, struct watched_path *path, enum detail deta
                 const struct contents *hint_or_null);
 /* Whether #include finds the name in some root: for a quoted name, from the program's own text. */
 bool paths_can_include(struct watch *watch, const char *name, bool quoted);
-/* What an #include in the file at that path finds; or NULL. */
+/* What an #include in the file at that path finds; or NULL. The first looks only among the caller's own. */
+struct watched_path *paths_search_callers(struct watch *watch, const char *name, bool quoted, const char *includer);
 struct watched_path *paths_search(struct watch *watch, const char *name, bool quoted, const char *includer);
 /* The path that NVRTC is given for an -include option. NULL after a failure. */
 struct watched_path *paths_find_forced(struct watch *watch, size_t index);

@@ -3,50 +3,39 @@
 #include "headers/paths.h"
 #include "text/directives.h"
 
-static struct hash hash_surroundings(struct source *source, const struct toolkit *toolkit)
+static struct hash hash_surroundings(const struct watch *watch)
 {
+    const struct source *source = watch->roots.source;
+    const struct toolkit *toolkit = watch->roots.toolkit;
     const struct options *options = &source->options;
+    const struct reading *reading = &watch->reading;
     struct hasher hasher;
-    hasher_start(&hasher, "pch prefix 1");
+    hasher_start(&hasher, "pch prefix 2");
     hasher_hash(&hasher, toolkit->compiler_id);
     hasher_strings(&hasher, (const char *const *)toolkit->include_directories, toolkit->include_directory_count);
     options_hash_passed(options, &hasher);
     hasher_number(&hasher, source->common->options.dump_directory != NULL);
     hasher_number(&hasher, options->directory_count);
     hasher_strings(&hasher, options->forced, options->forced_count);
-    mutex_lock(&source->lock);
-    hasher_bytes(&hasher, buffer_text(&source->exact_names), source->exact_names.size);
-    mutex_unlock(&source->lock);
-    return hasher_finish(&hasher);
-}
-
-static struct hash hash_with_treatment(struct hash surroundings, const struct watch *watch)
-{
-    struct hasher hasher;
-    hasher_start(&hasher, "treated pch prefix");
-    hasher_hash(&hasher, surroundings);
-    hasher_hash(&hasher, roots_treatment_hash(&watch->roots));
-    hasher_strings(&hasher, watch->treatment.unasked, watch->treatment.unasked_count);
-    hasher_number(&hasher, watch->treatment.needs_default_device);
+    hasher_bytes(&hasher, buffer_text(&watch->exact_names), watch->exact_names.size);
+    hasher_string(&hasher, reading->preamble);
+    hasher_number(&hasher, 2 * reading->needs_default_device + reading->needs_int128);
     return hasher_finish(&hasher);
 }
 
 /* How many files NVRTC reads before the text. */
 static size_t count_forced(const struct watch *watch)
 {
-    return watch->roots.source->options.forced_count + (watch->treated ? 1 + watch->treatment.unasked_count : 0);
+    return watch->roots.source->options.forced_count + (watch->reading.preamble[0] != '\0');
 }
 
-kiln_status pch_prefixes_find(struct source *source, const struct toolkit *toolkit, const struct watch *watch_or_null,
-                              struct pch_prefixes *out)
+kiln_status pch_prefixes_find(const struct watch *watch, struct pch_prefixes *out)
 {
-    const struct treatment *treatment = watch_or_null && watch_or_null->treated ? &watch_or_null->treatment : NULL;
-    size_t forced = watch_or_null ? count_forced(watch_or_null) : source->options.forced_count;
+    const struct source *source = watch->roots.source;
+    const char *text = watch->reading.files[0].text;
+    size_t forced = count_forced(watch);
     *out = (struct pch_prefixes){0};
-    /* The header's maker would not know to use the treatment. */
-    if (treatment && !(treatment->is_for_all && treatment->is_certain))
-        return KILN_OK;
-    directives_find_leading_includes(treatment ? treatment->main_text : source->text.clean.data, &out->includes);
+    directives_find_leading_includes(text ? text : source->text.clean.data, &out->includes);
     TRY(buffer_status(&out->includes));
     const struct leading_include *includes = (const struct leading_include *)out->includes.data;
     size_t count = out->includes.size / sizeof *includes;
@@ -55,9 +44,7 @@ kiln_status pch_prefixes_find(struct source *source, const struct toolkit *toolk
     if (!(out->list = calloc(count + 1, sizeof *out->list)))
         return FAIL_NO_MEMORY();
 
-    struct hash parts[2] = {hash_surroundings(source, toolkit)};
-    if (treatment)
-        parts[0] = hash_with_treatment(parts[0], watch_or_null);
+    struct hash parts[2] = {hash_surroundings(watch)};
     if (forced > 0)
         out->list[out->count++].key = hash_bytes(parts, sizeof parts);
     for (size_t i = 0; i < count; i++) {

@@ -23,10 +23,8 @@ struct pch_prefixes {
     struct buffer includes;
 };
 
-/* For the watch's next call of NVRTC, or with no watch for a plain one. It reads no file. Free the result after a
- * failure too. */
-kiln_status pch_prefixes_find(struct source *source, const struct toolkit *toolkit, const struct watch *watch_or_null,
-                              struct pch_prefixes *out);
+/* For the call of NVRTC that the watch is prepared for. It reads no file. Free the result after a failure too. */
+kiln_status pch_prefixes_find(const struct watch *watch, struct pch_prefixes *out);
 void pch_prefixes_free(struct pch_prefixes *prefixes);
 
 /* The size of all the files that NVRTC has read. */

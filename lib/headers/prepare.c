@@ -1,11 +1,11 @@
 #include "headers/prepare.h"
 
 #include "base/path.h"
-#include "headers/host_files.h"
-#include "headers/stand_ins.h"
-#include "headers/standard.h"
-#include "headers/verify.h"
+#include "headers/paths.h"
+#include "headers/user_files.h"
+#include "nvcc/stand_ins.h"
 #include "source/dump.h"
+#include "stdlib/standard.h"
 
 #include <unistd.h>
 
@@ -21,7 +21,8 @@ static void add_header(struct input_lists *lists, const char *name, const char *
 }
 
 #define ADD_OPTION(lists, ...)                                                                                         \
-    buffer_append(&(lists)->options, &(struct input_option){arena_printf(&(lists)->watch->arena, __VA_ARGS__), 0},     \
+    buffer_append(&(lists)->options,                                                                                   \
+                  &(struct input_option){.text = arena_printf(&(lists)->watch->arena, __VA_ARGS__)},                   \
                   sizeof(struct input_option))
 
 /* The order of these directories is the search order. Manifests rest on it, so a change needs a new version of them. */
@@ -56,6 +57,19 @@ static kiln_status list_made_up_paths(struct input_lists *lists)
     return KILN_OK;
 }
 
+/* NVRTC reads the headers on disk for itself, so all must be right as they stand. */
+static kiln_status check_blind(const struct watch *watch)
+{
+    bool needs_watch = watch->reading.has_host_code;
+    for (size_t i = 1; i < watch->reading.file_count; i++)
+        needs_watch |= watch->reading.files[i].text != NULL;
+    if (needs_watch)
+        return FAIL(KILN_ERROR_UNAVAILABLE,
+                    "its headers cannot be read as nvcc reads them, as kiln cannot see which files %s reads",
+                    watch->roots.toolkit->nvrtc_path);
+    return KILN_OK;
+}
+
 /* NVRTC reads the disk for itself. What is not on disk goes to it by name, and so would win over any file. */
 static kiln_status list_real_paths(struct input_lists *lists)
 {
@@ -63,6 +77,11 @@ static kiln_status list_real_paths(struct input_lists *lists)
     const struct source *source = watch->roots.source;
     const struct options *options = &source->options;
 
+    TRY(check_blind(watch));
+    add_header(lists, PREAMBLE_NAME, watch->reading.preamble);
+    add_header(lists, STANDARD_FOLDER "/" PRELUDE_NAME, stand_in_header(PRELUDE_NAME)->text);
+    if (watch->reading.has_host_integers)
+        add_header(lists, "cuda/std/cstdint", stand_in_header("__nvcc/cstdint")->text);
     for (size_t i = 0; i < options->directory_count; i++)
         ADD_OPTION(lists, "-I%s", options->directories[i]);
     for (size_t i = 0; i < options->forced_count; i++)
@@ -74,8 +93,6 @@ static kiln_status list_real_paths(struct input_lists *lists)
                 add_header(lists, header->name, header->text.clean.data);
     }
     for (const struct standard_header *header = standard_headers; header->name; header++) {
-        if (standard_choose(header->name, false) != header)
-            continue;
         struct located found = {.exists = source_find_header(source, header->name)};
         for (uint32_t i = 0; i < options->directory_count && !found.exists; i++)
             TRY(roots_look(&watch->roots, ROOT_DIRECTORY + i, header->name, DETAIL_PRESENCE, NULL, &found));
@@ -96,32 +113,23 @@ static bool may_ask_for_headers(const struct source *source)
     return asks;
 }
 
-/* The search for the user's files counts as a call of NVRTC: the build depends on it, and the next one starts afresh.
- */
-static kiln_status prepare_treatment(struct input_lists *lists, struct compile_input *out)
+static kiln_status apply_reading(struct input_lists *lists, struct compile_input *out)
 {
     struct watch *watch = lists->watch;
-    const struct source *source = watch->roots.source;
-    if (watch->blind)
-        return FAIL(KILN_ERROR_UNAVAILABLE, "host code cannot be left out, as kiln cannot see which files %s reads",
-                    watch->roots.toolkit->nvrtc_path);
-    TRY(host_files_prepare(watch));
-    TRY(verify_note_paths(watch));
-    paths_forget(watch);
-
-    out->text = watch->treatment.main_text;
-    ADD_OPTION(lists, "--pre-include=" MADE_UP_PATH "%d/" PRELUDE_NAME, ROOT_STANDARD);
-    for (size_t i = 0; i < watch->treatment.unasked_count; i++)
-        ADD_OPTION(lists, "--pre-include=" MADE_UP_PATH "%d/%s", ROOT_STANDARD, watch->treatment.unasked[i]);
-    if (watch->treatment.needs_default_device)
+    const struct reading *reading = &watch->reading;
+    TRY(user_files_read(watch));
+    out->text = reading->files[0].text ? reading->files[0].text : out->text;
+    out->text = reading->ending[0] ? arena_printf(&watch->arena, "%s%s", out->text, reading->ending) : out->text;
+    out->is_stateful = reading->is_stateful;
+    if (reading->needs_default_device)
         ADD_OPTION(lists, "-default-device");
-    if (!options_have(&source->options, INT128_OPTION))
+    if (reading->needs_int128)
         ADD_OPTION(lists, "--device-int128");
-    if (options_have(&source->options, RELAXED_CONSTEXPR_OPTION))
-        ADD_OPTION(lists, "-D_KCUDACC_RELAXED_CONSTEXPR__");
-    if (options_have(&source->options, EXTENDED_LAMBDA_OPTION))
-        ADD_OPTION(lists, "-D_KCUDACC_EXTENDED_LAMBDA__");
-    return KILN_OK;
+    if (watch->blind)
+        ADD_OPTION(lists, "--pre-include=" PREAMBLE_NAME);
+    else if (reading->preamble[0])
+        ADD_OPTION(lists, "--pre-include=" MADE_UP_PATH "%d/" PREAMBLE_NAME, ROOT_STANDARD);
+    return arena_status(&watch->arena);
 }
 
 kiln_status prepare_input(struct watch *watch, struct compile_input *out)
@@ -136,19 +144,22 @@ kiln_status prepare_input(struct watch *watch, struct compile_input *out)
                                   .seed = source->hash,
                                   .watched = !watch->blind};
     TRY(arena_status(arena));
-    if (watch->treated)
-        TRY(prepare_treatment(&lists, out));
+    kiln_status status = apply_reading(&lists, out);
+    if (status != KILN_OK) {
+        buffer_free(&lists.options);
+        return status;
+    }
     /* NVRTC looks for a quoted name beside this path, and would else look in the working directory. */
     if (watch->blind && source->desc.path)
         out->path = source->desc.path;
-    else if (watch->treated || may_ask_for_headers(source))
+    else if (watch->reading.ending[0] || may_ask_for_headers(source))
         out->path = arena_printf(arena, MADE_UP_PATH "%d/%s", ROOT_BESIDE, path_base(out->name));
 
     for (size_t i = 0; i < source->options.passed_count; i++)
         buffer_append(&lists.options, &source->options.passed[i], sizeof(struct input_option));
     if (source->common->options.dump_directory && !source->options.line_info)
         ADD_OPTION(&lists, "-lineinfo");
-    kiln_status status = watch->blind ? list_real_paths(&lists) : list_made_up_paths(&lists);
+    status = watch->blind ? list_real_paths(&lists) : list_made_up_paths(&lists);
     for (size_t i = 0; i < toolkit->include_directory_count; i++)
         ADD_OPTION(&lists, "-I%s", toolkit->include_directories[i]);
 

@@ -17,6 +17,7 @@ struct compile_input {
     const struct input_option *options;
     size_t option_count;
     struct hash seed; /* tells the source from others with the same text */
+    bool is_stateful; /* one instantiation may change the next; only the host knows this */
     bool watched;     /* NVRTC's file calls must go to the watch */
 };
 

@@ -1,10 +1,16 @@
 #include "headers/roots.h"
 
 #include "base/path.h"
-#include "headers/stand_ins.h"
-#include "headers/standard.h"
-#include "headers/toolkit_names.h"
-#include "text/host_code.h"
+#include "cuda/toolkit_names.h"
+#include "nvcc/stand_ins.h"
+#include "stdlib/standard.h"
+#include "text/word_list.h"
+
+const struct standard_header *roots_standard_header(const char *name)
+{
+    const struct standard_header *header = standard_find(name);
+    return header ? header : stand_in_header(name);
+}
 
 static bool is_fixed(const struct source *source, const char *path)
 {
@@ -84,14 +90,41 @@ size_t roots_count(const struct roots *roots)
     return ROOT_DIRECTORY + roots->source->options.directory_count + roots->source->options.forced_count;
 }
 
-struct hash roots_treatment_hash(const struct roots *roots)
+static void hash_option_macro(const struct options *options, const char *macro, struct hasher *hasher)
 {
+    size_t size = strlen(macro);
+    const char *last = "";
+    for (const char *line = options->macros; *line; line = strchr(line, '\n') + 1) {
+        const char *name = strchr(line, ' ') + 1;
+        if (strncmp(name, macro, size) == 0 && strchr(" \n", name[size]))
+            last = line[1] == 'd' ? line : "";
+    }
+    hasher_bytes(hasher, last, strcspn(last, "\n"));
+    hasher_number(hasher, word_list_has(options->unknown_macros, macro, size));
+}
+
+/* False if the name is none of those in roots.h. */
+static bool hash_circumstance(const struct source *source, const char *name, struct hash *out)
+{
+    const struct options *options = &source->options;
     struct hasher hasher;
-    hasher_start(&hasher, "treatment");
-    hasher_number(&hasher, HOST_CODE_VERSION);
-    hasher_hash(&hasher, stand_ins_hash());
-    options_hash_for_treatment(&roots->source->options, &hasher);
-    return hasher_finish(&hasher);
+    hasher_start(&hasher, "circumstance");
+    if (strcmp(name, READING_NAME) == 0) {
+        hasher_hash(&hasher, stand_ins_hash());
+        hasher_number(&hasher, options_have(options, RELAXED_CONSTEXPR_OPTION));
+        for (size_t i = 0; i < options->doubt_count; i++)
+            hasher_string(&hasher, options->doubts[i].name);
+    } else if (strcmp(name, FILE_NAMES_NAME) == 0) {
+        hasher_strings(&hasher, (const char *[]){source->desc.name, source->directory ? source->directory : ""}, 2);
+        hasher_strings(&hasher, options->directories, options->directory_count);
+        hasher_strings(&hasher, options->forced, options->forced_count);
+    } else if (string_starts_with(name, OPTION_MACRO_NAME)) {
+        hash_option_macro(options, name + strlen(OPTION_MACRO_NAME), &hasher);
+    } else {
+        return false;
+    }
+    *out = hasher_finish(&hasher);
+    return true;
 }
 
 struct root_question {
@@ -151,14 +184,9 @@ kiln_status roots_look(const struct roots *roots, uint32_t root, const char *nam
     const struct root_question question = {root, name, detail, hint_or_null};
     locate_nothing(out);
 
-    if (root == ROOT_STANDARD && strcmp(name, TREATMENT_NAME) == 0) {
-        out->exists = true;
-        out->state.contents.hash = roots_treatment_hash(roots);
-        return KILN_OK;
-    }
     if (root == ROOT_STANDARD) {
-        const struct standard_header *header = standard_find(name);
-        out->exists = header != NULL;
+        const struct standard_header *header = roots_standard_header(name);
+        out->exists = header || hash_circumstance(roots->source, name, &out->state.contents.hash);
         if (header)
             out->state.contents.hash = hash_bytes(header->text, strlen(header->text));
         return KILN_OK;

@@ -46,10 +46,16 @@ kiln_status roots_look(const struct roots *roots, uint32_t root, const char *nam
 /* Whether just one of the toolkit's directories has it. */
 kiln_status roots_look_in_toolkit(const struct roots *roots, size_t index, const char *name, struct located *out);
 
-/* As a standard header, this name stands for all that the treatment goes by: its rules, and the options that only it
- * reads, which are in no key. */
-#define TREATMENT_NAME "__nvcc/treatment"
-struct hash roots_treatment_hash(const struct roots *roots);
+/* What ROOT_STANDARD has in either dialect; or NULL. */
+const struct standard_header *roots_standard_header(const char *name);
+
+/* These pose as standard headers in a manifest, for what a result depends on and no key covers:
+ * kiln's stand-ins, and the options that only a reading heeds; */
+#define READING_NAME "__nvcc/reading"
+/* the names that __FILE__ gives; */
+#define FILE_NAMES_NAME "__nvcc/file-names"
+/* and with a macro's name after it, what the dropped options do to that macro. A bundle keeps only this kind. */
+#define OPTION_MACRO_NAME "__nvcc/macro/"
 
 /* Whether the path is that of a file which an option has ptxas read, and so not of source text. */
 bool roots_is_raw(const struct roots *roots, const char *path);

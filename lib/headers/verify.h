@@ -27,6 +27,3 @@ enum verdict {
 /* From now on the source keeps to the files that the call saw. Fails if one of them could not be served. */
 kiln_status verify_build(struct watch *watch, const struct compile_report *report, enum verdict *verdict,
                          struct buffer *manifest);
-
-/* Makes the build depend on the paths that were tried so far. */
-kiln_status verify_note_paths(struct watch *watch);

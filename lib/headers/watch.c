@@ -1,21 +1,34 @@
 #include "headers/watch.h"
 
 #include "headers/paths.h"
-#include "headers/treatment.h"
 #include "text/directives.h"
 
-kiln_status watch_create(struct source *source, const struct toolkit *toolkit, const struct watch_goal *goal,
+/* A precompiled header is made with no names, and should suit the build that asked for it. */
+static void note_names(struct watch *watch, const struct watch_goal *goal)
+{
+    struct source *source = watch->roots.source;
+    for (size_t i = 0; i < goal->name_count; i++)
+        buffer_printf(&watch->names, "%s\n", goal->names[i]);
+    mutex_lock(&source->lock);
+    struct buffer *from = goal->names ? &watch->names : &source->last_names;
+    struct buffer *to = goal->names ? &source->last_names : &watch->names;
+    buffer_truncate(to, 0);
+    buffer_append(to, buffer_text(from), from->size);
+    mutex_unlock(&source->lock);
+}
+
+kiln_status watch_create(struct source *source, const struct toolkit *toolkit_or_null, const struct watch_goal *goal,
                          struct watch **out)
 {
     struct watch *watch = *out = calloc(1, sizeof *watch);
     if (!watch)
         return FAIL_NO_MEMORY();
-    kiln_status status = roots_open(&watch->roots, source_retain(source), toolkit);
+    kiln_status status = roots_open(&watch->roots, source_retain(source), toolkit_or_null);
     mutex_lock(&source->lock);
     if (source->exact_names.size > 0)
         buffer_append(&watch->exact_names, source->exact_names.data, source->exact_names.size);
     mutex_unlock(&source->lock);
-    treatment_begin(watch, goal->arch, goal->names, goal->name_count, goal->is_batch);
+    note_names(watch, goal);
     if (status == KILN_OK)
         status = buffer_status(&watch->exact_names);
     if (status != KILN_OK) {
@@ -32,9 +45,9 @@ void watch_free(struct watch *watch)
     paths_forget(watch);
     buffer_free(&watch->dependencies);
     buffer_free(&watch->exact_names);
-    HASH_CLEAR(hh, watch->treatment.texts);
-    buffer_free(&watch->treatment.names);
-    buffer_free(&watch->treatment.missed_paths);
+    HASH_CLEAR(hh, watch->served);
+    buffer_free(&watch->names);
+    buffer_free(&watch->missed_paths);
     arena_free(&watch->arena);
     roots_close(&watch->roots);
     source_release(watch->roots.source);
@@ -87,8 +100,8 @@ struct file_answer watch_answer(struct watch *watch, const struct file_question 
     if (!forward_to_precompiled(watch, path, text)) {
         if (path->shown)
             directives_put_line(text, 1, path->shown);
-        if (path->treated_text)
-            buffer_append(text, path->treated_text, strlen(path->treated_text));
+        if (path->served && path->served->text)
+            buffer_append(text, path->served->text, strlen(path->served->text));
         else
             buffer_append(text, path->text, path->size);
     }

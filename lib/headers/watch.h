@@ -12,13 +12,12 @@ struct watch;
 
 /* What the build is for. */
 struct watch_goal {
-    struct arch arch;
-    const char *const *names; /* name expressions; NULL for a precompiled header */
+    const char *const *names; /* name expressions; NULL for those of the latest build */
     size_t name_count;
-    bool is_batch;
 };
 
-kiln_status watch_create(struct source *source, const struct toolkit *toolkit, const struct watch_goal *goal,
+/* With no toolkit, it serves only to find the program's traits. */
+kiln_status watch_create(struct source *source, const struct toolkit *toolkit_or_null, const struct watch_goal *goal,
                          struct watch **out);
 void watch_free(struct watch *watch_or_null);
 struct source *watch_source(const struct watch *watch);

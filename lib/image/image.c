@@ -98,6 +98,7 @@ void image_release(struct image *image)
         equivalents_free(image->equivalents[kind]);
     }
     buffer_free(&image->by_expression.pairs);
+    image_release(image->as_bundled);
     free(image);
 }
 

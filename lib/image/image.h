@@ -44,6 +44,7 @@ struct image {
     struct equivalents *_Atomic equivalents[SYMBOL_KINDS]; /* NULL until symbols.c needs them */
     size_t footprint;
     struct image_watcher *watcher; /* or NULL */
+    struct image *as_bundled;      /* held, if an older bundle has this code under other names; or NULL */
     atomic_size_t references;
     atomic_size_t results; /* how many arch_results keep it; a batch shares one image, whose memory counts once */
 };

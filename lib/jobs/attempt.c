@@ -6,6 +6,7 @@
 #include "jobs/blame.h"
 #include "jobs/device_runtime.h"
 #include "jobs/dispatch.h"
+#include "jobs/fragments.h"
 #include "jobs/lookup.h"
 #include "store/tiers.h"
 
@@ -109,7 +110,7 @@ static kiln_status compile_once(struct attempt *attempt, struct watch *watch, co
                                       .output = attempt->output,
                                       .names = goal->names,
                                       .name_count = goal->name_count,
-                                      .batch = goal->is_batch,
+                                      .batch = attempt->count > 1,
                                       .cancelled = attempt->cancelled};
     if (request.batch && (result->must_split = batch_check_request(&request)))
         return KILN_OK;
@@ -135,12 +136,11 @@ static kiln_status compile_watched(struct attempt *attempt)
 {
     const struct recipe *recipe = attempt->jobs[0]->recipe;
     const char *names[MAX_BATCH] = {0};
-    struct watch_goal goal = {attempt->jobs[0]->arch, names, recipe->instantiation ? attempt->count : 0,
-                              attempt->count > 1};
+    struct watch_goal goal = {names, recipe->instantiation ? attempt->count : 0};
     for (size_t i = 0; i < goal.name_count; i++)
         names[i] = name_of(attempt->jobs[i]);
     if (!recipe->instantiation && recipe->name_count > 0)
-        goal = (struct watch_goal){goal.arch, recipe->names, recipe->name_count, false};
+        goal = (struct watch_goal){recipe->names, recipe->name_count};
 
     struct watch *watch;
     kiln_status status;
@@ -214,6 +214,7 @@ static kiln_status link_inputs(struct attempt *attempt)
 {
     const struct job *job = attempt->jobs[0];
     size_t count = job->recipe->input_count;
+    TRY(fragments_check(job->recipe, job->arch));
     struct image **inputs = calloc(count + 1, sizeof *inputs);
     if (!inputs)
         return FAIL_NO_MEMORY();

@@ -2,10 +2,8 @@
 
 #include "image/ready.h"
 #include "jobs/dispatch.h"
-#include "source/lto_options.h"
+#include "jobs/fragments.h"
 #include "store/tiers.h"
-
-#include <stdlib.h>
 
 kiln_status lookup_find_toolkit(struct scheduler *scheduler, const struct toolkit **out)
 {
@@ -20,22 +18,6 @@ kiln_status lookup_find_toolkit(struct scheduler *scheduler, const struct toolki
     return KILN_OK;
 }
 
-static kiln_status find_lto_options(struct job *job)
-{
-    const struct recipe *recipe = job->recipe;
-    struct source **sources = calloc(recipe->input_count, sizeof *sources);
-    if (!sources)
-        return FAIL_NO_MEMORY();
-    struct lto_link link = {sources, 0, recipe->link_options, recipe->link_option_count};
-    for (size_t i = 0; i < recipe->input_count; i++)
-        if (recipe->inputs[i].recipe)
-            sources[link.fragment_count++] = recipe->inputs[i].recipe->source;
-    buffer_truncate(&job->lto_options, 0);
-    lto_options_for(&link, job->arch.sm, &job->lto_options);
-    free(sources);
-    return buffer_status(&job->lto_options);
-}
-
 static struct hash link_hash(const struct job *job)
 {
     const struct recipe *recipe = job->recipe;
@@ -45,6 +27,7 @@ static struct hash link_hash(const struct job *job)
     hasher_strings(&hasher, recipe->link_options, recipe->link_option_count);
     for (size_t i = 0; i < recipe->input_count; i++) {
         const struct image *input = job->inputs[i].image;
+        input = input->as_bundled ? input->as_bundled : input;
         hasher_number(&hasher, input->kind);
         hasher_bytes(&hasher, input->code, input->code_size);
         /* The result carries these, and equal code does not mean that a name stands for the same symbol. */
@@ -57,22 +40,30 @@ static struct hash link_hash(const struct job *job)
     return hasher_finish(&hasher);
 }
 
+/* A seal stops nothing that was asked for before it, and nothing once it is lifted. */
+static unsigned seal_of(const struct job *job)
+{
+    unsigned now = job->recipe->common->seal;
+    return job->seal < now ? job->seal : now;
+}
+
 struct image_id lookup_image_id(const struct job *job, const struct toolkit *toolkit_or_null)
 {
     const struct recipe *recipe = job->recipe;
-    struct hash released_link = recipe->source ? (struct hash){0} : link_hash(job), link = released_link;
+    struct hash bare_link = recipe->source ? (struct hash){0} : link_hash(job), link = bare_link;
     if (job->lto_options.size > 0) {
         struct hasher hasher;
         hasher_start(&hasher, "link with its fragments' options");
-        hasher_hash(&hasher, released_link);
+        hasher_hash(&hasher, bare_link);
         hasher_bytes(&hasher, job->lto_options.data, job->lto_options.size);
         link = hasher_finish(&hasher);
     }
     return (struct image_id){.label = recipe->label,
                              .source = recipe->source,
                              .link = link,
-                             .released_link = released_link,
+                             .bare_link = bare_link,
                              .avoid_bundles = job->avoid_bundles,
+                             .is_sealed = seal_of(job) != KILN_SEAL_OFF,
                              .toolkit = toolkit_or_null,
                              .arch = job->arch,
                              .output = recipe->output,
@@ -89,10 +80,9 @@ bool lookup_again(struct scheduler *scheduler, struct job *job, const struct ima
     return job->image != NULL;
 }
 
-/* A seal stops nothing that was asked for before it, and nothing once it is lifted. */
 static void apply_seal(struct common *common, struct job *job, const char *reason)
 {
-    unsigned now = common->seal, seal = job->seal < now ? job->seal : now;
+    unsigned seal = seal_of(job);
     if (seal == KILN_SEAL_OFF)
         return;
     const struct recipe *recipe = job->recipe;
@@ -124,7 +114,7 @@ void lookup_run(struct scheduler *scheduler, struct job *job)
         choose_ready_code(job);
         return;
     }
-    kiln_status status = job->recipe->lto ? find_lto_options(job) : KILN_OK;
+    kiln_status status = job->recipe->lto ? fragments_lto_options(job->recipe, job->arch, &job->lto_options) : KILN_OK;
     if (status != KILN_OK) {
         job->failure = failure_create(status, false);
         return;

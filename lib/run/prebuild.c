@@ -146,7 +146,6 @@ kiln_status kiln_kernel_code(kiln_kernel *kernel, const char *name, kiln_code *c
                        .shared_bytes = signature->resources.shared_bytes};
     if (parameters->known)
         found.parameters = found.parameter_count > 0 ? parameters_list(parameters) : &none;
-    TRY(program_join_log(kernel->unit->program, &found.log));
     return struct_size_write(code, &found, sizeof found, "kiln_code");
 }
 
@@ -208,7 +207,6 @@ kiln_status kiln_program_code(kiln_program *program, const char *name, uint32_t 
                      kind == KILN_CODE_LTO_IR ? OUTPUT_LTO_IR : OUTPUT_RELOCATABLE, &image));
     kiln_code found = {
         .data = image->code, .size = image->code_size, .symbol = "", .log = image->log, .kind = image->kind};
-    TRY(program_join_log(program, &found.log));
     return struct_size_write(code, &found, sizeof found, "kiln_code");
 }
 

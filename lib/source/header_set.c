@@ -36,7 +36,6 @@ static uint64_t folder_bit(const char *folder, size_t size)
 static void count_in(kiln_header_set *set, const struct memory_header *header)
 {
     set->hash = add_to_sum(set->hash, header->name, header->text.hash);
-    set->released_hash = add_to_sum(set->released_hash, header->name, header->text.released_hash);
     set->headers[set->count++] = (kiln_header){header->name, header->text.clean.data, header->text.clean.size};
     set->footprint += header->text.clean.capacity;
     const char *slash = strchr(header->name, '/');

@@ -15,7 +15,7 @@ struct memory_header {
 
 struct kiln_header_set {
     atomic_size_t references;
-    struct hash hash, released_hash; /* whatever the order that the headers came in */
+    struct hash hash; /* whatever the order that the headers came in */
     struct memory_header *table;
     uint64_t folders;     /* a bit for the first folder of each name; several may share one */
     kiln_header *headers; /* the clean ones */

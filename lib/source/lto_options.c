@@ -8,7 +8,7 @@
 
 #define PTXAS "--ptxas-options="
 
-/* If fragments disagree, the link takes the value that keeps to IEEE 754. */
+/* Where fragments disagree, only an older bundle has the link. Its key has the value that keeps to IEEE 754. */
 static const struct math_setting {
     const char *name, *link_name;
     bool normally, with_fast_math, exact;
@@ -22,7 +22,8 @@ static const struct math_setting {
 struct choice {
     const struct lto_link *link;
     uint16_t sm;
-    struct buffer *options, *warnings; /* one is NULL */
+    struct buffer *options;
+    const char *dispute;
 };
 
 /* What follows the prefix in the last option that has it, or NULL. */
@@ -48,27 +49,10 @@ static bool link_sets(const struct lto_link *link, const char *name)
 
 static void add(const struct choice *choice, const char *name, const char *value)
 {
-    if (choice->options)
-        buffer_printf(choice->options, "%s%s%c", name, value, '\0');
+    buffer_printf(choice->options, "%s%s%c", name, value, '\0');
 }
 
-static void warn(const struct choice *choice, const char *subject, const char *link_name, const char *value)
-{
-    if (!choice->warnings)
-        return;
-    struct buffer *out = choice->warnings;
-    size_t start = out->size;
-    buffer_printf(out, "the fragments of an LTO link disagree on %.*s, and a link has one setting for all: ",
-                  (int)strcspn(subject, "="), subject);
-    if (value)
-        buffer_printf(out, "it uses %s%s. Give the link a %s option to choose\n", link_name, value, link_name);
-    else
-        buffer_printf(out, "it leaves that out. Give the link %s%s to keep it\n", link_name, subject);
-    if (!out->failed && memmem(out->data, start, out->data + start, out->size - start))
-        buffer_truncate(out, start);
-}
-
-static void choose_math(const struct choice *choice, const struct math_setting *setting)
+static void choose_math(struct choice *choice, const struct math_setting *setting)
 {
     bool wanted[2] = {false, false};
     for (size_t i = 0; i < choice->link->fragment_count; i++) {
@@ -79,7 +63,7 @@ static void choose_math(const struct choice *choice, const struct math_setting *
     }
     bool disagree = wanted[false] && wanted[true], chosen = disagree ? setting->exact : wanted[true];
     if (disagree)
-        warn(choice, setting->name, setting->link_name, chosen ? "1" : "0");
+        choice->dispute = setting->link_name;
     if (chosen != setting->normally)
         add(choice, setting->link_name, chosen ? "1" : "0");
 }
@@ -88,18 +72,12 @@ static void choose_math(const struct choice *choice, const struct math_setting *
 static void choose_registers(const struct choice *choice)
 {
     const char *lowest = NULL;
-    long first = 0;
-    bool disagree = false;
     for (size_t i = 0; i < choice->link->fragment_count; i++) {
         const char *value = find_value(choice->link->fragments[i], choice->sm, "--maxrregcount=");
         long limit = value ? strtol(value, NULL, 10) : 0;
-        first = i == 0 ? limit : first;
-        disagree |= limit != first;
         if (limit > 0 && (!lowest || limit < strtol(lowest, NULL, 10)))
             lowest = value;
     }
-    if (lowest && disagree)
-        warn(choice, "--maxrregcount", "-maxrregcount=", lowest);
     if (lowest)
         add(choice, "-maxrregcount=", lowest);
 }
@@ -122,52 +100,32 @@ static bool all_have(const struct choice *choice, const char *option)
 }
 
 /* A file of controls was made for one compile's code, and a link does not track it. */
-static void choose_for_ptxas(const struct choice *choice, size_t fragment)
+static void choose_for_ptxas(struct choice *choice, size_t fragment)
 {
     const struct options *options = source_options(choice->link->fragments[fragment]);
     for (const struct input_option *at = options->passed; at < options->passed + options->passed_count; at++) {
         if (at->min_sm > choice->sm || strncmp(at->text, PTXAS, strlen(PTXAS)) != 0)
             continue;
         const char *setting = at->text + strlen(PTXAS);
-        if (leaves_code_alone(setting) || link_sets(choice->link, setting))
+        if (leaves_code_alone(setting) || link_sets(choice->link, setting) || strstr(setting, "-apply-controls"))
             continue;
-        if (strstr(setting, "-apply-controls")) {
-            if (choice->warnings && choice->sm == at->min_sm)
-                buffer_printf(choice->warnings, "an LTO link leaves out its fragment's option %s\n", setting);
-        } else if (!all_have(choice, at->text)) {
-            warn(choice, setting, "-Xptxas=", NULL);
-        } else if (fragment == 0) {
+        bool is_shared = all_have(choice, at->text);
+        if (is_shared && fragment == 0)
             add(choice, "-Xptxas=", setting);
-        }
+        else if (!is_shared && strstr(setting, "fmad")) /* the others change only the speed */
+            choice->dispute = "-Xptxas=--fmad=";
     }
 }
 
-static void choose(const struct choice *choice)
+const char *lto_options_for(const struct lto_link *link, uint16_t sm, struct buffer *out)
 {
-    const struct lto_link *link = choice->link;
+    struct choice choice = {link, sm, out, NULL};
     for (size_t i = 0; i < COUNT_OF(math_settings) && link->fragment_count > 0; i++)
         if (!link_sets(link, math_settings[i].link_name))
-            choose_math(choice, &math_settings[i]);
+            choose_math(&choice, &math_settings[i]);
     if (!link_sets(link, "-maxrregcount"))
-        choose_registers(choice);
+        choose_registers(&choice);
     for (size_t i = 0; i < link->fragment_count; i++)
-        choose_for_ptxas(choice, i);
-}
-
-void lto_options_for(const struct lto_link *link, uint16_t sm, struct buffer *out)
-{
-    choose(&(struct choice){.link = link, .sm = sm, .options = out});
-}
-
-void lto_options_warn(const struct lto_link *link, struct buffer *out)
-{
-    choose(&(struct choice){.link = link, .warnings = out});
-    for (size_t i = 0; i < link->fragment_count; i++) {
-        const struct options *options = source_options(link->fragments[i]);
-        for (size_t j = 1; j <= options->passed_count; j++) {
-            uint16_t sm = options->passed[j - 1].min_sm;
-            if (sm > 0 && (j == options->passed_count || options->passed[j].min_sm != sm))
-                choose(&(struct choice){.link = link, .sm = sm, .warnings = out});
-        }
-    }
+        choose_for_ptxas(&choice, i);
+    return choice.dispute;
 }

@@ -10,7 +10,6 @@ struct lto_link {
     size_t option_count;
 };
 
-/* Appends what to add to the link's own options, each followed by a NUL. It leaves out nvJitLink's defaults. */
-void lto_options_for(const struct lto_link *link, uint16_t sm, struct buffer *out);
-/* Appends a line for each setting on which the fragments disagree, for any architecture. */
-void lto_options_warn(const struct lto_link *link, struct buffer *out);
+/* Appends what to add to the link's own options, each followed by a NUL. It leaves out nvJitLink's defaults.
+ * Returns NULL; or a link option, such as "-ftz=", that changes results and on which the fragments disagree. */
+const char *lto_options_for(const struct lto_link *link, uint16_t sm, struct buffer *out);

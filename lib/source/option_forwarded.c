@@ -43,7 +43,8 @@ kiln_status parser_pass_to_ptxas(struct option_parser *parser, const struct opti
     char *rest = arena_string(parser->arena, option->value);
     TRY(arena_status(parser->arena));
     bool may_change = rest[strcspn(rest, ",\"'" OPTION_SPACE)] || strstr(rest, "-apply-controls");
-    if (!may_change || !parser_corrects(parser))
+    size_t first = parser->passed.size;
+    if (!may_change)
         return pass_whole(parser, option);
     for (struct option one = *option; (one.value = option_take_inner(&rest));) {
         char *after_name = one.value + strcspn(one.value, "=," OPTION_SPACE);
@@ -52,6 +53,7 @@ kiln_status parser_pass_to_ptxas(struct option_parser *parser, const struct opti
         bool names_controls = option_starts_with(one.value, "--apply-controls -apply-controls ");
         TRY(names_controls ? pass_controls(parser, one) : pass_whole(parser, &one));
     }
+    parser_note_whole(parser, first, arena_printf(parser->arena, "--ptxas-options=%s", option->value));
     return KILN_OK;
 }
 
@@ -91,12 +93,30 @@ static char *await_host_path(struct option_parser *parser, char *word)
     };
     for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
         size_t size = strlen(names[i][0]), ignored;
-        if (strncmp(word, names[i][0], size) == 0 && parser_corrects(parser)) {
+        if (strncmp(word, names[i][0], size) == 0) {
             parser->awaited = option_rule_find(names[i][1], &ignored);
             return word + size + (word[size] == '=');
         }
     }
     return word;
+}
+
+static kiln_status check_host_option(const char *word)
+{
+    if (option_starts_with(
+            word,
+            "-fshort- -fpack-struct -fno-signed-char -m32 -mx32 -mlong-double-64 -mlong-double-128 -mms-bitfields "))
+        return FAIL(KILN_ERROR_INVALID,
+                    "the host compiler's option %.200s gives the host's types other sizes or ranges than the device's; "
+                    "remove it",
+                    word);
+    if (option_starts_with(word, "@ -specs --specs -undef -ansi -trigraphs ") ||
+        (option_starts_with(word, "-finput-charset -fexec-charset ") && !strcasestr(word, "=utf-8")))
+        return FAIL(KILN_ERROR_INVALID,
+                    "the host compiler's option %.200s can change how nvcc preprocesses device code, and no host "
+                    "compiler runs; remove it",
+                    word);
+    return KILN_OK;
 }
 
 /* nvcc preprocesses device code with the host's compiler, so some of its options reach that code. */
@@ -108,14 +128,11 @@ kiln_status parser_read_host_options(struct option_parser *parser, const struct 
         if (option_starts_with(word, "-D -U -I -funsigned-char --define-macro --undefine-macro "))
             return option_refuse(option,
                                  "would change device code, but no host compiler runs; pass -D, -U and -I directly");
-        if (option_starts_with(word,
-                               "-fshort- -fpack-struct -fno-signed-char -m32 -mx32 -mlong-double- -mms-bitfields "))
-            parser_warn_of_drop(parser, word, "gives the host's types other sizes or ranges than the device's");
-        if (option_starts_with(word,
-                               "@ -specs --specs -undef -nostdinc --sysroot -isysroot -iwithprefix -ansi -trigraphs "
-                               "-finput-charset -fexec-charset "))
-            parser_warn_of_drop(parser, word, "can change how nvcc preprocesses device code");
-        parser_warn_of_macro(parser, word);
+        TRY(check_host_option(word));
+        parser->host_standard = option_starts_with(word, "-std= --std= ") && strstr(word, "++") ? strstr(word, "++") + 2
+                                                                                                : parser->host_standard;
+        if (word[0] == '-')
+            parser_note_macros(parser, word);
 
         word = parser->awaited ? word : await_host_path(parser, word);
         if (parser->awaited && word[0] && strcmp(word, "-Xpreprocessor") != 0) {
@@ -125,6 +142,7 @@ kiln_status parser_read_host_options(struct option_parser *parser, const struct 
             parser->awaited = NULL;
             TRY(arena_status(parser->arena));
             TRY(parser_add_path(parser, &path, word));
+            parser->out->forwarded_directory_count += path.rule->action != OPTION_FORCED_INCLUDE;
         }
     }
     return parser_drop(parser, option, "no host compiler runs");

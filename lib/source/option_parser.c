@@ -4,12 +4,6 @@
 
 #include <string.h>
 
-bool parser_corrects(struct option_parser *parser)
-{
-    parser->corrected = true;
-    return !parser->as_released;
-}
-
 bool option_starts_with(const char *text, const char *prefixes)
 {
     for (const char *at = prefixes; *at; at = strchr(at, ' ') + 1)
@@ -30,13 +24,6 @@ void parser_add_canonical(struct option_parser *parser, const char *text)
         buffer_append(&parser->canonical, &text, sizeof text);
 }
 
-void parser_warn(struct option_parser *parser, const char *if_named, const char *text)
-{
-    struct option_warning warning = {text, if_named};
-    if (!if_named || parser->warnings.size < MAX_WARNINGS * sizeof warning)
-        buffer_append(&parser->warnings, &warning, sizeof warning);
-}
-
 kiln_status option_refuse(const struct option *option, const char *reason)
 {
     return FAIL(KILN_ERROR_INVALID, "the option %s%s%.200s %s", option->name, option->value ? "=" : "",
@@ -46,7 +33,7 @@ kiln_status option_refuse(const struct option *option, const char *reason)
 kiln_status parser_pass_text(struct option_parser *parser, const char *text)
 {
     TRY(arena_status(parser->arena));
-    struct input_option option = {text, parser->min_sm};
+    struct input_option option = {.text = text, .min_sm = parser->min_sm};
     buffer_append(&parser->passed, &option, sizeof option);
     return buffer_status(&parser->passed);
 }
@@ -94,29 +81,27 @@ kiln_status parser_add_path(struct option_parser *parser, const struct option *o
     return buffer_status(list);
 }
 
-void parser_warn_of_macro(struct option_parser *parser, const char *spelling)
+void parser_note_whole(struct option_parser *parser, size_t first, const char *whole)
 {
-    const char *macro = option_macro(spelling);
-    if (macro)
-        parser_warn(
-            parser, macro,
-            arena_printf(parser->arena,
-                         "the program uses %s, which nvcc sets for %.200s; kiln drops that option. Set the macro "
-                         "with an option of NVRTC's, such as -D",
-                         macro, spelling));
+    struct input_option *passed = (struct input_option *)parser->passed.data;
+    for (size_t i = first / sizeof *passed; i < parser->passed.size / sizeof *passed; i++, whole = "")
+        passed[i].whole = whole;
 }
 
-void parser_warn_of_drop(struct option_parser *parser, const char *spelling, const char *effect)
+void parser_note_macros(struct option_parser *parser, const char *spelling)
 {
-    parser_warn(parser, NULL, arena_printf(parser->arena, "kiln drops the option %.200s, which %s", spelling, effect));
+    const struct option_effect *effect = option_effect(spelling);
+    if (effect && effect->directives && parser->min_sm == 0)
+        buffer_printf(&parser->macros, "%s", effect->directives);
+    else if (effect && !strstr(buffer_text(&parser->unknown_macros), effect->macros))
+        buffer_printf(&parser->unknown_macros, "%s", effect->macros);
 }
 
 kiln_status parser_drop(struct option_parser *parser, const struct option *option, const char *reason)
 {
     const char *spelling = parser_spell(parser, option);
-    if (!parser->as_released)
-        common_log(parser->common, KILN_LOG_INFO, "dropped the option %s: %s", spelling, reason);
-    parser_warn_of_macro(parser, spelling);
+    common_log(parser->common, KILN_LOG_INFO, "dropped the option %s: %s", spelling, reason);
+    parser_note_macros(parser, spelling);
     return KILN_OK;
 }
 
@@ -125,12 +110,11 @@ kiln_status parser_drop_idle(struct option_parser *parser, const struct option *
 {
     const char *spelling = parser_spell(parser, option), *bare = spelling + strspn(spelling, "-");
     if (option_starts_with(bare, "m=32 machine=32 "))
-        parser_warn_of_drop(parser, spelling, "asks for 32-bit pointers; device code has 64-bit ones");
+        return option_refuse(option, "asks for 32-bit pointers, and device code has 64-bit ones; remove it");
     if (option_starts_with(bare, "x= ") && !option_starts_with(bare, "x=cu "))
-        parser_warn_of_drop(parser, spelling, "asks for another language; every source is compiled as CUDA C++");
+        return option_refuse(option, "asks for another language, and every source is compiled as CUDA C++; remove it");
     if (option_starts_with(bare, "Xnvlink nvlink-options ") &&
-        (strstr(bare, "maxrregcount") || strstr(bare, "Xptxas") || strstr(bare, "Xnvvm") || strstr(bare, "-Of") ||
-         strstr(bare, "stack-protector") || option_names_a_file(bare)))
-        parser_warn_of_drop(parser, spelling, "changes the code of a device link; give it to kiln_program_link");
+        (strstr(bare, "Xptxas") || strstr(bare, "Xnvvm") || option_names_a_file(bare)))
+        return option_refuse(option, "changes the code of a device link; give it to kiln_program_link instead");
     return parser_drop(parser, option, "it changes nothing in device code");
 }

@@ -1,6 +1,7 @@
 #include "source/option_table.h"
 
 #include "base/table.h"
+#include "text/word_list.h"
 
 static const struct option_rule rules[] = {
     {"-D --define-macro ", FORM_ATTACHED, OPTION_MACRO},
@@ -124,30 +125,58 @@ const struct option_rule *option_rule_find(const char *text, size_t *size)
     return NULL;
 }
 
-const char *option_macro(const char *name_and_value)
+#define SETS(options, macro, value)                                                                                    \
+    {                                                                                                                  \
+        options, macro " ", "#undef " macro "\n#define " macro " " value "\n"                                          \
+    }
+#define CLEARS(options, macro)                                                                                         \
+    {                                                                                                                  \
+        options, macro " ", "#undef " macro "\n"                                                                       \
+    }
+
+/* The first match counts. */
+/* clang-format off */
+static const struct option_effect effects[] = {
+    CLEARS("O0 O=0 optimize=0 ", "__OPTIMIZE__"),
+    {"Ofast ffast-math ffinite-math funsafe-math fno-math-errno ",
+     "__FAST_MATH__ __FINITE_MATH_ONLY__ __NO_MATH_ERRNO__ __ASSOCIATIVE_MATH__ __RECIPROCAL_MATH__ ", NULL},
+    {"Os Oz ", "__OPTIMIZE__ __OPTIMIZE_SIZE__ ", "#define __OPTIMIZE__ 1\n#define __OPTIMIZE_SIZE__ 1\n"},
+    SETS("O optimize ", "__OPTIMIZE__", "1"),
+    {"rdc=false relocatable-device-code=false ", "", ""},
+    SETS("rdc relocatable-device-code dc device-c dlto dlink-time-opt lto ", "__CUDACC_RDC__", "1"),
+    SETS("default-stream=per-thread ", "CUDA_API_PER_THREAD_DEFAULT_STREAM", "1"),
+    SETS("extended-lambda expt-extended-lambda ", "__CUDACC_EXTENDED_LAMBDA__", "1"),
+    SETS("expt-relaxed-constexpr ", "__CUDACC_RELAXED_CONSTEXPR__", "1"),
+    {"fopenmp-simd ", "", ""},
+    SETS("fopenmp ", "_OPENMP", "201511"),
+    SETS("pthread ", "_REENTRANT", "1"),
+    {"fopenacc ", "_OPENACC ", NULL},
+    {"fno-exceptions no-exceptions noeh ", "__EXCEPTIONS __cpp_exceptions ", NULL},
+    {"fno-rtti ", "__GXX_RTTI __cpp_rtti ", NULL},
+    {"fsanitize fstack-protector fcf-protection ", "__SANITIZE_* __SSP* __CET__ ", NULL},
+    {"m64 m=64 machine=64 mtune mcmodel ", "", ""},
+    {"m ", "__AVX* __SSE* __SSSE3__ __MMX* __FMA* __FP_FAST_FMA* __F16C__ __BMI* __POPCNT__ __LZCNT__ __AES__ __VAES__ __SHA* "
+           "__PCLMUL__ __VPCLMULQDQ__ __GFNI__ __AMX* __ADX__ __CRC32__ __MOVBE__ __RDRND__ __RDSEED__ __XSAVE* __RTM__ "
+           "__BIGGEST_ALIGNMENT__ __ARM_* __znver* __skylake* __haswell* __core* ", NULL},
+};
+/* clang-format on */
+
+const struct option_effect *option_effect(const char *name_and_value)
 {
-    /* Each name is the start of an option, without its dashes. The first match counts. */
-    static const struct {
-        const char *names, *macro;
-    } macros[] = {
-        {"O0 optimize=0 rdc=false relocatable-device-code=false ", NULL},
-        {"O optimize ", "__OPTIMIZE__"},
-        {"rdc relocatable-device-code dc device-c dlto dlink-time-opt lto ", "__CUDACC_RDC__"},
-        {"default-stream=per-thread ", "CUDA_API_PER_THREAD_DEFAULT_STREAM"},
-        {"extended-lambda expt-extended-lambda ", "__CUDACC_EXTENDED_LAMBDA__"},
-        {"expt-relaxed-constexpr ", "__CUDACC_RELAXED_CONSTEXPR__"},
-        {"fopenmp ", "_OPENMP"},
-        {"ffast-math ", "__FAST_MATH__"},
-        {"fPIC fpic ", "__PIC__"},
-        {"pthread ", "_REENTRANT"},
-        {"std= ", "__cplusplus"},
-    };
     const char *text = name_and_value + strspn(name_and_value, "-");
-    for (size_t i = 0; i < COUNT_OF(macros); i++)
-        for (const char *at = macros[i].names; *at; at = strchr(at, ' ') + 1)
+    for (size_t i = 0; i < COUNT_OF(effects); i++)
+        for (const char *at = effects[i].options; *at; at = strchr(at, ' ') + 1)
             if (strncmp(text, at, strcspn(at, " ")) == 0)
-                return macros[i].macro;
+                return effects[i].directives && !effects[i].directives[0] ? NULL : &effects[i];
     return NULL;
+}
+
+bool option_may_set_macro(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(effects); i++)
+        if (word_list_has(effects[i].macros, name, strlen(name)))
+            return true;
+    return false;
 }
 
 bool option_names_a_file(const char *text)

@@ -39,8 +39,16 @@ struct option_rule {
 /* The rule for the option at the start of the text, or NULL. *size is that of its name there. */
 const struct option_rule *option_rule_find(const char *text, size_t *size);
 
-/* The macro that nvcc or its host compiler would have set for an option that kiln drops, or NULL. */
-const char *option_macro(const char *name_and_value);
+/* What nvcc or its host compiler would have done to the macros for an option that kiln drops. */
+struct option_effect {
+    const char *options;    /* each is the start of one, without its dashes */
+    const char *macros;     /* a word list of those that it changes */
+    const char *directives; /* that do the same; NULL if that depends on the host */
+};
+
+/* Or NULL. */
+const struct option_effect *option_effect(const char *name_and_value);
+bool option_may_set_macro(const char *name);
 
 /* Whether the text has ptxas read more options from a file, which no key would cover. */
 bool option_names_a_file(const char *text);

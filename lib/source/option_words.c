@@ -145,19 +145,20 @@ static bool must_be_term(const char *body, const char *word)
 }
 
 /* A string that starts with the macro is one option for NVRTC, so a cut there is the more doubtful. */
-static enum option_doubt doubt_after_macro(const char *body, const char *end, bool starts_string)
+static enum option_cut cut_after_macro(const char *body, const char *end, bool starts_string)
 {
     size_t size;
     const char *word = skip_space(end);
     if (!could_be_term(word))
-        return DOUBT_NONE;
+        return CUT_IS_PLAIN;
     const struct option_rule *rule = option_rule_find(word, &size);
     bool one_letter = option_identifier_size(word + 1) == 1;
     bool is_formula = body + strcspn(body, "+-*/%?") + 1 < end && !is_one_of(*body, "\"'-");
     bool plainly_an_option = size > strlen("-shared") || is_one_of(word[1], "OWXf");
     if (rule && (is_open_ended(rule) || (starts_string && (one_letter || (is_formula && !plainly_an_option)))))
-        return DOUBT_ALWAYS;
-    return DOUBT_IF_NAMED;
+        return CUT_IS_DOUBTFUL;
+    /* In a line for nvcc, as in "-O3 -DN=4 -g", no compiler would read on. */
+    return rule && !starts_string && !is_formula ? CUT_IS_PLAIN : CUT_DEPENDS_ON_NAME;
 }
 
 /* ---- Where any value ends ---- */
@@ -195,7 +196,7 @@ static const char *end_of_macro(const char *start, bool starts_string, struct op
         const char *equals = body ? NULL : memchr(word, '=', (size_t)(end - word));
         body = equals ? equals + 1 : body;
     }
-    option->doubt = body ? doubt_after_macro(body, end, starts_string) : DOUBT_NONE;
+    option->cut = body ? cut_after_macro(body, end, starts_string) : CUT_IS_PLAIN;
     return end;
 }
 
@@ -209,7 +210,7 @@ static const char *end_of_value(const char *start, bool starts_string, struct op
     const char *next = skip_space(end);
     if (option->rule && option->rule->action == OPTION_PTXAS && starts_string && strncmp(next, "-O", 2) == 0 &&
         is_one_of(next[2], "012"))
-        option->doubt = DOUBT_ALWAYS;
+        option->cut = CUT_IS_DOUBTFUL;
     return end;
 }
 
@@ -221,7 +222,7 @@ static void take_value(struct option_reader *reader, bool starts_string, struct 
                                                                       : end_of_value(start, starts_string, option);
     option->value = arena_copy(reader->arena, start, (size_t)(reader->at - start));
     const char *next = skip_space(reader->at);
-    if (option->doubt != DOUBT_NONE)
+    if (option->cut != CUT_IS_PLAIN)
         option->next_word = arena_copy(reader->arena, next, (size_t)(end_of_word(next) - next));
 }
 

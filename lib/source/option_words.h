@@ -14,18 +14,18 @@ struct option_reader {
 };
 
 /* Whether the word after a value, which was read as the next option, may have been meant as more of the value. */
-enum option_doubt {
-    DOUBT_NONE,
-    DOUBT_IF_NAMED, /* if the program has a name that is spelled like the word */
-    DOUBT_ALWAYS,
+enum option_cut {
+    CUT_IS_PLAIN,
+    CUT_DEPENDS_ON_NAME, /* if the program has a name that is spelled like the word */
+    CUT_IS_DOUBTFUL,
 };
 
 struct option {
     const struct option_rule *rule; /* NULL if it is unknown */
     const char *name;               /* as written */
     char *value;                    /* NULL if there is none */
-    enum option_doubt doubt;
-    const char *next_word; /* if there is a doubt */
+    enum option_cut cut;
+    const char *next_word; /* unless the cut is plain */
 };
 
 /* Moves to the next word, in this string or a later one. False at the end. */

@@ -1,9 +1,9 @@
 #include "source/options.h"
 
 #include "base/path.h"
+#include "base/table.h"
 #include "cuda/arch.h"
 #include "source/option_forwarded.h"
-#include "text/lexer.h"
 #include "text/word_list.h"
 
 #include <string.h>
@@ -34,21 +34,45 @@ static void unescape_commas(char *macro)
     *out = '\0';
 }
 
+/* Writes the text with something else for each comma at which nvcc would cut. */
+static const char *replace_commas(struct arena *arena, const char *text, const char *replacement)
+{
+    struct buffer out = {0};
+    for (const char *comma; *(comma = option_find_comma(text)); text = comma + 1)
+        buffer_printf(&out, "%.*s%s", (int)(comma - text), text, replacement);
+    buffer_printf(&out, "%s", text);
+    text = arena_take(arena, &out);
+    return text ? text : "";
+}
+
 static kiln_status pass_macro(struct option_parser *parser, const struct option *option, char *macro)
 {
     if (strchr("-=0123456789", macro[0]))
         return FAIL(KILN_ERROR_INVALID, "the option %s needs a macro's name, not \"%.200s\"", option->name, macro);
     if (could_be_macro_list(macro))
-        parser_warn(
-            parser, NULL,
-            arena_printf(parser->arena,
-                         "-D%.200s defines one macro whose value has a comma, as it does for NVRTC; nvcc would define "
-                         "several. Give each macro a -D of its own, or write \\, for a comma in the value",
-                         macro));
-    const char *escape = strstr(macro, "\\,");
-    if (escape && escape < macro + strcspn(macro, "\"'") && parser_corrects(parser))
+        return FAIL(
+            KILN_ERROR_INVALID,
+            "the option -D%.200s is several macros for nvcc, and one for NVRTC. For several, write -D%.300s. For "
+            "one whose value has a comma, write -D%.300s",
+            macro, replace_commas(parser->arena, macro, " -D"), replace_commas(parser->arena, macro, "\\,"));
+    const char *escape = strstr(macro, "\\,"), *whole = NULL;
+    size_t first = parser->passed.size;
+    if (escape && escape < macro + strcspn(macro, "\"'")) {
+        whole = arena_printf(parser->arena, "%.2s%s", option->rule->names, macro);
         unescape_commas(macro);
-    return parser_pass_text(parser, arena_printf(parser->arena, "%.2s%s", option->rule->names, macro));
+    }
+    TRY(parser_pass_text(parser, arena_printf(parser->arena, "%.2s%s", option->rule->names, macro)));
+    parser_note_whole(parser, first, whole);
+    return KILN_OK;
+}
+
+const char *options_spell_plainly(struct arena *arena, const char *recorded)
+{
+    const char *value = strchrnul(recorded, '=');
+    bool is_macro = option_starts_with(recorded, "-D= --define-macro= ");
+    if (!is_macro || value[1 + option_identifier_size(value + 1)] == ',' || !could_be_macro_list(value + 1))
+        return recorded;
+    return replace_commas(arena, recorded, "\\,");
 }
 
 /* NVRTC refuses a comma straight after a name, so "A,B=2" can only be nvcc's list. */
@@ -69,11 +93,11 @@ static kiln_status pass_macros(struct option_parser *parser, const struct option
 static bool is_path_list(struct option_parser *parser, const struct option *option)
 {
     char *copy = arena_string(parser->arena, option->value);
-    if (!copy || !strchr(copy, ',') || access(copy, F_OK) == 0)
+    if (!copy || !strchr(copy, ','))
         return false;
     for (const char *path; (path = strsep(&copy, ","));)
-        if (access(path, F_OK) == 0 ||
-            (option->rule->action == OPTION_FORCED_INCLUDE && copy && strchr(path_base(path), '.')))
+        if (access(path, F_OK) == 0 || (option->rule->action == OPTION_FORCED_INCLUDE && copy &&
+                                        strchr(path_base(path), '.') && access(option->value, F_OK) != 0))
             return true;
     return false;
 }
@@ -81,10 +105,19 @@ static bool is_path_list(struct option_parser *parser, const struct option *opti
 static kiln_status add_paths(struct option_parser *parser, const struct option *option)
 {
     char *rest = option_unquote(option->value);
-    if (rest != option->value || !is_path_list(parser, option) || !parser_corrects(parser))
+    if (rest != option->value || !is_path_list(parser, option))
         return parser_add_path(parser, option, rest);
-    for (char *path; (path = strsep(&rest, ","));)
+    if (access(rest, F_OK) == 0)
+        return FAIL(
+            KILN_ERROR_INVALID,
+            "the option %s %.200s is one path for NVRTC and several for nvcc, and both exist. For one, put it in "
+            "quotes. For several, give each an option of its own",
+            option->name, rest);
+    for (char *path; (path = strsep(&rest, ","));) {
         TRY(path[0] ? parser_add_path(parser, option, path) : KILN_OK);
+        parser->out->forwarded_directory_count +=
+            path[0] && path != option->value && option->rule->action != OPTION_FORCED_INCLUDE;
+    }
     return KILN_OK;
 }
 
@@ -154,16 +187,21 @@ static kiln_status apply(struct option_parser *parser, struct option *option)
     }
 }
 
-static void warn_of_cut(struct option_parser *parser, const struct option *option)
+static kiln_status check_cut(struct option_parser *parser, const struct option *option)
 {
     const char *name = option->next_word + 1, *space = strlen(option->name) > 2 ? " " : "";
-    parser_warn(
-        parser, option->doubt == DOUBT_ALWAYS ? NULL : arena_copy(parser->arena, name, option_identifier_size(name)),
+    struct option_doubt doubt = {
+        arena_copy(parser->arena, name, option_identifier_size(name)),
         arena_printf(parser->arena,
-                     "\"%s%s%.200s %.200s\" is read as two options, but \"%.200s\" could also be the end of the "
-                     "first one's value. Pass two strings for two options, or quote the value: %s",
-                     option->name, space, option->value, option->next_word, option->next_word,
-                     option->rule->action == OPTION_MACRO ? "-D'V=a -b'" : "-Xptxas '-v -O0'"));
+                     "\"%s%s%.200s %.200s\" could be two options, or one whose value ends with %.200s. For two, pass "
+                     "\"%s%s%.200s\" and \"%.200s\" as separate strings. For one, write %s%s'%.200s %.200s'",
+                     option->name, space, option->value, option->next_word, option->next_word, option->name, space,
+                     option->value, option->next_word, option->name, space, option->value, option->next_word)};
+    TRY(arena_status(parser->arena));
+    if (option->cut == CUT_IS_DOUBTFUL)
+        return FAIL(KILN_ERROR_INVALID, "%s", doubt.message);
+    buffer_append(&parser->doubts, &doubt, sizeof doubt);
+    return KILN_OK;
 }
 
 static kiln_status parse_strings(struct option_parser *parser, const char *const *strings, size_t count)
@@ -172,8 +210,8 @@ static kiln_status parse_strings(struct option_parser *parser, const char *const
     while (option_reader_advance(&reader)) {
         struct option option;
         TRY(option_reader_take(&reader, &option));
-        if (option.doubt != DOUBT_NONE)
-            warn_of_cut(parser, &option);
+        if (option.cut != CUT_IS_PLAIN)
+            TRY(check_cut(parser, &option));
         TRY(apply(parser, &option));
     }
     if (parser->awaited)
@@ -212,22 +250,20 @@ static kiln_status parse(struct option_parser *parser, const kiln_program_desc *
     out->forced = arena_take(arena, &parser->forced);
     out->canonical_count = parser->canonical.size / sizeof *out->canonical;
     out->canonical = arena_take(arena, &parser->canonical);
-    out->warning_count = parser->warnings.size / sizeof *out->warnings;
-    out->warnings = arena_take(arena, &parser->warnings);
+    out->doubt_count = parser->doubts.size / sizeof *out->doubts;
+    out->doubts = arena_take(arena, &parser->doubts);
+    if (parser->host_standard && out->passed &&
+        strtol(parser->host_standard, NULL, 10) != options_standard(out) / 100 % 100)
+        buffer_printf(&parser->unknown_macros, "__cplusplus ");
+    out->macros = arena_take(arena, &parser->macros);
+    out->unknown_macros = arena_take(arena, &parser->unknown_macros);
     return status == KILN_OK ? arena_status(arena) : status;
 }
 
 kiln_status options_parse(const struct common *common, const kiln_program_desc *desc, struct arena *arena,
                           struct options *out)
 {
-    struct option_parser parser = {.common = common, .arena = arena, .out = out};
-    TRY(parse(&parser, desc));
-    if (!parser.corrected)
-        return KILN_OK;
-    struct options *released = arena_allocate(arena, sizeof *released);
-    TRY(arena_status(arena));
-    out->released = released;
-    return parse(&(struct option_parser){.common = common, .arena = arena, .out = released, .as_released = true}, desc);
+    return parse(&(struct option_parser){.common = common, .arena = arena, .out = out}, desc);
 }
 
 void options_hash_passed(const struct options *options, struct hasher *hasher)
@@ -251,46 +287,23 @@ bool options_have(const struct options *options, const char *spellings)
     return false;
 }
 
-void options_hash_for_treatment(const struct options *options, struct hasher *hasher)
+void options_hash_dropped(const struct options *options, struct hasher *hasher)
 {
-    hasher_number(hasher, options_have(options, RELAXED_CONSTEXPR_OPTION));
-    hasher_number(hasher, options_have(options, EXTENDED_LAMBDA_OPTION));
+    hasher_string(hasher, options->macros);
+    hasher_string(hasher, options->unknown_macros);
+    for (size_t i = 0; i < options->doubt_count; i++)
+        hasher_string(hasher, options->doubts[i].name);
 }
 
-static bool has_identifier(const char *text, const char *name)
+long options_standard(const struct options *options)
 {
-    if (!strstr(text, name))
-        return false;
-    struct token token = token_at(text);
-    while (token.kind != TOKEN_END && !token_is(token, name))
-        token = token_after(token);
-    return token.kind != TOKEN_END;
-}
-
-void options_warn(const struct options *options, const char *text, struct buffer *out)
-{
-    for (size_t i = 0, added = 0; i < options->warning_count && added < MAX_WARNINGS; i++) {
-        const struct option_warning *warning = &options->warnings[i];
-        if ((!warning->if_named || has_identifier(text, warning->if_named)) &&
-            !strstr(buffer_text(out), warning->text)) {
-            buffer_printf(out, "%s\n", warning->text);
-            added++;
-        }
-    }
-}
-
-bool options_ndebug_is_undone(const struct options *options, const char *text)
-{
-    if (!strstr(text, "NDEBUG"))
-        return false;
-    bool defined = false;
+    static const long standards[] = {201103, 201402, 201703, 202002};
+    long year = 17;
     for (size_t i = 0; i < options->passed_count; i++)
-        defined |= strncmp(options->passed[i].text, "-DNDEBUG", strlen("-DNDEBUG")) == 0;
-    for (struct token token = token_at(text), next; token.kind != TOKEN_END; token = next) {
-        next = token_after(token);
-        if (defined && token_is(token, "undef") && token_is(next, "NDEBUG"))
-            return true;
-        defined |= token_is(token, "define") && token_is(next, "NDEBUG");
-    }
-    return false;
+        if (string_starts_with(options->passed[i].text, "--std=c++"))
+            year = options->passed[i].min_sm > 0 ? 0 : strtol(options->passed[i].text + strlen("--std=c++"), NULL, 10);
+    for (size_t i = 0; i < COUNT_OF(standards); i++)
+        if (standards[i] / 100 % 100 == year)
+            return standards[i];
+    return 0;
 }

@@ -10,18 +10,16 @@
 kiln_status options_parse(const struct common *common, const kiln_program_desc *desc, struct arena *arena,
                           struct options *out);
 void options_hash_passed(const struct options *options, struct hasher *hasher);
-/* Appends the warnings that apply to a program with this text, a line each, unless `out` has them already. */
-void options_warn(const struct options *options, const char *text, struct buffer *out);
+/* Covers what the reading takes from the options that NVRTC is not given. */
+void options_hash_dropped(const struct options *options, struct hasher *hasher);
 
-/* Whether the text undefines an NDEBUG that it or an option defines. The first release's assert.h then left asserts
- * off, and a bundle does not say which assert.h its code was built with, so such a program needs another key. */
-bool options_ndebug_is_undone(const struct options *options, const char *text);
-
-/* Lists of the spellings of options that the treatment reads. */
+/* Lists of the spellings of options that the reading asks about. */
 #define RELAXED_CONSTEXPR_OPTION "expt-relaxed-constexpr "
-#define EXTENDED_LAMBDA_OPTION "extended-lambda expt-extended-lambda "
 #define INT128_OPTION "device-int128 "
 #define DEFAULT_DEVICE_OPTION "default-device device-as-default-execution-space "
 bool options_have(const struct options *options, const char *spellings);
-/* Covers those of them that NVRTC is not given. */
-void options_hash_for_treatment(const struct options *options, struct hasher *hasher);
+/* The value of __cplusplus; 0 if it depends on the architecture, or kiln does not know the standard. */
+long options_standard(const struct options *options);
+
+/* An option of a record, which is always one, in a spelling that has no second reading. */
+const char *options_spell_plainly(struct arena *arena, const char *recorded);

@@ -61,7 +61,7 @@ static kiln_status read_contents(const char *path, bool raw, enum detail detail,
         *seen->text = (struct text){.clean = bytes, .hash = hash_bytes(bytes.data, bytes.size)};
     else
         status = text_take(seen->text, path, &bytes);
-    seen->contents = (struct contents){seen->text->hash, stat_digest_of(&info, now), seen->text->released_hash};
+    seen->contents = (struct contents){seen->text->hash, stat_digest_of(&info, now)};
     if (status != KILN_OK || detail != DETAIL_TEXT)
         free_text(seen);
     return status;

@@ -24,7 +24,6 @@ static inline bool file_id_equal(struct file_id a, struct file_id b)
 struct contents {
     struct hash hash;
     uint64_t stat_digest;
-    struct hash released_hash; /* see encoding_clean; 0 if the file was not read */
 };
 
 struct file_state {

@@ -177,13 +177,12 @@ static kiln_status hold_headers(struct source *source, const kiln_program_desc *
 }
 
 /* Options count as translated, so a release that translates one differently changes only the keys that use it. */
-static struct hash hash_description(const struct source *source, bool as_released)
+struct hash source_hash_with(const struct source *source, const struct source_variant *variant)
 {
-    const struct options *options =
-        as_released && source->options.released ? source->options.released : &source->options;
+    const struct options *options = variant->options;
     struct hasher hasher;
     hasher_start(&hasher, "source 1");
-    hasher_hash(&hasher, as_released ? source->text.released_hash : source->text.hash);
+    hasher_hash(&hasher, source->text.hash);
     options_hash_passed(options, &hasher);
     hasher_number(&hasher, (uint64_t)options->suffix);
     hasher_number(&hasher, options->directory_count);
@@ -192,10 +191,10 @@ static struct hash hash_description(const struct source *source, bool as_release
         hasher_string(&hasher, options->forced[i][0] == '/' ? strrchr(options->forced[i], '/') : options->forced[i]);
     hasher_number(&hasher, source->set_count);
     for (size_t i = 0; i < source->set_count; i++)
-        hasher_hash(&hasher, as_released ? source->sets[i]->released_hash : source->sets[i]->hash);
-    hasher_strings(&hasher, source->desc.kernels, source->desc.kernel_count);
-    if (!as_released && options_ndebug_is_undone(options, source->text.clean.data))
-        hasher_string(&hasher, "asserts");
+        hasher_hash(&hasher, source->sets[i]->hash);
+    hasher_strings(&hasher, variant->kernels, source->desc.kernel_count);
+    if (variant->mark)
+        hasher_string(&hasher, variant->mark);
     if (source->desc.flags & READINGS)
         hasher_number(&hasher, source->desc.flags & READINGS);
     return hasher_finish(&hasher);
@@ -207,7 +206,7 @@ static struct hash hash_with_paths(const struct source *source)
     struct hasher hasher;
     hasher_start(&hasher, "source identity");
     hasher_hash(&hasher, source->hash);
-    options_hash_for_treatment(&source->options, &hasher);
+    options_hash_dropped(&source->options, &hasher);
     hasher_string(&hasher, source->desc.name);
     hasher_string(&hasher, source->desc.path ? source->desc.path : "");
     hasher_string(&hasher, dump_directory ? dump_directory : "");
@@ -219,19 +218,21 @@ static struct hash hash_with_paths(const struct source *source)
 
 static kiln_status fill(struct source *source, const kiln_program_desc *desc)
 {
-    TRY(options_parse(source->common, desc, &source->arena, &source->options));
+    kiln_status status = options_parse(source->common, desc, &source->arena, &source->options);
+    const char *name = desc->name && desc->name[0] ? desc->name : desc->path;
+    if (status != KILN_OK)
+        return name ? FAIL(status, "%s: %s", name, kiln_error_message()) : status;
     TRY(copy_lists(source, desc));
     TRY(copy_text(source, desc));
     TRY(hold_headers(source, desc));
     if (source->owns_shared)
         TRY(header_cache_create(&source->shared));
-    source->hash = hash_description(source, false);
-    source->released_hash = hash_description(source, true);
+    source->hash = source_hash_with(source, &(struct source_variant){&source->options, source->desc.kernels, NULL});
     source->identity = hash_with_paths(source);
     source->footprint += sizeof *source + source->arena.size + source->text.clean.capacity;
     if (source->common->options.dump_directory) {
         /* Code for a debugger must name this host's files, so it cannot be whatever was compiled first. */
-        source->hash = source->released_hash = source->identity;
+        source->hash = source->identity;
         dump_source(source);
     }
     return KILN_OK;
@@ -280,7 +281,7 @@ void source_release(struct source *source)
     seen_files_destroy(&source->raw_files);
     buffer_free(&source->adopted);
     buffer_free(&source->exact_names);
-    buffer_free(&source->treated_manifests);
+    buffer_free(&source->traits);
     buffer_free(&source->last_names);
     text_free(&source->text);
     arena_free(&source->arena);
@@ -312,21 +313,9 @@ struct hash source_hash(const struct source *source)
     return source->hash;
 }
 
-struct hash source_released_hash(const struct source *source)
-{
-    return source->released_hash;
-}
-
 const struct options *source_options(const struct source *source)
 {
     return &source->options;
-}
-
-void source_warn(const struct source *source, struct buffer *out)
-{
-    options_warn(&source->options, source->text.clean.data, out);
-    for (size_t i = 0; i < source->desc.header_count; i++)
-        options_warn(&source->options, source->desc.headers[i].text, out);
 }
 
 struct hash source_identity(const struct source *source)

@@ -28,13 +28,16 @@ const kiln_program_desc *source_description(const struct source *source);
 /* The main text, whether it was given or read from a path. */
 const char *source_text(const struct source *source);
 const struct options *source_options(const struct source *source);
-/* Appends what the caller should know about how the options were read, a line each. */
-void source_warn(const struct source *source, struct buffer *out);
 
 /* Covers the description, but no absolute path: equal on hosts that keep the same sources in different places. */
 struct hash source_hash(const struct source *source);
-/* The hash that the first release gave the description. It differs only where that release built other code. */
-struct hash source_released_hash(const struct source *source);
+/* The same with other options and kernels, and perhaps one more field, as an older bundle may have it. */
+struct source_variant {
+    const struct options *options;
+    const char *const *kernels; /* as many as the description has */
+    const char *mark;           /* or NULL */
+};
+struct hash source_hash_with(const struct source *source, const struct source_variant *variant);
 /* Covers the paths too: two sources with one identity find the same files. */
 struct hash source_identity(const struct source *source);
 

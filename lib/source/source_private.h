@@ -23,7 +23,7 @@ struct source {
     const char *directory;       /* of the source's file, or NULL */
     kiln_header_set **sets;      /* in search order; the description's own headers are the first */
     size_t set_count, footprint; /* the footprint is without the files */
-    struct hash hash, released_hash, identity;
+    struct hash hash, identity;
 
     struct seen_files files, raw_files;
     atomic_bool needs_bundled_headers;
@@ -33,8 +33,8 @@ struct source {
     pthread_mutex_t lock;      /* guards those below, and is never held across I/O */
     struct buffer adopted;     /* the hashes of the manifests that were found to hold */
     struct buffer exact_names; /* what builds have found out for headers/paths.c */
-    /* For headers/treatment.c: a manifest for each architecture that needs it, and the names of the latest build. */
-    struct buffer treated_manifests, last_names;
+    struct buffer traits;      /* for headers/user_files.c, once they are known */
+    struct buffer last_names;  /* of the latest build, for its precompiled header */
 };
 
 /* The in-memory header of that name, from the first set that has one; or NULL. */

@@ -62,6 +62,13 @@ kiln_status bundle_read(const struct bundle *bundle, uint64_t offset, uint64_t s
                                                              : bundle_fail_damaged(bundle, "a checksum is wrong");
 }
 
+kiln_status bundle_read_captions(const struct bundle *bundle, struct buffer *out)
+{
+    const struct bundle_header *header = &bundle->header;
+    return bundle_read(bundle, sizeof *header + bundle->rows.size, header->captions_size, header->captions_checksum,
+                       out);
+}
+
 static kiln_status attach(struct bundle *bundle, const kiln_bundle *where)
 {
     struct stat info;
@@ -87,9 +94,9 @@ static kiln_status read_table(struct bundle *bundle)
     TRY(read_at(bundle, 0, bundle->size < sizeof *header ? bundle->size : sizeof *header, (char *)header));
     if (memcmp(header->magic, BUNDLE_MAGIC, sizeof header->magic) != 0)
         return FAIL(KILN_ERROR_INVALID, "%s was not made by `kiln bundle`, or is damaged", bundle->name);
-    if (header->version != FORMAT_VERSION)
-        return FAIL(KILN_ERROR_INVALID, "%s has format version %u, and this kiln reads version %d; build it again",
-                    bundle->name, header->version, FORMAT_VERSION);
+    if (header->version == 0 || header->version > CODE_VERSION)
+        return FAIL(KILN_ERROR_INVALID, "%s has version %u, and this kiln reads up to version %d; build it again",
+                    bundle->name, header->version, CODE_VERSION);
     if (!checksum_strip(header, sizeof *header, &ignored))
         return bundle_fail_damaged(bundle, "its header's checksum is wrong");
     /* A linker may pad the bytes that it embeds. */

@@ -7,8 +7,8 @@
 
 struct bundle_header {
     char magic[8];
-    uint32_t version, row_count;
-    uint64_t size; /* of the whole bundle */
+    uint32_t version, row_count; /* the version is a CODE_VERSION */
+    uint64_t size;               /* of the whole bundle */
     uint64_t captions_size;
     struct hash rows_checksum, captions_checksum;
     struct hash checksum; /* of the fields above */
@@ -45,4 +45,6 @@ kiln_status bundle_store_create(struct common *common, const kiln_bundle *where,
 /* Reads a part of the bundle, and fails unless it has this checksum. out starts empty. */
 kiln_status bundle_read(const struct bundle *bundle, uint64_t offset, uint64_t size, struct hash checksum,
                         struct buffer *out);
+/* One for each row, in their order. */
+kiln_status bundle_read_captions(const struct bundle *bundle, struct buffer *out);
 kiln_status bundle_fail_damaged(const struct bundle *bundle, const char *how);

@@ -6,6 +6,10 @@
 /* Part of every key and every stored file. It goes up whenever a key or a stored byte changes its meaning. */
 enum { FORMAT_VERSION = 1 };
 
+/* It goes up whenever a program comes to mean other code. A bundle has it in its header, and other stores in each key.
+ */
+enum { CODE_VERSION = 2 };
+
 #define ENTRY_MAGIC "kiln-ent"
 
 enum { MAX_ENTRY_SIZE = 512 << 20 };

@@ -14,14 +14,13 @@ static struct key index_key(const struct image_id *id, bool portable)
     struct hasher hasher;
     hasher_start(&hasher, id->source ? "program" : "link");
     hasher_number(&hasher, FORMAT_VERSION);
-    if (id->as_released)
-        hasher_hash(&hasher, id->source ? source_released_hash(id->source) : id->released_link);
-    else
-        hasher_hash(&hasher, id->source ? source_hash(id->source) : id->link);
+    hasher_hash(&hasher, id->older_hash ? *id->older_hash : id->source ? source_hash(id->source) : id->link);
     hasher_string(&hasher, arch_name(id->arch).text);
     hasher_number(&hasher, id->output);
-    if (!portable)
+    if (!portable) {
+        hasher_number(&hasher, CODE_VERSION);
         hasher_hash(&hasher, id->source ? id->toolkit->compiler_id : id->toolkit->linker_id);
+    }
     return (struct key){hasher_finish(&hasher), ENTRY_INDEX};
 }
 
@@ -70,7 +69,7 @@ struct key index_claim_key(const struct image_id *id)
 }
 
 /* Later outcomes say more about a miss than earlier ones. */
-enum outcome { NO_PROGRAM, STALE, NO_NAMES, UNCHECKED, UNREADABLE, DAMAGED, FOUND };
+enum outcome { NO_PROGRAM, STALE, NO_NAMES, UNREADABLE, DAMAGED, FOUND };
 
 struct index_search {
     struct store *store;
@@ -155,9 +154,6 @@ static void search_image(struct index_search *search, struct key key, enum outco
 {
     const struct image_id *id = search->id;
     enum outcome outcome = read_image(search, key, absent);
-    /* The first release filed batches here, and their kernels may have changed each other. */
-    if (outcome == FOUND && id->toolkit && is_batch(id, search->image))
-        outcome = discard(search, UNCHECKED);
     reach(search, outcome);
     if (outcome == FOUND || outcome == UNREADABLE || !can_be_batched(id))
         return;
@@ -241,9 +237,6 @@ static void explain_miss(const struct index_search *search, struct buffer *why)
         if (search->difference.size)
             buffer_printf(why, " (and since another build, %s)", search->difference.data);
         break;
-    case UNCHECKED:
-        buffer_printf(why, "has %s only from a batch that an earlier release did not check", id->names[0]);
-        break;
     case UNREADABLE:
         buffer_printf(why, "could not be read");
         break;
@@ -314,8 +307,7 @@ bool pending_write_prepare(bool portable, const struct image_id *id, const struc
     if (out->source && !copy_manifest(manifest, portable, &out->manifest, &digest))
         return false;
     out->image_key = image_key(out->index_key, digest, id);
-    /* With no compiler, a batch may be an unchecked one from a bundle. */
-    if (!is_batch(id, image) || !id->toolkit)
+    if (!is_batch(id, image))
         return encode_image_entry(out->image_key, id, image, NULL, &out->image_entry);
 
     struct image_id first = *id;

@@ -20,8 +20,9 @@ struct image_id {
     const char *label;             /* the program's name, for logs and listings */
     struct source *source;         /* NULL for a link */
     struct hash link;              /* for a link: covers its inputs' bytes, its options and its flags */
-    struct hash released_link;     /* the same without the options that it takes from its fragments */
-    bool as_released;              /* wants the key that the first release used */
+    struct hash bare_link;         /* the same without the options that it takes from its fragments */
+    const struct hash *older_hash; /* NULL; or what an older bundle has in place of the source's or the link's hash */
+    bool is_sealed;
     bool avoid_bundles;            /* the driver has refused their code */
     const struct toolkit *toolkit; /* NULL if there is no NVRTC, and then only a bundle can answer */
     struct arch arch;

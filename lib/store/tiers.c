@@ -1,9 +1,11 @@
 #include "store/tiers.h"
 
+#include "base/table.h"
 #include "image/image_table.h"
 #include "store/bundle.h"
 #include "store/callbacks.h"
 #include "store/disk/disk.h"
+#include "store/older_bundle.h"
 #include "store/redis/remote.h"
 #include "store/uploads.h"
 
@@ -11,6 +13,7 @@
 
 struct tier {
     struct store *store;
+    struct older_bundle *older; /* NULL, unless the store is one */
     struct leases leases;
     struct uploads uploads;
 };
@@ -37,8 +40,10 @@ static kiln_status create_stores(struct tiers *tiers)
     const kiln_cache_options *options = &common->options;
     struct tier *next = tiers->tier;
     TRY(image_table_create(&tiers->images));
-    for (size_t i = 0; i < options->bundle_count; i++)
-        TRY(bundle_store_create(common, &options->bundles[i], &next++->store));
+    for (size_t i = 0; i < options->bundle_count; i++, next++) {
+        TRY(bundle_store_create(common, &options->bundles[i], &next->store));
+        TRY(older_bundle_open((struct bundle *)next->store, &next->older));
+    }
     if (options->directory)
         TRY(disk_store_create(common, &next++->store));
     if (options->remote)
@@ -83,6 +88,7 @@ void tiers_destroy(struct tiers *tiers)
         struct tier *tier = &tiers->tier[i];
         uploads_destroy(&tier->uploads);
         leases_destroy(&tier->leases);
+        older_bundle_close(tier->older);
         tier->store->destroy(tier->store);
     }
     image_table_release(tiers->images);
@@ -161,12 +167,23 @@ static struct image *find_in_bundles(struct tiers *tiers, const struct image_id 
 {
     struct image *image = NULL;
     for (size_t i = 0; i < tiers->bundle_count && !image; i++)
-        image = find_in(tiers, i, id, why);
+        image = tiers->tier[i].older ? NULL : find_in(tiers, i, id, why);
     return image;
 }
 
+/* Their code goes into no other store, and so not into a bundle that is being made. */
+static struct image *find_in_older_bundles(struct tiers *tiers, const struct image_id *id, struct buffer *why)
+{
+    struct image *image = NULL;
+    for (size_t i = 0; i < tiers->bundle_count && !image && !tiers->observer; i++)
+        image = tiers->tier[i].older ? older_bundle_find(tiers->tier[i].older, id, why) : NULL;
+    return image;
+}
+
+typedef struct image *bundle_search(struct tiers *tiers, const struct image_id *id, struct buffer *why);
+
 /* Other code that runs where the wanted does, best first: cubins before PTX, and then the newest. */
-static struct image *find_substitute(struct tiers *tiers, const struct image_id *id)
+static struct image *find_substitute(struct tiers *tiers, const struct image_id *id, bundle_search *search)
 {
     enum { OLDEST_SM = 50 };
     const char suffixes[] = {id->arch.suffix, 'f'};
@@ -179,7 +196,7 @@ static struct image *find_substitute(struct tiers *tiers, const struct image_id 
             for (size_t i = 0; i < suffix_count && !image; i++) {
                 substitute.arch = (struct arch){sm, suffixes[i], ptx};
                 if (arch_serves(substitute.arch, id->arch) && !arch_equal(substitute.arch, id->arch))
-                    image = find_in_bundles(tiers, &substitute, &ignored);
+                    image = search(tiers, &substitute, &ignored);
                 buffer_truncate(&ignored, 0);
             }
         }
@@ -188,36 +205,17 @@ static struct image *find_substitute(struct tiers *tiers, const struct image_id 
     return image;
 }
 
-/* The first release built other code for a few requests, which have new keys. A host that cannot build has no better.
- */
-static struct image *find_as_released(struct tiers *tiers, const struct image_id *id)
-{
-    if (id->source ? hash_equal(source_hash(id->source), source_released_hash(id->source))
-                   : hash_equal(id->link, id->released_link))
-        return NULL;
-    struct image_id released = *id;
-    struct buffer ignored = {0};
-    released.as_released = true;
-    struct image *image = find_in_bundles(tiers, &released, &ignored);
-    buffer_free(&ignored);
-    image = image ? image : find_substitute(tiers, &released);
-    if (image)
-        common_log(tiers->common, KILN_LOG_WARNING,
-                   "%s comes from a bundle that was built with another reading of its options or its text, since this "
-                   "host cannot build it; make the bundle again",
-                   id->label);
-    return image;
-}
-
 struct image *tiers_find(struct tiers *tiers, const struct image_id *id, bool again, struct buffer *why)
 {
     ASSERT_NO_LOCKS();
     bool can_build = id->toolkit && (id->source || id->toolkit->linker_path);
-    struct image *image = id->avoid_bundles ? NULL : find_in_bundles(tiers, id, why);
-    if (!image && !can_build && tiers->bundle_count)
-        image = find_substitute(tiers, id);
-    if (!image && !can_build && tiers->bundle_count)
-        image = find_as_released(tiers, id);
+    bundle_search *const searches[] = {find_in_bundles, find_in_older_bundles};
+    struct image *image = NULL;
+    for (size_t i = 0; i < COUNT_OF(searches) && !image && tiers->bundle_count; i++) {
+        image = id->avoid_bundles ? NULL : searches[i](tiers, id, why);
+        if (!image && !can_build)
+            image = find_substitute(tiers, id, searches[i]);
+    }
     if (!image && !again && tiers->bundle_count)
         COUNTER(tiers->common, bundle_misses)++;
 

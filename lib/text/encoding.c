@@ -183,12 +183,9 @@ static kiln_status convert_outside_literals(const char *name, const struct buffe
     return buffer_status(out);
 }
 
-static kiln_status convert_legacy(const char *name, struct buffer *text, struct hash *released_hash)
+static kiln_status convert_legacy(const char *name, struct buffer *text)
 {
     struct buffer converted = {0};
-    append_as_utf8(text->data, text->data + text->size, &converted);
-    *released_hash = hash_bytes(buffer_text(&converted), converted.size);
-    buffer_truncate(&converted, 0);
     kiln_status status = convert_outside_literals(name, text, &converted);
     buffer_free(text);
     *text = converted;
@@ -206,9 +203,8 @@ static kiln_status refuse_nul(const char *name, const struct buffer *text)
                 name, line_of(text->data, text->data + size));
 }
 
-kiln_status encoding_clean(const char *name, struct buffer *text, struct hash *released_hash)
+kiln_status encoding_clean(const char *name, struct buffer *text)
 {
-    *released_hash = (struct hash){0};
     if (text->size == 0 || is_plain_ascii(text))
         return KILN_OK;
     struct buffer clean = {0};
@@ -221,7 +217,7 @@ kiln_status encoding_clean(const char *name, struct buffer *text, struct hash *r
     buffer_truncate(&clean, (size_t)(end - clean.data));
     kiln_status status = refuse_nul(name, &clean);
     if (status == KILN_OK && has_legacy)
-        status = convert_legacy(name, &clean, released_hash);
+        status = convert_legacy(name, &clean);
     buffer_free(text);
     *text = clean;
     return status;

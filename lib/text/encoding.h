@@ -4,7 +4,5 @@
 #include "base/buffer.h"
 
 /* Rewrites the text as UTF-8 with LF line ends and no byte order mark. In a literal, a byte that is not
- * UTF-8 keeps its value. name is for the message if it is not text.
- * *released_hash is 0, unless the text has such bytes: then it is the hash that the first release gave the text, which
- * converted them in literals too. */
-kiln_status encoding_clean(const char *name, struct buffer *text, struct hash *released_hash);
+ * UTF-8 keeps its value. name is for the message if it is not text. */
+kiln_status encoding_clean(const char *name, struct buffer *text);

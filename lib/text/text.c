@@ -16,10 +16,8 @@ kiln_status text_take(struct text *text, const char *name, struct buffer *bytes)
     *bytes = (struct buffer){0};
     buffer_extend(&text->clean, 0);
     TRY(buffer_status(&text->clean));
-    TRY(encoding_clean(name, &text->clean, &text->released_hash));
+    TRY(encoding_clean(name, &text->clean));
     text->hash = hash_bytes(text->clean.data, text->clean.size);
-    if (hash_equal(text->released_hash, (struct hash){0}))
-        text->released_hash = text->hash;
     return KILN_OK;
 }
 

@@ -6,7 +6,6 @@
 struct text {
     struct buffer clean;
     struct hash hash;
-    struct hash released_hash; /* see encoding_clean; nearly always the same */
 };
 
 /* Takes over the bytes, on failure too. */

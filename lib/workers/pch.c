@@ -83,7 +83,7 @@ kiln_status pch_make(struct pch *pch, const struct pch_order *order)
 {
     struct watch *watch;
     struct compile_result result = {0};
-    TRY(watch_create(order->source, order->toolkit, &(struct watch_goal){.arch = order->arch}, &watch));
+    TRY(watch_create(order->source, order->toolkit, &(struct watch_goal){0}, &watch));
     kiln_status status = precompile(pch, order, watch, &result);
     compile_result_free(&result);
     watch_free(watch);

@@ -31,10 +31,10 @@ static bool claim_or_load(struct pch_making *making, struct pch *pch)
                          status == KILN_PENDING ? "another process is stuck on it" : kiln_error_message());
 
     struct watch *watch = NULL;
-    bool loaded =
-        status == KILN_OK &&
-        watch_create(order->source, order->toolkit, &(struct watch_goal){.arch = order->arch}, &watch) == KILN_OK &&
-        pch_disk_load(pch, order, watch);
+    struct compile_input input;
+    bool loaded = status == KILN_OK &&
+                  watch_create(order->source, order->toolkit, &(struct watch_goal){0}, &watch) == KILN_OK &&
+                  prepare_input(watch, &input) == KILN_OK && pch_disk_load(pch, order, watch);
     watch_free(watch);
     if (loaded)
         pch_disk_release(&making->claim);

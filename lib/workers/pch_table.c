@@ -267,9 +267,14 @@ void pch_table_destroy(struct pch_table *table)
 
 bool pch_table_has(struct pch_table *table, struct source *source, const struct toolkit *toolkit, struct arch arch)
 {
-    struct pch_prefixes prefixes;
+    struct pch_prefixes prefixes = {0};
+    struct compile_input input;
+    struct watch *watch;
     bool found = false;
-    pch_prefixes_find(source, toolkit, NULL, &prefixes);
+    if (watch_create(source, toolkit, &(struct watch_goal){0}, &watch) == KILN_OK &&
+        prepare_input(watch, &input) == KILN_OK)
+        pch_prefixes_find(watch, &prefixes);
+    watch_free(watch);
     struct buffer on_disk = prefixes.count > 0 ? pch_disk_list(table->common) : (struct buffer){0};
     mutex_lock(&table->lock);
     for (size_t i = 0; i < prefixes.count && !found; i++) {
@@ -374,7 +379,7 @@ void pch_table_begin(struct pch_use *use)
     struct pch_table *table = use->table;
     const struct compile_request *request = use->request;
     if (request->watch && request->input->watched)
-        pch_prefixes_find(watch_source(request->watch), request->toolkit, request->watch, &use->prefixes);
+        pch_prefixes_find(request->watch, &use->prefixes);
     if (use->prefixes.count > 0 && (use->obstacle = find_obstacle(table, request->toolkit)))
         use->prefixes.count = 0;
     struct buffer on_disk = use->prefixes.count > 0 ? pch_disk_list(table->common) : (struct buffer){0};

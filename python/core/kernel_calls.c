@@ -16,6 +16,13 @@ static PyObject *get_kernel(PyObject *module, PyObject *args)
     return keep_if_succeeded(kernel ? wrap_kernel(kernel, PyTuple_GetItem(args, 0)) : NULL, status);
 }
 
+static PyObject *kernel_spelling(PyObject *module, PyObject *args)
+{
+    (void)module;
+    kiln_kernel *kernel;
+    return PyArg_ParseTuple(args, "O&", as_kernel, &kernel) ? PyUnicode_FromString(kiln_kernel_spelling(kernel)) : NULL;
+}
+
 static PyObject *compile_for_devices(PyObject *module, PyObject *capsule)
 {
     (void)module;
@@ -135,6 +142,7 @@ static PyObject *cancel_build(PyObject *module, PyObject *capsule)
 
 PyMethodDef kernel_calls[] = {
     {"get_kernel", get_kernel, METH_VARARGS, NULL},
+    {"kernel_spelling", kernel_spelling, METH_VARARGS, NULL},
     {"compile_for_devices", compile_for_devices, METH_O, NULL},
     {"kernel_code", kernel_code, METH_VARARGS, NULL},
     {"kernel_parameters", kernel_parameters, METH_VARARGS, NULL},

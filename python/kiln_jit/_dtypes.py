@@ -19,37 +19,30 @@ def _dtype(kind: int, bits: int, lanes: int = 1) -> int:
     return kind | bits << 8 | lanes << 16
 
 
+# The library knows which of a program's types a name in kiln:: stands for.
 _TABLE = {
     "bool": (_dtype(6, 8), 3 << 8, "bool"),
-    "int8": (_dtype(0, 8), 5 << 8, "signed char"),
+    "int8": (_dtype(0, 8), 5 << 8, "kiln::int8"),
     "uint8": (_dtype(1, 8), 6 << 8, "unsigned char"),
     "int16": (_dtype(0, 16), 7 << 8, "short"),
     "uint16": (_dtype(1, 16), 8 << 8, "unsigned short"),
     "int32": (_dtype(0, 32), 9 << 8, "int"),
     "uint32": (_dtype(1, 32), 10 << 8, "unsigned int"),
-    "int64": (_dtype(0, 64), 11 << 8, "long long"),
-    "uint64": (_dtype(1, 64), 12 << 8, "unsigned long long"),
-    "float16": (_dtype(2, 16), 15 << 8, "__half"),
-    "bfloat16": (_dtype(4, 16), 16 << 8, "__nv_bfloat16"),
+    "int64": (_dtype(0, 64), 11 << 8, "kiln::int64"),
+    "uint64": (_dtype(1, 64), 12 << 8, "kiln::uint64"),
+    "float16": (_dtype(2, 16), 15 << 8, "kiln::float16"),
+    "bfloat16": (_dtype(4, 16), 16 << 8, "kiln::bfloat16"),
     "float32": (_dtype(2, 32), 17 << 8, "float"),
     "float64": (_dtype(2, 64), 18 << 8, "double"),
-    "float8_e4m3fn": (_dtype(10, 8), 19 << 8, "__nv_fp8_e4m3"),
-    "float8_e5m2": (_dtype(12, 8), 20 << 8, "__nv_fp8_e5m2"),
-    "float8_e8m0fnu": (_dtype(14, 8), 21 << 8, "__nv_fp8_e8m0"),
-    "complex32": (_dtype(5, 32), 15 << 8 | 2 << 16 | COMPLEX, "cuda::std::complex<__half>"),
-    "complex64": (_dtype(5, 64), 17 << 8 | 2 << 16 | COMPLEX, "cuda::std::complex<float>"),
-    "complex128": (_dtype(5, 128), 18 << 8 | 2 << 16 | COMPLEX, "cuda::std::complex<double>"),
+    "float8_e4m3fn": (_dtype(10, 8), 19 << 8, "kiln::float8_e4m3fn"),
+    "float8_e5m2": (_dtype(12, 8), 20 << 8, "kiln::float8_e5m2"),
+    "float8_e8m0fnu": (_dtype(14, 8), 21 << 8, "kiln::float8_e8m0fnu"),
+    "complex32": (_dtype(5, 32), 15 << 8 | 2 << 16 | COMPLEX, "kiln::complex32"),
+    "complex64": (_dtype(5, 64), 17 << 8 | 2 << 16 | COMPLEX, "kiln::complex64"),
+    "complex128": (_dtype(5, 128), 18 << 8 | 2 << 16 | COMPLEX, "kiln::complex128"),
 }
 _NAME_BY_DTYPE = {dtype: name for name, (dtype, _, _) in _TABLE.items()}
 _NAME_BY_TYPE = {word: name for name, (_, word, _) in _TABLE.items()}
-
-# What declares the spellings that are not built in.
-HEADERS = {
-    "__half": "cuda_fp16.h",
-    "__nv_bfloat16": "cuda_bf16.h",
-    "__nv_fp8_": "cuda_fp8.h",
-    "cuda::std::complex": "cuda/std/complex",
-}
 
 words: dict[object, int] = {}
 

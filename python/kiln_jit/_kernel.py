@@ -68,13 +68,13 @@ class Kernel(_core.Launcher, HasHandle):
 
     program: Program
     name: str
-    """With its template arguments."""
+    """With its template arguments, and with their types spelt out."""
 
     def __init__(self, program: Program, name: str) -> None:
         self.program, self.name, self._handles = program, name, {}
         self._warned = False
         self._torch_op: Callable[..., None] | None = None
-        self._handle()
+        self.name = _core.kernel_spelling(self._handle())
 
     def _open(self) -> object:
         return _core.get_kernel(self.program._handle(), self.name)

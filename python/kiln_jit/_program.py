@@ -35,8 +35,8 @@ class Program(HasHandle):
         headers: the text of headers, by the name that #include uses.
         kernels: instantiations that share one module, and so their globals, with the kernels that are no templates.
         arch_specific: build for the device's own suffix, as sm_90a on sm_90.
-        reading: by default, a source that NVRTC refuses is read again as nvcc would, with its host code left out.
-            "nvcc" does so at once, and "nvrtc" never.
+        reading: by default, a source means what it means to nvcc, unless it shows that it was written for NVRTC.
+            "nvcc" or "nvrtc" forces a dialect.
         cache: by default, `Cache.default()`.
     """
 
@@ -168,56 +168,23 @@ class Program(HasHandle):
             raise TypeError(f"a kernel's name is a str, but got {name!r}")
         spelt = [_dtypes.spell(argument) for argument in template_arguments]
         whole = f"{name}<{', '.join(spelt)}>" if spelt else name
-        kernel = self._kernels.get(whole)
-        if kernel is None:
-            dtypes = [s for s, given in zip(spelt, template_arguments, strict=True) if not isinstance(given, str)]
-            kernel = self._kernels.setdefault(whole, Kernel(self._declaring(dtypes, whole), whole))
+        kernel = Kernel(self, whole)
+        kernel = self._kernels.setdefault(kernel.name, kernel)
         return self._kernels.setdefault(key, kernel)
-
-    def _source(self) -> bytes:
-        """Empty for a link, and for code that is already compiled."""
-        path = self._description.get("path")
-        if path is None or os.fsdecode(path).endswith(_CODE_SUFFIXES):
-            return self._description.get("source") or b""
-        with open(path, "rb") as file:
-            return file.read()
 
     def _listing_its_kernels(self, arch: str | None) -> Program:
         """This program with each kernel named, so that a compile tells the types of those from macros and headers."""
         description = self._description
-        if not self._source():
+        path = description.get("path")
+        if not description.get("source") and (path is None or os.fsdecode(path).endswith(_CODE_SUFFIXES)):
             return self
         listed = _core.program_kernels(self._handle(), arch)
         names = [name.encode() for name, is_template in listed if not is_template and not name.startswith("_Z")]
         return self._from(self.cache, {**description, "kernels": (*description["kernels"], *names)})
 
-    def _declaring(self, types: list[str], kernel: str) -> Program:
-        """This program, or one that also includes the headers of these types. A template cannot foresee its dtypes."""
-        description = self._description
-        needed = [header for stem, header in _dtypes.HEADERS.items() if any(stem in spelling for spelling in types)]
-        if not needed:
-            return self
-        if "parts" in description:
-            given: tuple[Program, ...] = description["parts"]
-            first = next((i for i, part in enumerate(given) if part._source()), None)
-            parts = tuple(part._declaring(types, kernel) if i == first else part for i, part in enumerate(given))
-            return self._from(self.cache, {**description, "parts": parts})
-        if kernel.replace(" ", "").encode() in (listed.replace(b" ", b"") for listed in description["kernels"]):
-            return self
-        source = self._source()
-        options = tuple(f"--pre-include={header}".encode() for header in needed if not _includes(source, header))
-        if not source or not options:
-            return self
-        return self._from(self.cache, {**description, "options": description["options"] + options})
-
 
 def _is_file_name(source: str) -> bool:
     return source.endswith((".cu", ".cuh", *_CODE_SUFFIXES)) and not {"\n", "{", ";"} & set(source)
-
-
-def _includes(source: bytes, header: str) -> bool:
-    lines = ("".join(line.split()) for line in source.decode("utf-8-sig", "replace").splitlines() if header in line)
-    return any(line.startswith((f"#include<{header}>", f'#include"{header}"')) for line in lines)
 
 
 def _fragment(part: Program | Path | bytes, cache: Cache) -> Program:

@@ -73,8 +73,10 @@ TEST(a_new_member_of_a_family_gets_the_familys_ptx)
 
 TEST(a_bad_option_is_told_from_bad_source)
 {
-    struct compile_input input = {
-        .name = "k.cu", .text = KERNEL, .options = &(struct input_option){"--no-such-thing", 0}, .option_count = 1};
+    struct compile_input input = {.name = "k.cu",
+                                  .text = KERNEL,
+                                  .options = &(struct input_option){.text = "--no-such-thing"},
+                                  .option_count = 1};
     assert_ok(compile((struct compile_request){.input = &input}));
     assert_true(rig.result.bad_option);
     assert_contains(rig.result.log.data, "no-such-thing");
@@ -104,7 +106,7 @@ TEST(an_option_applies_from_its_architecture_up)
 {
     struct compile_input input = {.name = "k.cu",
                                   .text = "#ifdef NEW\n#error new\n#endif\n" KERNEL,
-                                  .options = &(struct input_option){"-DNEW", 86},
+                                  .options = &(struct input_option){.text = "-DNEW", .min_sm = 86},
                                   .option_count = 1};
     assert_ok(compile((struct compile_request){.input = &input}));
     assert_non_null(rig.result.image);

@@ -42,14 +42,14 @@ TEST(a_byte_that_cannot_be_kept_is_refused_by_line)
                    "k.cu(3)");
 }
 
-static struct hash hash_of(const char *text, struct hash (*which)(const struct source *))
+static struct hash hash_of(const char *text)
 {
     struct common common = {0};
     struct source *source, *again;
     assert_ok(source_create(&common, NULL, KILN_PROGRAM_DESC(.source = text, HEADERS(HEADER("h.h", text))), &source));
     assert_ok(source_create(&common, NULL, source_description(source), &again));
     assert_true(hash_equal(source_hash(source), source_hash(again)));
-    struct hash hash = which(source);
+    struct hash hash = source_hash(source);
     source_release(again);
     source_release(source);
     return hash;
@@ -57,11 +57,10 @@ static struct hash hash_of(const char *text, struct hash (*which)(const struct s
 
 TEST(only_a_byte_in_a_literal_changes_the_key)
 {
-    assert_true(hash_equal(hash_of("// \"\xe9\"\n#error l'\xe9t\xe9\n#include \"\xe9.h\"", source_hash),
-                           hash_of("// \"\u00e9\"\n#error l'\u00e9t\u00e9\n#include \"\u00e9.h\"", source_hash)));
-    struct hash converted = hash_of("\"\u00e9\u00ff\"", source_hash);
-    assert_false(hash_equal(hash_of("\"\xe9\xff\"", source_hash), converted));
-    assert_true(hash_equal(hash_of("\"\xe9\xff\"", source_released_hash), converted));
+    assert_true(hash_equal(hash_of("// \"\xe9\"\n#error l'\xe9t\xe9\n#include \"\xe9.h\""),
+                           hash_of("// \"\u00e9\"\n#error l'\u00e9t\u00e9\n#include \"\u00e9.h\"")));
+    struct hash converted = hash_of("\"\u00e9\u00ff\"");
+    assert_false(hash_equal(hash_of("\"\xe9\xff\""), converted));
 }
 
 int main(void)

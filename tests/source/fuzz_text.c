@@ -1,5 +1,6 @@
 /* Encodings, the list of kernels and the leading directives, with the input as a source and as a header. */
 #include "headers/pch_prefix.h"
+#include "headers/prepare.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -20,11 +21,18 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         return 0;
     const char *clean = source_description(source)->source;
     source_list_kernels(source, false, &kernels);
-    if (strchr(clean, '\r') || pch_prefixes_find(source, &(struct toolkit){0}, NULL, &prefixes) != KILN_OK)
+    struct toolkit toolkit = {0};
+    struct watch *watch;
+    struct compile_input input;
+    if (strchr(clean, '\r') || watch_create(source, &toolkit, &(struct watch_goal){0}, &watch) != KILN_OK ||
+        prepare_input(watch, &input) != KILN_OK || pch_prefixes_find(watch, &prefixes) != KILN_OK)
         abort();
-    for (size_t i = 0; i < prefixes.count; i++)
-        if (prefixes.list[i].size > strlen(clean) || clean[prefixes.list[i].size - 1] != '\n')
+    for (size_t i = 0; i < prefixes.count; i++) {
+        size_t end = prefixes.list[i].size;
+        if (end > strlen(input.text) || (end > 0 && input.text[end - 1] != '\n'))
             abort();
+    }
+    watch_free(watch);
     pch_prefixes_free(&prefixes);
     buffer_free(&kernels);
     source_release(source);

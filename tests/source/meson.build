@@ -12,6 +12,6 @@ endforeach
 test('source-against_nvcc', find_program('against_nvcc.py'), args: kiln_command, env: test_env, depends: kiln_worker,
   timeout: 900, suite: 'slow')
 
-foreach name : ['host_code', 'manifest', 'options', 'paths', 'text']
+foreach name : ['manifest', 'options', 'paths', 'reading', 'text']
   fuzzers += {name: files('fuzz_' + name + '.c')}
 endforeach

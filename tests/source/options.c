@@ -1,4 +1,4 @@
-/* What options mean: how strings are cut, what is passed on, and what is warned about. */
+/* What options mean: how strings are cut, what is passed on, and what is refused. */
 #include "build.h"
 
 #include "source/source.h"
@@ -10,8 +10,7 @@
 
 struct reading {
     const char *passed; /* with a bar after each option, directory and forced header */
-    const char *warnings;
-    struct hash hash, released_hash;
+    struct hash hash;
 };
 
 /* Also checks that a record would replay the same program. */
@@ -19,13 +18,10 @@ static struct reading read_options(const kiln_program_desc *desc)
 {
     struct common common = {0};
     struct source *source, *again;
-    struct buffer warnings = {0};
     assert_ok(source_create(&common, NULL, desc, &source));
     assert_ok(source_create(&common, NULL, source_description(source), &again));
     assert_true(hash_equal(source_identity(source), source_identity(again)));
-    source_warn(source, &warnings);
-    struct reading reading = {"", scratch_printf("%s", buffer_text(&warnings)), source_hash(source),
-                              source_released_hash(source)};
+    struct reading reading = {"", source_hash(source)};
     const struct options *options = source_options(source);
     for (size_t i = 0; i < options->passed_count; i++)
         reading.passed = scratch_printf("%s%s|", reading.passed, options->passed[i].text);
@@ -33,7 +29,6 @@ static struct reading read_options(const kiln_program_desc *desc)
         reading.passed = scratch_printf("%s%s|", reading.passed, options->directories[i]);
     for (size_t i = 0; i < options->forced_count; i++)
         reading.passed = scratch_printf("%s%s|", reading.passed, options->forced[i]);
-    buffer_free(&warnings);
     source_release(again);
     source_release(source);
     return reading;
@@ -41,7 +36,8 @@ static struct reading read_options(const kiln_program_desc *desc)
 
 #define READ(text, ...) read_options(KILN_PROGRAM_DESC(.source = (text), OPTIONS(__VA_ARGS__)))
 #define assert_translated(expected, ...) assert_string_equal(READ("", __VA_ARGS__).passed, expected)
-#define assert_no_warning(...) assert_string_equal(READ(__VA_ARGS__).warnings, "")
+#define BUILD(text, ...) build(KILN_PROGRAM_DESC(.source = (text), OPTIONS(__VA_ARGS__)))
+#define assert_option_refused(part, text, ...) assert_refused(BUILD(text, __VA_ARGS__), KILN_ERROR_INVALID, part)
 
 TEST(an_nvcc_line_works_as_separate_words_or_as_one_string)
 {
@@ -178,10 +174,8 @@ TEST(a_macro_keeps_what_cannot_be_another_option)
                            "-DV=a -c==0",
                            "-DV=a -g - 1",
                            "-DV=\"(\""};
-    for (size_t i = 0; i < sizeof whole / sizeof *whole; i++) {
+    for (size_t i = 0; i < sizeof whole / sizeof *whole; i++)
         assert_translated(scratch_printf("%s|-DY|", whole[i]), scratch_printf("%s -DY", whole[i]));
-        assert_no_warning("", whole[i]);
-    }
     assert_translated("-DX=1|/3rd|/a -l|", "-DX=1 -I /3rd", "-I/a -l");
     assert_translated("-DOPEN=(|-DCLOSE=)|", "-DOPEN=( -O3 -DCLOSE=)");
     assert_translated("-DV=a*b -c|", "-D'V=a*b -c'");
@@ -192,16 +186,17 @@ TEST(a_macro_is_never_cut_in_silence)
     const char *terms[] = {"-c", "-x", "-t", "-g", "-v", "-m", "-o", "-w", "-G", "-t0", "-keep", "-Delta", "-Len"};
     for (size_t i = 0; i < sizeof terms / sizeof *terms; i++) {
         const char *option = scratch_printf("-DV=a*b %s", terms[i]);
-        assert_contains(READ("", option).warnings, scratch_printf("\"%s\" is read as two options", option));
+        assert_option_refused(scratch_printf("\"%s\" could be two options", option), PLAIN, option);
     }
-    assert_contains(READ("", "-DV=64 -len").warnings, "two options");
-    assert_contains(READ("int DIM;", "-DV=64 -DIM").warnings, "two options");
-    assert_contains(READ("int c;", "-O3 -DV=a -c").warnings, "two options");
-    assert_contains(READ("", "-Xptxas", "-v -O0").warnings, "two options");
-    assert_true(hash_equal(READ("", "-DV=a*b -c").hash, READ("", "-DV=a*b").hash));
+    assert_option_refused("pass \"-DV=a*b\" and \"-c\" as separate strings", PLAIN, "-DV=a*b -c");
+    assert_option_refused("write -D'V=a*b -c'", PLAIN, "-DV=a*b -c");
+    assert_option_refused("two options", PLAIN, "-DV=64 -len");
+    assert_option_refused("two options", "const int DIM = 1;\n" PLAIN, "-DV=64 -DIM");
+    assert_option_refused("two options", "const int c = 1;\n" PLAIN, "-O3 -DV=a -c");
+    assert_true(hash_equal(READ("", "-DV=a*b", "-c").hash, READ("", "-DV=a*b").hash));
 }
 
-TEST(ordinary_options_get_no_warning)
+TEST(ordinary_options_have_one_reading)
 {
     const char *plain[] = {
         "-DX=1 -DY=2",         "-DA=1 -DB",    "-DT=half -DFAST",        "-DN=2*3 -O3",
@@ -209,21 +204,16 @@ TEST(ordinary_options_get_no_warning)
         "-DN=4 -lcufft",       "-DX -c",       "-DX=1 -I /3rd",          "-DX=a -l cuda",
         "-O3 -DN=4 -c -o k.o", "-DLIST=1,2,3", "-DT=pair<int,int>",      "-DT=tuple<int,int,int>",
         "-DV=f(a,b)",          "-DS=\"a,b\"",  "-Xptxas=-v -O3",         "-Xcompiler -fPIC,-Wall,-O3 -rdc=true -x cu"};
-    for (size_t i = 0; i < sizeof plain / sizeof *plain; i++) {
-        struct reading reading = READ("// nvcc -O3 -DFAST -c\n", plain[i]);
-        assert_string_equal(reading.warnings, "");
-        assert_true(hash_equal(reading.hash, reading.released_hash));
-    }
+    for (size_t i = 0; i < sizeof plain / sizeof *plain; i++)
+        assert_value(BUILD("// nvcc -O3 -DFAST -c\n" PLAIN, plain[i]), 1);
 }
 
-TEST(a_comma_in_a_macro_is_nvrtcs_unless_only_nvcc_could_read_it)
+TEST(a_comma_in_a_macro_is_refused_if_nvcc_and_nvrtc_read_it_differently)
 {
-    assert_translated("-DA=1,B=2|", "-DA=1,B=2");
-    assert_contains(READ("", "-DA=1,B=2").warnings, "nvcc would define several");
-    assert_contains(READ("", "-DA=1,B").warnings, "nvcc would define several");
+    assert_option_refused("write -DA=1 -DB=2. For one whose value has a comma, write -DA=1\\,B=2", PLAIN, "-DA=1,B=2");
+    assert_option_refused("several macros for nvcc", PLAIN, "-DA=1,B");
     assert_translated("-DA|-DB=2|-DF(a,b)=a|-UC|-UD|", "-DA,B=2,F(a,b)=a -UC,D");
     assert_translated("-DL=a,b|-DS=\"\\\\,\"|", "-DL=a\\,b", "-DS=\"\\\\,\"");
-    assert_no_warning("", "-DL=a\\,b");
 }
 
 TEST(nvccs_lists_are_cut)
@@ -246,7 +236,8 @@ TEST(a_comma_parts_two_directories_unless_it_is_in_the_name_of_one)
     scratch_write("a,b/h", "");
     const char *a = scratch_path("a"), *both = scratch_path("a,b");
     assert_translated(scratch_printf("%s|/absent|", a), scratch_printf("-I%s,/absent", a));
-    assert_translated(scratch_printf("%s|", both), scratch_printf("-I%s", both));
+    assert_option_refused("both exist", PLAIN, scratch_printf("-I%s", both));
+    assert_translated(scratch_printf("%s|", both), scratch_printf("-I\"%s\"", both));
     assert_translated(scratch_printf("%s,/absent|", a), scratch_printf("-I\"%s,/absent\"", a));
 }
 
@@ -255,11 +246,8 @@ TEST(headers_that_the_host_compiler_would_read_reach_device_code)
     const char *ways[] = {"-Xcompiler -include,b.h",     "-Xcompiler=-Wall,--include=b.h",
                           "-Xcompiler -imacros,b.h",     "-Xcompiler -include -Xcompiler b.h",
                           "-Xcompiler -Wp,-include,b.h", "-Xcompiler '-fPIC -include b.h'"};
-    for (size_t i = 0; i < sizeof ways / sizeof *ways; i++) {
-        struct reading reading = READ("", ways[i]);
-        assert_string_equal(reading.passed, "b.h|");
-        assert_true(hash_equal(reading.released_hash, READ("", "").hash));
-    }
+    for (size_t i = 0; i < sizeof ways / sizeof *ways; i++)
+        assert_translated("b.h|", ways[i]);
     assert_translated("/a|/b|", "-Xcompiler -isystem,/b -I/a");
     assert_value(
         build(KILN_PROGRAM_DESC(.source = KERNEL, HEADERS(HEADER("b.h", "#define VALUE 2")), OPTIONS(ways[0]))), 2);
@@ -267,37 +255,35 @@ TEST(headers_that_the_host_compiler_would_read_reach_device_code)
                    "needs a path");
 }
 
-TEST(a_dropped_option_that_could_matter_is_warned_about)
+TEST(a_dropped_option_that_could_change_a_result_is_refused)
 {
-    const char *always[] = {
-        "-Xcompiler -fshort-enums", "-Xcompiler -Wall,-fpack-struct=2", "-Xcompiler @more", "-m 32", "-x c++",
-        "-Xnvlink -maxrregcount=32"};
-    for (size_t i = 0; i < sizeof always / sizeof *always; i++)
-        assert_contains(READ("", always[i]).warnings, "kiln drops the option");
+    const char *refused[][2] = {{"-Xcompiler -fshort-enums", "-fshort-enums"},
+                                {"-Xcompiler -Wall,-fpack-struct=2", "-fpack-struct"},
+                                {"-Xcompiler @more", "@more"},
+                                {"-m 32", "32-bit"},
+                                {"-x c++", "another language"}};
+    for (size_t i = 0; i < sizeof refused / sizeof *refused; i++)
+        assert_option_refused(refused[i][1], PLAIN, refused[i][0]);
+}
+
+static const char *testing(const char *macro)
+{
+    return scratch_printf("#ifdef %s\n#define VALUE 1\n#else\n#define VALUE 2\n#endif" KERNEL, macro);
+}
+
+TEST(a_dropped_option_still_sets_its_macro)
+{
     const char *macros[][2] = {{"--default-stream per-thread", "CUDA_API_PER_THREAD_DEFAULT_STREAM"},
                                {"-rdc=true", "__CUDACC_RDC__"},
                                {"-O3", "__OPTIMIZE__"},
-                               {"-Xcompiler -std=c++20", "__cplusplus"},
+                               {"-Xcompiler -fopenmp", "_OPENMP"},
                                {"--extended-lambda", "__CUDACC_EXTENDED_LAMBDA__"}};
     for (size_t i = 0; i < sizeof macros / sizeof *macros; i++) {
-        assert_contains(READ(scratch_printf("#if %s\n#endif", macros[i][1]), macros[i][0]).warnings, macros[i][1]);
-        assert_no_warning("", macros[i][0]);
+        assert_value(BUILD(testing(macros[i][1]), macros[i][0]), 1);
+        assert_value(BUILD(testing(macros[i][1]), ""), 2);
     }
-    assert_no_warning("__OPTIMIZE__ __CUDACC_RDC__", "-O0 -rdc=false");
-}
-
-TEST(a_warning_goes_to_the_log_or_else_with_the_code)
-{
-    const kiln_program_desc *doubtful = KILN_PROGRAM_DESC(.source = KERNEL, OPTIONS("-DVALUE=2*3 -c"));
-    assert_string_equal(build(doubtful).message, "");
-    assert_contains(logged(), "two options");
-
-    kiln_cache *quiet;
-    assert_ok(kiln_cache_create(KILN_CACHE_OPTIONS(.directory = scratch_path("cache")), &quiet));
-    assert_string_equal(build_in(quiet, KILN_PROGRAM_DESC(.source = KERNEL, OPTIONS("-DVALUE=2*3"))).message, "");
-    for (int i = 0; i < 2; i++)
-        assert_contains(build_in(quiet, doubtful).message, "warning: \"-DVALUE=2*3 -c\"");
-    kiln_cache_destroy(quiet);
+    assert_value(BUILD(testing("__OPTIMIZE__"), "-O0"), 2);
+    assert_refused(BUILD(testing("__AVX2__"), "-Xcompiler -march=native"), KILN_ERROR_COMPILE, "give it with -D or -U");
 }
 
 TEST(a_file_of_controls_is_part_of_the_key)
@@ -323,13 +309,6 @@ TEST(quotes_in_a_list_for_ptxas_group_options_or_keep_a_path_whole)
                       scratch_printf("-Xptxas --apply-controls='%s',-v", path));
 }
 
-TEST(a_program_that_turns_asserts_back_on_has_a_new_key)
-{
-    struct reading on = READ("#undef NDEBUG\n", "-DNDEBUG"), never_off = READ("#undef NDEBUG\n", "");
-    assert_false(hash_equal(on.hash, on.released_hash));
-    assert_true(hash_equal(never_off.hash, never_off.released_hash));
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -344,16 +323,15 @@ int main(void)
         SCRATCH_TEST(arch_options_apply_from_their_architecture_up),
         SCRATCH_TEST(a_macro_keeps_what_cannot_be_another_option),
         SCRATCH_TEST(a_macro_is_never_cut_in_silence),
-        SCRATCH_TEST(ordinary_options_get_no_warning),
-        SCRATCH_TEST(a_comma_in_a_macro_is_nvrtcs_unless_only_nvcc_could_read_it),
+        SCRATCH_TEST(ordinary_options_have_one_reading),
+        SCRATCH_TEST(a_comma_in_a_macro_is_refused_if_nvcc_and_nvrtc_read_it_differently),
         SCRATCH_TEST(nvccs_lists_are_cut),
         SCRATCH_TEST(a_comma_parts_two_directories_unless_it_is_in_the_name_of_one),
         SCRATCH_TEST(headers_that_the_host_compiler_would_read_reach_device_code),
-        SCRATCH_TEST(a_dropped_option_that_could_matter_is_warned_about),
-        SCRATCH_TEST(a_warning_goes_to_the_log_or_else_with_the_code),
+        SCRATCH_TEST(a_dropped_option_that_could_change_a_result_is_refused),
+        SCRATCH_TEST(a_dropped_option_still_sets_its_macro),
         SCRATCH_TEST(a_file_of_controls_is_part_of_the_key),
         SCRATCH_TEST(quotes_in_a_list_for_ptxas_group_options_or_keep_a_path_whole),
-        SCRATCH_TEST(a_program_that_turns_asserts_back_on_has_a_new_key),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -337,7 +337,12 @@ static struct hash last_prefix_key(const kiln_program_desc *desc, size_t count)
 {
     struct pch_prefixes prefixes;
     struct source *source = create(desc);
-    assert_ok(pch_prefixes_find(source, &toolkit, NULL, &prefixes));
+    struct watch *watch;
+    struct compile_input input;
+    assert_ok(watch_create(source, &toolkit, &(struct watch_goal){0}, &watch));
+    assert_ok(prepare_input(watch, &input));
+    assert_ok(pch_prefixes_find(watch, &prefixes));
+    watch_free(watch);
     assert_int_equal(prefixes.count, count);
     const struct pch_prefix last = prefixes.list[count - 1];
     assert_int_equal(desc->source[last.size - 1], '\n');

@@ -32,8 +32,7 @@ kiln_status bundle_verify(const struct bundle *bundle, void (*visit)(void *user,
     const struct bundle_row *rows = (const struct bundle_row *)bundle->rows.data;
     struct buffer captions = {0};
     TRY(verify_table(bundle, rows));
-    kiln_status status = bundle_read(bundle, sizeof *header + bundle->rows.size, header->captions_size,
-                                     header->captions_checksum, &captions);
+    kiln_status status = bundle_read_captions(bundle, &captions);
     struct reader reader = {.data = captions.data, .size = captions.size};
     for (size_t i = 0; i < header->row_count && status == KILN_OK; i++) {
         struct bundle_item item = {{rows[i].key, rows[i].kind}, caption_decode(&reader), rows[i].size};

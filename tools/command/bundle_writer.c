@@ -239,7 +239,7 @@ static void fill_table(const struct bundle_writer *writer, size_t captions_size,
     for (const struct item *item = writer->items; item; item = item->hh.next)
         rows[count++] = item->row;
     *header = (struct bundle_header){.magic = BUNDLE_MAGIC,
-                                     .version = FORMAT_VERSION,
+                                     .version = CODE_VERSION,
                                      .row_count = count,
                                      .size = out->size,
                                      .captions_size = captions_size,

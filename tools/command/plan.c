@@ -194,9 +194,7 @@ static kiln_code code_of_whole(const struct plan *plan, const char *arch_name)
     struct arch arch;
     must(arch_parse(arch_name, &arch));
     must(scheduler_get(plan->cache->scheduler, kernel_request(any, kernel_arch(any, arch)), &image));
-    kiln_code code = {.data = image->code, .size = image->code_size, .log = image->log, .kind = image->kind};
-    must(program_join_log(plan->whole, &code.log));
-    return code;
+    return (kiln_code){.data = image->code, .size = image->code_size, .log = image->log, .kind = image->kind};
 }
 
 kiln_code plan_code(const struct plan *plan, size_t kernel, size_t arch)

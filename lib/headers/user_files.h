@@ -1,0 +1,13 @@
+/* Finds a program's own files for a reading, and has the watch serve what the reading makes of them. */
+#pragma once
+
+#include "headers/watch.h"
+#include "nvcc/reading_types.h"
+
+/* Before each call of NVRTC. It settles the dialect, and the build then depends on all that it looked at. */
+kiln_status user_files_read(struct watch *watch);
+/* After a call: whether NVRTC read a file that the reading had not found, and that changes what it makes. */
+bool user_files_were_missed(struct watch *watch);
+
+/* It needs no toolkit. From now on the source keeps to the files that this saw. */
+kiln_status user_files_find_traits(struct source *source, struct program_traits *out);

@@ -1,0 +1,137 @@
+/* The steps of a reading, in their order. */
+#include "nvcc/reading.h"
+
+#include "nvcc/code.h"
+#include "source/option_table.h"
+#include "source/options.h"
+
+/* NULL after a failure. */
+static struct code *analyse(const struct reading_request *request, enum dialect dialect, struct arena *arena)
+{
+    struct code *code = arena_allocate(arena, sizeof *code);
+    if (!code)
+        return NULL;
+    code->arena = arena;
+    code->request = request;
+    code->dialect = dialect;
+    code->relaxed_constexpr = options_have(request->options, RELAXED_CONSTEXPR_OPTION);
+    code->default_device = options_have(request->options, DEFAULT_DEVICE_OPTION);
+    code_learn_keywords(code);
+    code_walk(code);
+    if (!arena->failed)
+        code_settle_files(code);
+    for (const struct code_file *file = code->files; file && !arena->failed; file = file->next)
+        code_parse(code, file);
+    if (!arena->failed)
+        code_choose(code);
+    if (!arena->failed)
+        code_note_own_names(code);
+    return code;
+}
+
+static kiln_status finish(struct code *code_or_null, struct arena *arena)
+{
+    kiln_status status = arena_status(arena);
+    if (code_or_null)
+        HASH_CLEAR(hh, code_or_null->words);
+    arena_free(arena);
+    return status;
+}
+
+kiln_status reading_choose_dialect(const struct reading_request *request, struct arena *arena, enum dialect *out,
+                                   const char **reason)
+{
+    struct arena scratch = {0};
+    struct code *code = analyse(request, DIALECT_NVRTC, &scratch);
+    const char *sign = scratch.failed ? NULL : code_sign_of_nvrtc(code);
+    *out = sign ? DIALECT_NVRTC : DIALECT_NVCC;
+    *reason = sign ? arena_string(arena, sign) : NULL;
+    TRY(finish(code, &scratch));
+    return arena_status(arena);
+}
+
+kiln_status reading_find_traits(const struct reading_request *request, enum dialect dialect, struct program_traits *out)
+{
+    struct arena scratch = {0};
+    struct code *code = analyse(request, dialect, &scratch);
+    *out = (struct program_traits){.dialect = dialect};
+    if (!scratch.failed) {
+        code_find_own_types(code, &out->types);
+        code_mend_layouts(code);
+        out->asks_for_compiler = code_asks_for_compiler(code);
+        out->has_layout_attributes = code->has_layout_attributes;
+    }
+    return finish(code, &scratch);
+}
+
+/* ---- For a compile ---- */
+
+/* A word after a macro's value was taken for an option. If the program has such a name, it may have been meant. */
+static kiln_status check_options(const struct code *code)
+{
+    const struct options *options = code->request->options;
+    for (size_t i = 0; i < options->doubt_count; i++)
+        if (code_uses(code, options->doubts[i].name))
+            return FAIL(KILN_ERROR_INVALID, "%s", options->doubts[i].message);
+    return KILN_OK;
+}
+
+static void mark_changes(struct code *code)
+{
+    /* What the program declares for itself is not GCC's. */
+    for (struct word *word = code->words; word; word = word->hh.next)
+        word->traits &= word->is_declared ? ~(unsigned)TRAIT_RENAMED : ~0U;
+    if (code->has_host_code)
+        code_blank_host_code(code);
+    code_settle_doubts(code);
+    code_mend_layouts(code);
+    code_imitate_gnu(code);
+}
+
+static void write_file(struct code *code, const struct code_file *file, struct arena *arena, struct buffer *out)
+{
+    const char *lines = "", *text = code->dialect == DIALECT_RAW ? NULL : code_write_file(code, file, &lines);
+    struct read_file made = {file->found.handle, text ? arena_string(arena, text) : NULL,
+                             arena_string(arena, lines ? lines : "")};
+    buffer_append(out, &made, sizeof made);
+}
+
+static void write_reading(struct code *code, struct arena *arena, struct reading *out)
+{
+    struct buffer files = {0}, ending = {0}, macros = {0};
+    write_file(code, code->main, arena, &files);
+    for (const struct code_file *file = code->files; file; file = file->next)
+        if (file->found.handle && file != code->main)
+            write_file(code, file, arena, &files);
+    out->file_count = files.size / sizeof *out->files;
+    out->files = arena_take(arena, &files);
+
+    for (const struct word *word = code->words; word && code->dialect != DIALECT_RAW; word = word->hh.next)
+        if (word->is_used && !word->is_from_option && word->text[0] < 'a' && option_may_set_macro(word->text))
+            buffer_printf(&macros, "%s ", word->text);
+    out->option_macros = arena_take(arena, &macros);
+    code_write_ending(code, &ending);
+    out->ending = arena_take(arena, &ending);
+    code_write_preamble(code, out);
+    out->preamble = arena_string(arena, out->preamble ? out->preamble : "");
+
+    out->needs_default_device = code->needs_default_device && !code->default_device && code->dialect != DIALECT_RAW;
+    out->needs_int128 &= !options_have(code->request->options, INT128_OPTION);
+    out->has_host_code = code->has_host_code;
+    out->is_stateful = code_is_stateful(code);
+    out->uses_file_names = code_uses_file_names(code);
+}
+
+kiln_status reading_make(const struct reading_request *request, enum dialect dialect, struct arena *arena,
+                         struct reading *out)
+{
+    struct arena scratch = {0};
+    struct code *code = analyse(request, dialect, &scratch);
+    kiln_status status = scratch.failed ? KILN_OK : check_options(code);
+    if (!scratch.failed && dialect != DIALECT_RAW)
+        mark_changes(code);
+    if (!scratch.failed)
+        write_reading(code, arena, out);
+    TRY(finish(code, &scratch));
+    return status == KILN_OK ? arena_status(arena) : status;
+}

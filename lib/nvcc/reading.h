@@ -1,0 +1,19 @@
+/* Reading a program in its dialect. docs/internals/dialects.md says how that goes.
+ *
+ * It works on tokens, in linear time, and keeps every line where it is. Where it cannot tell what a declaration is, it
+ * leaves that for NVRTC to accept or refuse. */
+#pragma once
+
+#include "nvcc/reading_types.h"
+
+/* For a program whose flags force none. The finder must give only the user's own files, so that the answer does not
+ * depend on the toolkit. *reason, in the arena, says why it is NVRTC's; or is NULL. */
+kiln_status reading_choose_dialect(const struct reading_request *request, struct arena *arena, enum dialect *out,
+                                   const char **reason);
+
+/* All of *out lives in the arena. */
+kiln_status reading_make(const struct reading_request *request, enum dialect dialect, struct arena *arena,
+                         struct reading *out);
+
+kiln_status reading_find_traits(const struct reading_request *request, enum dialect dialect,
+                                struct program_traits *out);

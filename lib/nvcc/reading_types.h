@@ -1,0 +1,61 @@
+/* What a reading is given, and what it gives back. */
+#pragma once
+
+#include "base/arena.h"
+#include "nvcc/spelling.h"
+#include "source/parsed_options.h"
+
+enum dialect {
+    DIALECT_NVCC,  /* nvcc's meaning, or an error */
+    DIALECT_NVRTC, /* NVRTC's meaning, with the host's layouts */
+    DIALECT_RAW,   /* the text as it is, for KILN_PROGRAM_AS_NVRTC */
+};
+
+struct found_header {
+    const char *text;     /* NULL if there is none for kiln to read */
+    const char *path;     /* as the finder takes it for an includer */
+    const void *identity; /* the same for every path to one file */
+    void *handle;         /* the finder's own */
+    bool is_users;        /* or else it is one of NVIDIA's for the host, or kiln's own */
+};
+
+struct reading_request {
+    const struct options *options;
+    const char *names; /* the name expressions of the build, a line each */
+    struct found_header main;
+    const struct found_header *forced; /* by -include */
+    size_t forced_count;
+    const struct found_header *missed; /* that NVRTC read, and that an earlier reading did not find */
+    size_t missed_count;
+    struct found_header (*find)(void *user, const char *name, bool quoted, const char *includer);
+    void *user;
+};
+
+struct read_file {
+    void *handle;
+    const char *text;  /* as NVRTC is to read it; NULL if that is as it stands */
+    const char *lines; /* that lost host code, as "3-7, 12"; or "" */
+};
+
+/* What NVRTC is to be given. */
+struct reading {
+    const struct read_file *files; /* the program's own text comes first */
+    size_t file_count;
+    const char *preamble; /* to be read before all else; or "" */
+    const char *ending;   /* to follow the text: it declares what the names need */
+    bool needs_default_device, needs_int128;
+    bool has_host_integers; /* libcu++'s <cuda/std/cstdint> must give way to kiln's */
+    bool has_host_code;
+
+    bool is_stateful;          /* one instantiation may change the next */
+    bool uses_file_names;      /* device code may hold __FILE__ */
+    const char *option_macros; /* those that it uses and that a dropped option can set, each followed by a space */
+};
+
+/* What a program is, whatever the toolkit, the architecture and the kernel. */
+struct program_traits {
+    enum dialect dialect;
+    bool asks_for_compiler; /* it tests a macro that differs between the dialects */
+    bool has_layout_attributes;
+    struct own_types types;
+};

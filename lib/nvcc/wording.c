@@ -1,0 +1,125 @@
+#include "nvcc/wording.h"
+
+#include "base/table.h"
+
+/* The prelude has these three. The first is in the warning that NVRTC gives where device code uses a host function. */
+#define HOST_FUNCTION_MARK "it is a host function"
+/* Nothing defines this function. Device code calls it if it runs a constexpr host function without leave. */
+#define NOT_RELAXED_MARK "__kiln_needs_relaxed_constexpr"
+/* Nor this one, which a host function calls if it has kept its body. */
+#define HOST_BODY_MARK "__kiln_calls_host_function"
+
+/* ---- Calls of host functions ---- */
+
+/* NVRTC can only warn where a host function is used. It is ptxas that fails, and that names no line. */
+static void reword_host_calls(struct buffer *log)
+{
+    static const char tail[] = " was declared deprecated (\"" HOST_FUNCTION_MARK "\")";
+    struct buffer out = {0};
+    for (const char *line = buffer_text(log), *end; *line; line = end) {
+        size_t size = strcspn(line, "\n"), next_size = line[size] ? strcspn(line + size + 1, "\n") + 1 : 0;
+        const char *mark = memmem(line, size, tail, strlen(tail));
+        /* NVRTC 12.0 breaks the message after the function's name. */
+        if (memmem(line + size, next_size, "): here was", strlen("): here was")) &&
+            memmem(line + size, next_size, tail, strlen(tail))) {
+            mark = line + size;
+            size += next_size;
+        }
+        const char *start = mark ? memmem(line, (size_t)(mark - line), "): warning", strlen("): warning")) : NULL;
+        const char *subject = start ? memchr(start + 2, ':', (size_t)(mark - start - 2)) : NULL;
+        end = line + size + (line[size] == '\n');
+        if (subject)
+            buffer_printf(&out, "%.*s): error%.*s is a host function, which device code cannot call\n",
+                          (int)(start - line), line, (int)(mark - subject), subject);
+        else if (memmem(line, size, NOT_RELAXED_MARK, strlen(NOT_RELAXED_MARK)))
+            buffer_printf(
+                &out, "error: device code calls a constexpr host function; add the option --expt-relaxed-constexpr\n");
+        else if (memmem(line, size, HOST_BODY_MARK, strlen(HOST_BODY_MARK)))
+            buffer_printf(&out, "error: device code calls a host function whose return type is auto\n");
+        else
+            buffer_append(&out, line, (size_t)(end - line));
+    }
+    buffer_free(log);
+    *log = out;
+}
+
+/* The warning may be for a use that makes no code, as in sizeof. PTX shows that, by declaring no such function. */
+static bool ptx_may_call(const char *ptx, const char *warning)
+{
+    const char *name = strstr(warning, "function \""), *end = name ? strchr(name, '"') + 1 : NULL;
+    for (name = end; end && *end && !strchr("(<\"", *end); end++)
+        name = strchr(":~", *end) ? end + 1 : name;
+    bool is_plain = name && name < end && !string_starts_with(name, "operator") && *end != '<';
+    for (const char *at = ptx; (at = strstr(at, ".extern .func")); at++)
+        if (memmem(at, strcspn(at, ";"), is_plain ? name : "_Z", is_plain ? (size_t)(end - name) : 2) &&
+            !memmem(at, strcspn(at, ";"), " vprintf", strlen(" vprintf")))
+            return true;
+    return false;
+}
+
+bool wording_finds_host_call(const void *code, size_t size, struct buffer *log)
+{
+    static const char *const marks[] = {NOT_RELAXED_MARK, HOST_BODY_MARK};
+    for (size_t i = 0; i < COUNT_OF(marks); i++) {
+        if (memmem(code, size, marks[i], strlen(marks[i]))) {
+            buffer_printf(log, "%s\n", marks[i]);
+            return true;
+        }
+    }
+    bool is_ptx = strnlen(code, size) == size;
+    for (const char *text = buffer_text(log), *mark = text; (mark = strstr(mark, HOST_FUNCTION_MARK)); mark++) {
+        const char *line = memrchr(text, '\n', (size_t)(mark - text));
+        line = line ? line : text;
+        if (!is_ptx ||
+            ptx_may_call(code, memmem(line, (size_t)(mark - line), "function \"", strlen("function \"")) ? line : ""))
+            return true;
+    }
+    return false;
+}
+
+/* ---- Constructs that are refused by name ---- */
+
+static const struct {
+    const char *name, *sentence;
+} refusals[] = {
+    {"statement_expression", "NVRTC has no statement expressions, as in ({ ... }); write a lambda or a function"},
+    {"flexible_array", "NVRTC has no flexible array members; give the array a size"},
+    {"omitted_operand", "NVRTC has no ?: without its middle operand; write that out"},
+    {"designator", "NVRTC has designated initialisers only from -std=c++20 on"},
+    {"vector_size", "NVRTC has no attribute vector_size; use a type such as float4"},
+    {"compiler_version", "kiln cannot know the version of the host's compiler or C library"},
+    {"attribute_after_class", "NVRTC would ignore this attribute, and lay the class out otherwise than the host does; "
+                              "put it straight after the word struct"},
+    {"several_alignments", "the host and NVRTC choose differently among several alignments; give only one"},
+    {"bit_field", "NVRTC would place this bit-field otherwise than the host does"},
+};
+
+static void reword_refusals(struct buffer *log)
+{
+    static const char start[] = "identifier \"__kiln_refuses_";
+    struct buffer out = {0};
+    const char *rest = buffer_text(log);
+    for (const char *found; (found = strstr(rest, start)); rest = strchrnul(found, '\n')) {
+        size_t i = 0;
+        while (i < COUNT_OF(refusals) && !string_starts_with(found + strlen(start), refusals[i].name))
+            i++;
+        buffer_append(&out, rest, (size_t)((i < COUNT_OF(refusals) ? found : strchrnul(found, '\n')) - rest));
+        buffer_printf(&out, "%s", i < COUNT_OF(refusals) ? refusals[i].sentence : "");
+    }
+    buffer_append(&out, rest, strlen(rest));
+    out.failed |= log->failed;
+    buffer_free(log);
+    *log = out;
+}
+
+void wording_explain_failure(struct buffer *log)
+{
+    if (!strstr(buffer_text(log), "): error") && !strstr(buffer_text(log), "): catastrophic"))
+        reword_host_calls(log);
+    reword_refusals(log);
+    if (strstr(buffer_text(log), "class \"cub::Device"))
+        buffer_printf(log, "CUB's Device classes launch kernels. Within a kernel, use CUB's Block and Warp classes.\n");
+    if (strstr(buffer_text(log), "alignment cannot be set to less than"))
+        buffer_printf(
+            log, "The host ignores an alignment that is too small, and NVRTC would not. Raise it, or leave it out.\n");
+}
