@@ -157,6 +157,9 @@ static kiln_status describe(kiln_program *program, const kiln_program_desc *give
     TRY(source_create(&program->cache->common, program->cache->headers, &desc, &program->source));
     program->identity = source_identity(program->source);
     program->label = source_description(program->source)->name;
+    struct program_traits traits;
+    if (source_options(program->source)->doubt_count > 0)
+        TRY(user_files_find_traits(program->source, &traits));
     return list_kernels(program, &desc);
 }
 

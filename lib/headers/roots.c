@@ -112,8 +112,6 @@ static bool hash_circumstance(const struct source *source, const char *name, str
     if (strcmp(name, READING_NAME) == 0) {
         hasher_hash(&hasher, stand_ins_hash());
         hasher_number(&hasher, options_have(options, RELAXED_CONSTEXPR_OPTION));
-        for (size_t i = 0; i < options->doubt_count; i++)
-            hasher_string(&hasher, options->doubts[i].name);
     } else if (strcmp(name, FILE_NAMES_NAME) == 0) {
         hasher_strings(&hasher, (const char *[]){source->desc.name, source->directory ? source->directory : ""}, 2);
         hasher_strings(&hasher, options->directories, options->directory_count);

@@ -9,5 +9,6 @@ kiln_status user_files_read(struct watch *watch);
 /* After a call: whether NVRTC read a file that the reading had not found, and that changes what it makes. */
 bool user_files_were_missed(struct watch *watch);
 
-/* It needs no toolkit. From now on the source keeps to the files that this saw. */
+/* It needs no toolkit, and fails as reading_find_traits does. From now on the source keeps to the files that this saw.
+ */
 kiln_status user_files_find_traits(struct source *source, struct program_traits *out);

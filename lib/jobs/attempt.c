@@ -6,7 +6,6 @@
 #include "jobs/blame.h"
 #include "jobs/device_runtime.h"
 #include "jobs/dispatch.h"
-#include "jobs/fragments.h"
 #include "jobs/lookup.h"
 #include "store/tiers.h"
 
@@ -214,7 +213,6 @@ static kiln_status link_inputs(struct attempt *attempt)
 {
     const struct job *job = attempt->jobs[0];
     size_t count = job->recipe->input_count;
-    TRY(fragments_check(job->recipe, job->arch));
     struct image **inputs = calloc(count + 1, sizeof *inputs);
     if (!inputs)
         return FAIL_NO_MEMORY();

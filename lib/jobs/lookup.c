@@ -107,6 +107,21 @@ static void choose_ready_code(struct job *job)
                                       status == KILN_ERROR_INVALID);
 }
 
+/* An older bundle may hold such a link, and no other store is asked. */
+static void refuse_link(struct scheduler *scheduler, struct job *job, kiln_status status)
+{
+    const struct toolkit *toolkit = NULL;
+    error_set("cannot link %s for %s: %s", job->recipe->label, arch_name(job->arch).text, kiln_error_message());
+    struct failure *failure = failure_create(status, false);
+    (void)lookup_find_toolkit(scheduler, &toolkit);
+    struct image_id id = lookup_image_id(job, toolkit);
+    job->image = tiers_find_older(scheduler->tiers, &id);
+    if (job->image)
+        failure_release(failure);
+    else
+        job->failure = failure;
+}
+
 void lookup_run(struct scheduler *scheduler, struct job *job)
 {
     ASSERT_NO_LOCKS();
@@ -117,6 +132,11 @@ void lookup_run(struct scheduler *scheduler, struct job *job)
     kiln_status status = job->recipe->lto ? fragments_lto_options(job->recipe, job->arch, &job->lto_options) : KILN_OK;
     if (status != KILN_OK) {
         job->failure = failure_create(status, false);
+        return;
+    }
+    status = job->recipe->source ? KILN_OK : fragments_check(job->recipe, job->arch);
+    if (status != KILN_OK) {
+        refuse_link(scheduler, job, status);
         return;
     }
     /* A bundle needs no toolkit, so its absence matters only after a miss. */

@@ -1,7 +1,7 @@
 /* Checks the members of a class whose layout attributes or a pragma change. The checks are macros of the prelude, put
  * after each member. NVRTC differs from the host in these ways:
  * - it packs a member whose class is not plain old data;
- * - it lets "aligned" lower a member's alignment, or raise it above that of #pragma pack;
+ * - it lets "aligned" lower a member's alignment; above that of #pragma pack, nvcc and the host disagree too;
  * - under #pragma pack, it moves a bit-field that would cross the end of its type;
  * - before C++20, it ignores [[no_unique_address]]. */
 #include "nvcc/code.h"
@@ -103,7 +103,10 @@ static void check_field(struct member_check *check, const struct field *field, c
     if (own.aligned_count > 1)
         buffer_printf(&check->checks, "static_assert(%s, \"\"); ", REFUSAL("several_alignments"));
     if (body->pack && (own.aligned_count > 0 || own.has_alignas || own.is_unsure))
-        buffer_printf(&check->checks, "__kiln_aligned_at_most(%u, %s) ", body->pack, name);
+        buffer_printf(&check->checks, "__kiln_aligned_at_most(%u, %s, (%s)) ", body->pack, name,
+                      own.alignment       ? own.alignment
+                      : own.aligned_count ? "16"
+                                          : "1");
     else if (own.aligned_count > 0 && !own.is_packed && !may_be_packed)
         buffer_printf(&check->checks, "__kiln_aligned_enough(%s) ", name);
     if (!may_be_packed || own.is_packed || field->is_pointer || body->pack == 1)
@@ -135,6 +138,7 @@ static void check_member(struct member_check *check, const struct declaration *m
         own.has_alignas |= shared.has_alignas;
         own.is_unsure |= shared.is_unsure;
         own.aligned_count += shared.aligned_count;
+        own.alignment = own.alignment ? own.alignment : shared.alignment;
         if (field.colon)
             check_bit_field(check, &field, type, own);
         else if (field.name != SIZE_MAX && !tokens[field.name].word->definitions && tokens[field.name - 1].mark != '#')

@@ -134,13 +134,20 @@ static void parse_class_body(const struct scope *scope, struct declaration *made
                     &made->members);
 }
 
-/* As in "T (*name)(int)" and "T (Class::*name)[2]". */
-static bool holds_pointer(const struct code_token *tokens, size_t at)
+/* The index of the name in "T (*name)(int)", "T (*const name[4])(int)" or "T (Class::*name)[2]"; or 0. */
+static size_t pointer_name(const struct code_token *tokens, size_t open)
 {
-    size_t close = tokens[at].partner;
-    return tokens[at].mark == '(' && close > at + 2 && code_token_is_name(&tokens[close - 1]) &&
-           tokens[close - 2].mark == '*' && code_token_has_mark(&tokens[close + 1], "([") &&
-           (close == at + 3 || tokens[close - 3].mark == 'S');
+    size_t close = tokens[open].partner, at = open + 1;
+    if (tokens[open].mark != '(' || tokens[close].mark != ')' || !code_token_has_mark(&tokens[close + 1], "(["))
+        return 0;
+    while (at + 1 < close && tokens[at].word && tokens[at + 1].mark == 'S')
+        at += 2;
+    if (!code_token_has_mark(&tokens[at], "*&"))
+        return 0;
+    while (at < close &&
+           (tokens[at].mark == '*' || tokens[at].mark == '&' || code_token_has_trait(&tokens[at], TRAIT_KEYWORD)))
+        at++;
+    return at < close && code_token_is_name(&tokens[at]) && code_token_has_mark(&tokens[at + 1], ")[") ? at : 0;
 }
 
 static bool holds_parameters(const struct code_token *parenthesis)
@@ -153,6 +160,7 @@ static size_t parse_head(const struct scope *scope, struct declaration *made, si
 {
     const struct code_token *tokens = scope->tokens;
     size_t at = made->specifiers;
+    bool is_pointer = false; /* to a function, whose parameters follow */
     while (at < scope->limit && !(tokens[at].mark && strchr(";={,", tokens[at].mark))) {
         const struct code_token *token = &tokens[at];
         unsigned traits = token->word ? token->word->traits : 0;
@@ -177,9 +185,10 @@ static size_t parse_head(const struct scope *scope, struct declaration *made, si
                 return skip_operator(scope, at);
             if (token[1].mark == '<')
                 next = code_skip_angles(tokens, next, scope->limit);
-        } else if (holds_pointer(tokens, at)) {
-            made->name = token->partner - 1;
-        } else if (token->mark == '(' && made->name != SIZE_MAX && holds_parameters(token) &&
+        } else if (pointer_name(tokens, at)) {
+            made->name = pointer_name(tokens, at);
+            is_pointer = true;
+        } else if (token->mark == '(' && !is_pointer && made->name != SIZE_MAX && holds_parameters(token) &&
                    !(made->traits & TRAIT_ALIAS) && tokens[next].mark != '(') {
             return at;
         }
@@ -311,7 +320,7 @@ static void visit_declarators(struct code *code, struct declaration *declaration
     while (at < end) {
         const struct code_token *token = &tokens[at];
         bool is_last = !token[1].word || token[1].word->traits & TRAIT_ATTRIBUTE;
-        if (!in_initialiser && code_token_is_name(token) && is_last && !holds_pointer(tokens, at + 1) &&
+        if (!in_initialiser && code_token_is_name(token) && is_last && !pointer_name(tokens, at + 1) &&
             !(token[1].mark && strchr("S*&<", token[1].mark)))
             visitor(code, declaration, token->word);
         in_initialiser = token->mark == '=' || (in_initialiser && token->mark != ',');

@@ -299,7 +299,8 @@ static const char *header_for_name(struct code *code, const char *names, struct 
         string_starts_with(token.start - strlen("std::"), "std::"))
         return before >= strlen("cuda::std::") && string_starts_with(token.start - strlen("cuda::std::"), "cuda::")
                    ? "cuda/std/complex"
-                   : "complex";
+               : word->is_declared ? NULL
+                                   : "complex";
     if (!word || word->is_declared || word->is_users_macro)
         return NULL;
     if (standard && word_list_has("limits.h stdint.h __signed_integers ", standard->header, strlen(standard->header)))

@@ -50,6 +50,16 @@ kiln_status reading_choose_dialect(const struct reading_request *request, struct
     return arena_status(arena);
 }
 
+/* A word after a macro's value was taken for an option. If the program has such a name, it may have been meant. */
+static kiln_status check_options(const struct code *code)
+{
+    const struct options *options = code->request->options;
+    for (size_t i = 0; i < options->doubt_count; i++)
+        if (code_uses(code, options->doubts[i].name))
+            return FAIL(KILN_ERROR_INVALID, "%s", options->doubts[i].message);
+    return KILN_OK;
+}
+
 kiln_status reading_find_traits(const struct reading_request *request, enum dialect dialect, struct program_traits *out)
 {
     struct arena scratch = {0};
@@ -61,20 +71,12 @@ kiln_status reading_find_traits(const struct reading_request *request, enum dial
         out->asks_for_compiler = code_asks_for_compiler(code);
         out->has_layout_attributes = code->has_layout_attributes;
     }
-    return finish(code, &scratch);
+    kiln_status status = scratch.failed ? KILN_OK : check_options(code);
+    TRY(finish(code, &scratch));
+    return status;
 }
 
 /* ---- For a compile ---- */
-
-/* A word after a macro's value was taken for an option. If the program has such a name, it may have been meant. */
-static kiln_status check_options(const struct code *code)
-{
-    const struct options *options = code->request->options;
-    for (size_t i = 0; i < options->doubt_count; i++)
-        if (code_uses(code, options->doubts[i].name))
-            return FAIL(KILN_ERROR_INVALID, "%s", options->doubts[i].message);
-    return KILN_OK;
-}
 
 static void mark_changes(struct code *code)
 {
@@ -127,11 +129,10 @@ kiln_status reading_make(const struct reading_request *request, enum dialect dia
 {
     struct arena scratch = {0};
     struct code *code = analyse(request, dialect, &scratch);
-    kiln_status status = scratch.failed ? KILN_OK : check_options(code);
     if (!scratch.failed && dialect != DIALECT_RAW)
         mark_changes(code);
     if (!scratch.failed)
         write_reading(code, arena, out);
     TRY(finish(code, &scratch));
-    return status == KILN_OK ? arena_status(arena) : status;
+    return arena_status(arena);
 }

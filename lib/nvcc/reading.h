@@ -15,5 +15,6 @@ kiln_status reading_choose_dialect(const struct reading_request *request, struct
 kiln_status reading_make(const struct reading_request *request, enum dialect dialect, struct arena *arena,
                          struct reading *out);
 
+/* Fails if the program's names give one of its options a second reading. */
 kiln_status reading_find_traits(const struct reading_request *request, enum dialect dialect,
                                 struct program_traits *out);

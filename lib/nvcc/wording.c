@@ -112,11 +112,41 @@ static void reword_refusals(struct buffer *log)
     *log = out;
 }
 
+/* doubts.c puts its sentence in a condition. NVRTC has two errors for that, each with the line and a caret. */
+static void reword_doubts(struct buffer *log)
+{
+    static const char mark[] = "if kiln(\"";
+    struct buffer out = {0};
+    const char *rest = buffer_text(log);
+    for (const char *error; (error = strstr(rest, "): error: "));) {
+        const char *quoted = strchrnul(error, '\n'), *quoted_end = strchrnul(quoted + (*quoted != '\0'), '\n');
+        const char *sentence = memmem(quoted, (size_t)(quoted_end - quoted), mark, strlen(mark));
+        const char *start = memrchr(rest, '\n', (size_t)(error - rest)), *caret = strchr(quoted_end, '^');
+        if (!sentence || !caret) {
+            buffer_append(&out, rest, (size_t)(quoted - rest));
+            rest = quoted;
+            continue;
+        }
+        sentence += strlen(mark);
+        if (string_starts_with(error, "): error: function call"))
+            buffer_printf(&out, "%.*s): error: %.*s", (int)(error - rest), rest, (int)strcspn(sentence, "\""),
+                          sentence);
+        else if (start)
+            buffer_append(&out, rest, (size_t)(start - rest) - (start > rest && start[-1] == '\n'));
+        rest = caret + 1;
+    }
+    buffer_append(&out, rest, strlen(rest));
+    out.failed |= log->failed;
+    buffer_free(log);
+    *log = out;
+}
+
 void wording_explain_failure(struct buffer *log)
 {
     if (!strstr(buffer_text(log), "): error") && !strstr(buffer_text(log), "): catastrophic"))
         reword_host_calls(log);
     reword_refusals(log);
+    reword_doubts(log);
     if (strstr(buffer_text(log), "class \"cub::Device"))
         buffer_printf(log, "CUB's Device classes launch kernels. Within a kernel, use CUB's Block and Warp classes.\n");
     if (strstr(buffer_text(log), "alignment cannot be set to less than"))

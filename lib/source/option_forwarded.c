@@ -120,6 +120,17 @@ static kiln_status check_host_option(const char *word)
 }
 
 /* nvcc preprocesses device code with the host's compiler, so some of its options reach that code. */
+/* A record must keep the options that set a macro. */
+static void note_host_macros(struct option_parser *parser, const char *word)
+{
+    const char *standard = option_starts_with(word, "-std= --std= ") ? strstr(word, "++") : NULL;
+    if (!standard && !(word[0] == '-' && option_effect(word)))
+        return;
+    parser->host_standard = standard ? standard + strlen("++") : parser->host_standard;
+    parser_note_macros(parser, word);
+    parser_add_canonical(parser, arena_printf(parser->arena, "-Xcompiler=%s", word));
+}
+
 kiln_status parser_read_host_options(struct option_parser *parser, const struct option *option)
 {
     char *rest = arena_string(parser->arena, option->value);
@@ -129,10 +140,7 @@ kiln_status parser_read_host_options(struct option_parser *parser, const struct 
             return option_refuse(option,
                                  "would change device code, but no host compiler runs; pass -D, -U and -I directly");
         TRY(check_host_option(word));
-        parser->host_standard = option_starts_with(word, "-std= --std= ") && strstr(word, "++") ? strstr(word, "++") + 2
-                                                                                                : parser->host_standard;
-        if (word[0] == '-')
-            parser_note_macros(parser, word);
+        note_host_macros(parser, word);
 
         word = parser->awaited ? word : await_host_path(parser, word);
         if (parser->awaited && word[0] && strcmp(word, "-Xpreprocessor") != 0) {

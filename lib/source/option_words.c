@@ -154,7 +154,8 @@ static enum option_cut cut_after_macro(const char *body, const char *end, bool s
     const struct option_rule *rule = option_rule_find(word, &size);
     bool one_letter = option_identifier_size(word + 1) == 1;
     bool is_formula = body + strcspn(body, "+-*/%?") + 1 < end && !is_one_of(*body, "\"'-");
-    bool plainly_an_option = size > strlen("-shared") || is_one_of(word[1], "OWXf");
+    bool plainly_an_option = size > strlen("-shared") || is_one_of(word[1], "OWXf") ||
+                             (is_one_of(word[1], "DU") && word[2] >= 'A' && word[2] <= 'Z');
     if (rule && (is_open_ended(rule) || (starts_string && (one_letter || (is_formula && !plainly_an_option)))))
         return CUT_IS_DOUBTFUL;
     /* In a line for nvcc, as in "-O3 -DN=4 -g", no compiler would read on. */

@@ -291,8 +291,6 @@ void options_hash_dropped(const struct options *options, struct hasher *hasher)
 {
     hasher_string(hasher, options->macros);
     hasher_string(hasher, options->unknown_macros);
-    for (size_t i = 0; i < options->doubt_count; i++)
-        hasher_string(hasher, options->doubts[i].name);
 }
 
 long options_standard(const struct options *options)

@@ -1,6 +1,5 @@
 #include "store/tiers.h"
 
-#include "base/table.h"
 #include "image/image_table.h"
 #include "store/bundle.h"
 #include "store/callbacks.h"
@@ -205,17 +204,27 @@ static struct image *find_substitute(struct tiers *tiers, const struct image_id 
     return image;
 }
 
+static struct image *search_bundles(struct tiers *tiers, const struct image_id *id, bundle_search *search,
+                                    struct buffer *why)
+{
+    bool can_build = id->toolkit && (id->source || id->toolkit->linker_path);
+    struct image *image = id->avoid_bundles ? NULL : search(tiers, id, why);
+    return image || can_build || !tiers->bundle_count ? image : find_substitute(tiers, id, search);
+}
+
+struct image *tiers_find_older(struct tiers *tiers, const struct image_id *id)
+{
+    struct buffer ignored = {0};
+    struct image *image = search_bundles(tiers, id, find_in_older_bundles, &ignored);
+    buffer_free(&ignored);
+    return image;
+}
+
 struct image *tiers_find(struct tiers *tiers, const struct image_id *id, bool again, struct buffer *why)
 {
     ASSERT_NO_LOCKS();
-    bool can_build = id->toolkit && (id->source || id->toolkit->linker_path);
-    bundle_search *const searches[] = {find_in_bundles, find_in_older_bundles};
-    struct image *image = NULL;
-    for (size_t i = 0; i < COUNT_OF(searches) && !image && tiers->bundle_count; i++) {
-        image = id->avoid_bundles ? NULL : searches[i](tiers, id, why);
-        if (!image && !can_build)
-            image = find_substitute(tiers, id, searches[i]);
-    }
+    struct image *image = search_bundles(tiers, id, find_in_bundles, why);
+    image = image ? image : search_bundles(tiers, id, find_in_older_bundles, why);
     if (!image && !again && tiers->bundle_count)
         COUNTER(tiers->common, bundle_misses)++;
 

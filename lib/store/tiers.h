@@ -18,6 +18,8 @@ void tiers_destroy(struct tiers *tiers);
 /* Returns a new reference, and copies a hit into the earlier stores; or NULL, and `why` says what was absent or
  * different. `again` marks a repeat of a lookup that missed, which is not counted as another miss. */
 struct image *tiers_find(struct tiers *tiers, const struct image_id *id, bool again, struct buffer *why);
+/* The same, in the bundles of older_bundle.h alone. */
+struct image *tiers_find_older(struct tiers *tiers, const struct image_id *id);
 
 /* manifest is from source_conclude, or empty for a link. The disk has it on return; slower stores get it later. */
 void tiers_save(struct tiers *tiers, const struct image_id *id, const struct buffer *manifest,

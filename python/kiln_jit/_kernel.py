@@ -74,7 +74,8 @@ class Kernel(_core.Launcher, HasHandle):
         self.program, self.name, self._handles = program, name, {}
         self._warned = False
         self._torch_op: Callable[..., None] | None = None
-        self.name = _core.kernel_spelling(self._handle())
+        spelling = _core.kernel_spelling(self._handle())
+        self.name = spelling if "'" in spelling or '"' in spelling else spelling.replace(",", ", ")
 
     def _open(self) -> object:
         return _core.get_kernel(self.program._handle(), self.name)

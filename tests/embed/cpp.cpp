@@ -105,8 +105,10 @@ TEST(types_mean_the_same_to_nvrtc)
     TYPE("signed char", int8_t);
     TYPE("unsigned short", uint16_t);
     TYPE("unsigned int", uint32_t);
-    TYPE("long long", int64_t);
-    TYPE("unsigned long long", uint64_t);
+    TYPE("kiln::int64", int64_t);
+    TYPE("kiln::size", uint64_t);
+    TYPE("kiln::size", size_t);
+    TYPE("unsigned long long", unsigned long long);
     TYPE("long long", long long);
     TYPE("long double", long double);
     TYPE("int const", const int);
@@ -118,10 +120,10 @@ TEST(types_mean_the_same_to_nvrtc)
     TYPE("geo::axis", geo::axis);
     TYPE("hidden", hidden);
     TYPE("library::plus", library::plus);
-    TYPE("geo::vec<geo::vec<unsigned long long const*, 4>, -2>", geo::vec<geo::vec<const uint64_t *>, -2>);
+    TYPE("geo::vec<geo::vec<kiln::size const*, 4>, -2>", geo::vec<geo::vec<const uint64_t *>, -2>);
     TYPE("geo::vec<int, (-2147483647 - 1)>", geo::vec<int, -2147483647 - 1>);
     TYPE("geo::outer<geo::vec>::inner", geo::outer<geo::vec>::inner);
-    TYPE("geo::mixed<(geo::axis)1, true, (-9223372036854775807ll - 1), (char)97, 18446744073709551615ull>",
+    TYPE("geo::mixed<(geo::axis)1, true, (kiln::int64)(-9223372036854775807ll - 1), (char)97, 18446744073709551615ull>",
          geo::mixed<geo::axis::y, true, -9223372036854775807 - 1, 'a', ~0ull>);
     cases.assert_nvrtc_agrees("template <class A, class B> __global__ void same() { static_assert(equal<A, B>); }");
 }
@@ -135,9 +137,9 @@ TEST(values_keep_their_value_and_type_in_nvrtc)
     VALUE("false", false);
     VALUE("4294967295u", ~0u);
     VALUE("(-2147483647 - 1)", -2147483647 - 1);
-    VALUE("-21474836480ll", int64_t{-21474836480});
-    VALUE("(-9223372036854775807ll - 1)", int64_t{-9223372036854775807 - 1});
-    VALUE("18446744073709551615ull", ~uint64_t{0});
+    VALUE("(kiln::int64)-21474836480ll", int64_t{-21474836480});
+    VALUE("(kiln::int64)(-9223372036854775807ll - 1)", int64_t{-9223372036854775807 - 1});
+    VALUE("(kiln::size)18446744073709551615ull", ~uint64_t{0});
     VALUE("1099511627776ll", 1ll << 40);
     VALUE("(char)39", '\'');
     VALUE("(signed char)-128", int8_t{-128});
@@ -155,7 +157,7 @@ TEST(strings_and_run_time_values_join_a_name)
     int block = 128;
     assert_true(kiln::name("ns::k", column, "long", std::string_view("int"), block) == "ns::k<double, long, int, 128>");
     assert_true(kiln::name("k") == "k<>");
-    assert_true(kiln::name("k", kiln::type<std::array<int, 3>>) == "k<std::array<int, 3ull>>");
+    assert_true(kiln::name("k", kiln::type<std::array<int, 3>>) == "k<std::array<int, (kiln::size)3ull>>");
 }
 
 static int releases;

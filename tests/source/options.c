@@ -52,7 +52,7 @@ TEST(an_nvcc_line_works_as_separate_words_or_as_one_string)
                  321, 1);
     assert_contains(logged(), "dropped the option -O3");
     const char *line = scratch_printf("-O2 -isystem %s -DX=20 -use_fast_math --std=gnu++17 -Xptxas=-O3 "
-                                      "-diag-suppress 177 -c -o k.o",
+                                      "--expt-relaxed-constexpr -diag-suppress 177 -c -o k.o",
                                       directory);
     assert_built(build(KILN_PROGRAM_DESC(.source = source, OPTIONS(line))), 321, 0);
 }
@@ -192,17 +192,17 @@ TEST(a_macro_is_never_cut_in_silence)
     assert_option_refused("write -D'V=a*b -c'", PLAIN, "-DV=a*b -c");
     assert_option_refused("two options", PLAIN, "-DV=64 -len");
     assert_option_refused("two options", "const int DIM = 1;\n" PLAIN, "-DV=64 -DIM");
-    assert_option_refused("two options", "const int c = 1;\n" PLAIN, "-O3 -DV=a -c");
+    assert_option_refused("two options", "const int c = 1;\n" PLAIN, "-O3 -DV=a*2 -c");
     assert_true(hash_equal(READ("", "-DV=a*b", "-c").hash, READ("", "-DV=a*b").hash));
 }
 
 TEST(ordinary_options_have_one_reading)
 {
     const char *plain[] = {
-        "-DX=1 -DY=2",         "-DA=1 -DB",    "-DT=half -DFAST",        "-DN=2*3 -O3",
+        "-DX=1 -DY=2",         "-DA=1 -DB",    "-DITEM=half -DFAST",     "-DN=2*3 -O3",
         "-DN=4 -lineinfo",     "-DN=4 -o k.o", "-DN=a/b -I/usr/include", "-DN=4 -Iinclude",
         "-DN=4 -lcufft",       "-DX -c",       "-DX=1 -I /3rd",          "-DX=a -l cuda",
-        "-O3 -DN=4 -c -o k.o", "-DLIST=1,2,3", "-DT=pair<int,int>",      "-DT=tuple<int,int,int>",
+        "-O3 -DN=4 -c -o k.o", "-DLIST=1,2,3", "-DITEM=pair<int,int>",   "-DITEM=tuple<int,int,int>",
         "-DV=f(a,b)",          "-DS=\"a,b\"",  "-Xptxas=-v -O3",         "-Xcompiler -fPIC,-Wall,-O3 -rdc=true -x cu"};
     for (size_t i = 0; i < sizeof plain / sizeof *plain; i++)
         assert_value(BUILD("// nvcc -O3 -DFAST -c\n" PLAIN, plain[i]), 1);

@@ -96,10 +96,10 @@ TEST(each_inclusion_of_assert_h_looks_at_ndebug_again)
 TEST(a_standard_header_is_found_only_if_it_can_be_included)
 {
     const char *source =
-        "#define VALUE __has_include(<string_view>) + 10 * __has_include(<cuda/std/string_view>)" KERNEL;
+        "#define VALUE __has_include(<source_location>) + 10 * __has_include(<cuda/std/source_location>)" KERNEL;
     long value = build(KILN_PROGRAM_DESC(.source = source, OPTIONS(INCLUDE("inc")))).value;
     assert_true(value == 0 || value == 11);
-    scratch_write("inc/cuda/std/string_view", "");
+    scratch_write("inc/cuda/std/source_location", "");
     assert_value(build(KILN_PROGRAM_DESC(.source = source, OPTIONS(INCLUDE("inc")))), 11);
 }
 

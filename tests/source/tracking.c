@@ -63,11 +63,12 @@ static void compile(struct run *run)
     struct compile_input input;
     assert_ok(watch_create(run->source, &toolkit, &(struct watch_goal){0}, &run->watch));
     assert_ok(prepare_input(run->watch, &input));
+    const struct options *options = source_options(run->source);
     struct compile_request request = {
         .toolkit = &toolkit,
         .input = &input,
         .watch = run->watch,
-        .arch = {.sm = 80, .ptx = !input.option_count || input.options[0].text[1] != 'X'}};
+        .arch = {.sm = 80, .ptx = !options->passed_count || options->passed[0].text[1] != 'X'}};
     assert_ok(dispatch_compile(dispatcher, &request, &run->result));
     assert_non_null(run->result.image);
     run->value = request.arch.ptx ? stored_value(run->result.image->code) : 0;
@@ -254,7 +255,6 @@ TEST(a_portable_manifest_needs_no_toolkit_but_notices_the_callers_headers)
 TEST(the_bytes_of_a_manifest_never_change)
 {
     static const char golden[] = "\1\0\0\0"
-                                 "\1\0\0\0\0\0\0\0\x09\0\0\0__watched\0"
                                  "\3\0\0\0\0\0\0\0\5\0\0\0mma.h\0"
                                  "\4\0\0\0\0\0\0\0\3\0\0\0v.h\0"
                                  "\5\0\0\0\1\0\0\0\3\0\0\0p.h\0"
@@ -272,32 +272,6 @@ TEST(the_bytes_of_a_manifest_never_change)
     assert_int_equal(portable.size, sizeof golden - 1);
     assert_memory_equal(portable.data, golden, portable.size);
     buffer_free(&portable);
-}
-
-/* As the first release wrote it, for a program that read inc/v.h with that text. */
-static const char *objection_to_released(const char *source, const char *header, bool has_toolkit)
-{
-    struct buffer manifest = {0};
-    struct dependency read = {.root = ROOT_DIRECTORY, .kind = DEPENDENCY_CONTENTS, .name = "v.h"};
-    read.contents.hash = hash_bytes(header, strlen(header));
-    scratch_write("inc/v.h", header);
-    manifest_write(&read, 1, &manifest);
-    const char *why = objection(KILN_PROGRAM_DESC(.source = source, OPTIONS(INCLUDE("inc"))), &manifest, has_toolkit);
-    buffer_free(&manifest);
-    return why;
-}
-
-TEST(what_the_first_release_may_have_misread_serves_only_a_host_with_no_compiler)
-{
-    const char *plain = "#if defined(__has_include) && __has_include(<p.h>)\n#include <v.h>\n#endif\n";
-    const char *doubtful[] = {"#include_next <v.h>\n", "int n = RULE_HAS_INCLUDE(\"abc\");\n",
-                              " # define HAVE \\\n __has_include(<PLATFORM/p.h>)\n", "#undef NDEBUG\n"};
-    assert_string_equal(objection_to_released(plain, plain, true), "");
-    for (size_t i = 0; i < sizeof doubtful / sizeof *doubtful; i++) {
-        assert_contains(objection_to_released(doubtful[i], plain, true), "an earlier kiln built it");
-        assert_contains(objection_to_released(plain, doubtful[i], true), "an earlier kiln built it");
-        assert_string_equal(objection_to_released(doubtful[i], doubtful[i], false), "");
-    }
 }
 
 TEST(a_file_that_ptxas_reads_is_in_the_manifest_byte_for_byte)
@@ -343,8 +317,8 @@ static struct hash last_prefix_key(const kiln_program_desc *desc, size_t count)
     assert_ok(prepare_input(watch, &input));
     assert_ok(pch_prefixes_find(watch, &prefixes));
     watch_free(watch);
-    assert_int_equal(prefixes.count, count);
-    const struct pch_prefix last = prefixes.list[count - 1];
+    assert_int_equal(prefixes.count, count + 1); /* the first is the preamble */
+    const struct pch_prefix last = prefixes.list[count];
     assert_int_equal(desc->source[last.size - 1], '\n');
     assert_null(strstr(desc->source + last.size, "a.h"));
     pch_prefixes_free(&prefixes);
@@ -355,7 +329,7 @@ static struct hash last_prefix_key(const kiln_program_desc *desc, size_t count)
 TEST(a_prefixs_key_covers_its_directives_and_the_options_and_no_more)
 {
     kiln_program_desc desc =
-        *KILN_PROGRAM_DESC(.source = "#include <first.h>\n#include <a.h>\nint x;\n#include <later.h>\n");
+        *KILN_PROGRAM_DESC(.source = "#include <first.h>\n#include <a.h>\n__device__ int x;\n#include <later.h>\n");
     struct hash key = last_prefix_key(&desc, 2);
     desc.name = "other.cu";
     desc.source = "// other\n#include <first.h>\n\n#include <a.h>\n#if 1\n#include <later.h>\n#endif\n";
@@ -378,7 +352,8 @@ static void *read_and_check(void *source)
         struct watch *watch;
         struct buffer text = {0}, manifest = {0};
         enum verdict verdict;
-        if (watch_create(source, &toolkit, &(struct watch_goal){0}, &watch) != KILN_OK)
+        if (watch_create(source, &toolkit, &(struct watch_goal){0}, &watch) != KILN_OK ||
+            prepare_input(watch, &(struct compile_input){0}) != KILN_OK)
             return NULL;
         for (size_t j = 0; j < sizeof paths / sizeof *paths; j++)
             watch_answer(watch, &(struct file_question){FILE_READ, paths[j], ""}, &text);
@@ -398,7 +373,7 @@ TEST(builds_of_one_source_run_side_by_side)
 {
     pthread_t threads[4];
     scratch_write("inc/a.h", "// the text of a.h\n");
-    struct source *source = create(KILN_PROGRAM_DESC(.source = "", OPTIONS(INCLUDE("inc"))));
+    struct source *source = create(KILN_PROGRAM_DESC(.source = "#include <a.h>", OPTIONS(INCLUDE("inc"))));
     for (size_t i = 0; i < 4; i++)
         assert_int_equal(pthread_create(&threads[i], NULL, read_and_check, source), 0);
     for (size_t i = 0; i < 4; i++) {
@@ -419,7 +394,6 @@ int main(void)
         SCRATCH_TEST(a_header_of_the_users_in_the_toolkits_directory_is_the_users),
         SCRATCH_TEST(a_portable_manifest_needs_no_toolkit_but_notices_the_callers_headers),
         SCRATCH_TEST(the_bytes_of_a_manifest_never_change),
-        SCRATCH_TEST(what_the_first_release_may_have_misread_serves_only_a_host_with_no_compiler),
         SCRATCH_TEST(a_file_that_ptxas_reads_is_in_the_manifest_byte_for_byte),
         SCRATCH_TEST(code_that_depends_on_a_file_in_the_working_directory_is_not_stored),
         SCRATCH_TEST(a_prefixs_key_covers_its_directives_and_the_options_and_no_more),

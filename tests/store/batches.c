@@ -1,8 +1,7 @@
-/* How the image of a batch is stored: once, and apart from the unchecked batches of the first release. */
+/* How the image of a batch is stored: once for all its kernels. */
 #include "fixture.h"
 
 #include "bundle_writer.h"
-#include "store/disk/disk.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -89,36 +88,7 @@ TEST(kernel_misses_once_its_batch_is_gone_or_replaced)
     rig_close(&rig);
 }
 
-TEST(unchecked_batch_on_the_disk_is_not_served)
-{
-    struct rig rig;
-    struct store *disk;
-    struct pending_write pending;
-    struct buffer body = {0};
-    rig_open(&rig, KILN_CACHE_OPTIONS(.directory = scratch_path("cache")));
-    struct image_id id = rig_image_id(&rig, 0);
-    struct image *alone = batch_image(0, 1), *batch = batch_image(0, 2);
-
-    /* As the first release wrote it: the whole batch, under the key of the kernel alone. */
-    assert_true(pending_write_prepare(false, &id, &rig.manifest, alone, &pending));
-    image_encode(batch, &body);
-    buffer_truncate(&pending.image_entry, 0);
-    entry_encode(&(struct entry){pending.image_key, {"", "", ""}, body.data, body.size}, &pending.image_entry);
-    assert_ok(disk_store_create(&rig.common, &disk));
-    assert_true(pending_write_store(&pending, disk));
-    disk->destroy(disk);
-
-    assert_null(find(&rig, 0, true));
-    assert_contains(logged(), "a batch that an earlier release did not check");
-    save_batch(&rig, 0, COUNT);
-    pending_write_free(&pending);
-    buffer_free(&body);
-    image_release(alone);
-    image_release(batch);
-    assert_all_share_one_image_and_close(&rig, true);
-}
-
-static void open_with_bundle(struct rig *rig, bool checked)
+static void open_with_bundle(struct rig *rig)
 {
     static kiln_bundle bundle;
     struct bundle_writer *writer;
@@ -129,7 +99,6 @@ static void open_with_bundle(struct rig *rig, bool checked)
     assert_ok(bundle_writer_create(&writer));
     for (unsigned i = 0; i < COUNT; i++) {
         struct image_id id = rig_image_id(rig, i);
-        id.toolkit = checked ? id.toolkit : NULL;
         bundle_writer_add(writer, &id, &rig->manifest, image);
     }
     assert_ok(bundle_writer_finish(writer, &bytes));
@@ -142,19 +111,11 @@ static void open_with_bundle(struct rig *rig, bool checked)
     rig_open(rig, KILN_CACHE_OPTIONS(.directory = "", .bundles = &bundle, .bundle_count = 1));
 }
 
-TEST(unchecked_batch_in_a_bundle_serves_only_a_host_with_no_compiler)
-{
-    struct rig rig;
-    open_with_bundle(&rig, false);
-    assert_null(find(&rig, 1, true));
-    assert_all_share_one_image_and_close(&rig, false);
-}
-
-TEST(checked_batch_in_a_bundle_serves_every_host)
+TEST(batch_in_a_bundle_serves_every_host)
 {
     struct rig rig;
     for (int has_compiler = 0; has_compiler < 2; has_compiler++) {
-        open_with_bundle(&rig, true);
+        open_with_bundle(&rig);
         assert_all_share_one_image_and_close(&rig, has_compiler);
     }
 }
@@ -164,9 +125,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(batch_is_written_once_and_read_into_one_image),
         SCRATCH_TEST(kernel_misses_once_its_batch_is_gone_or_replaced),
-        SCRATCH_TEST(unchecked_batch_on_the_disk_is_not_served),
-        SCRATCH_TEST(unchecked_batch_in_a_bundle_serves_only_a_host_with_no_compiler),
-        SCRATCH_TEST(checked_batch_in_a_bundle_serves_every_host),
+        SCRATCH_TEST(batch_in_a_bundle_serves_every_host),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -154,7 +154,7 @@ TEST(bad_bundle_is_refused_at_once_and_damaged_code_is_compiled_again)
     assert_contains(logged(), "checksum is wrong");
     bytes.data[8]++;
     write_whole(path, bytes.data, bytes.size);
-    assert_fails(kiln_cache_create(KILN_CACHE_OPTIONS(BUNDLED), &cache), KILN_ERROR_INVALID, "format version 2");
+    assert_fails(kiln_cache_create(KILN_CACHE_OPTIONS(BUNDLED), &cache), KILN_ERROR_INVALID, "has version 3");
     buffer_free(&bytes);
 }
 

@@ -186,17 +186,6 @@ class Command(unittest.TestCase):
         self.kiln("bundle", *PLAIN, "-o", "b", KILN_DUMP_DIR="dump")
         self.assertEqual(self.json("compile", *PLAIN, KILN_BUNDLES="b", KILN_NVRTC="absent")["bundle_hits"], 1)
 
-    def test_code_with_the_first_releases_reading_serves_only_a_host_with_no_compiler(self):
-        # That release dropped -Xcompiler and converted a literal's bytes, so it would have written this bundle.
-        (self.root / "value.h").write_bytes(b'#define VALUE sizeof "\xc3\xa9"\n')
-        self.kiln("bundle", *PLAIN, "-o", "b")
-        for literal, options in ((b"\xc3\xa9", ("-Xcompiler", "-include,./value.h")), (b"\xe9", ("-O3",))):
-            (self.root / "value.h").write_bytes(b'#define VALUE sizeof "' + literal + b'"\n')
-            words = ("compile", *PLAIN, "--json", "--", *options)
-            self.assertEqual(json.loads(self.kiln(*words, KILN_BUNDLES="b").stdout)["compiles"], 1)
-            served = self.kiln(*words, KILN_BUNDLES="b", KILN_NVRTC="absent")
-            self.assertEqual(json.loads(served.stdout)["bundle_hits"], 1)
-
     def test_bundle_holds_one_source_with_any_number_of_different_headers(self):
         words = []
         for value in range(33):

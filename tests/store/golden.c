@@ -1,8 +1,10 @@
-/* The stored formats, keys included, are what they were. A change here needs a new FORMAT_VERSION.
+/* The stored formats, keys included, are what they were. A change here needs a new version, and a folder for it.
+ * The files of a version that was released never change.
  * The argument is the folder of golden files. On a mismatch, what was made instead is left in NAME.actual. */
 #include "fixture.h"
 
 #include "base/file.h"
+#include "base/path.h"
 #include "base/table.h"
 #include "bundle_writer.h"
 #include "headers/manifest.h"
@@ -10,6 +12,7 @@
 #include "store/record.h"
 
 #include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -31,7 +34,7 @@ static void assert_golden(const char *name, struct buffer *actual)
     bool same =
         golden.data && golden.size == actual->size && memcmp(golden.data, buffer_text(actual), golden.size) == 0;
     if (!same)
-        write_whole(scratch_printf("%s.actual", name), actual->data, actual->size);
+        write_whole(scratch_printf("%s.actual", path_base(name)), actual->data, actual->size);
     buffer_free(&golden);
     buffer_free(actual);
     assert_true(same);
@@ -102,11 +105,12 @@ static void save_both(struct rig *rig)
     tiers_save(rig->tiers, &link, &(struct buffer){0}, &image);
 }
 
-static void assert_both_are_found(struct rig *rig)
+static void assert_both_are_found(struct rig *rig, bool is_sealed)
 {
     struct image_id queries[] = {rig_image_id(rig, 7), link_image_id(rig)};
     for (size_t i = 0; i < COUNT_OF(queries); i++) {
         struct buffer why = {0};
+        queries[i].is_sealed = is_sealed;
         struct image *found = tiers_find(rig->tiers, &queries[i], false, &why);
         assert_non_null(found);
         assert_string_equal(found->code, "golden code");
@@ -123,13 +127,21 @@ TEST(disk_entries_and_their_paths_match_the_golden_file)
     rig_open(&rig, KILN_CACHE_OPTIONS(.directory = scratch_path("cache")));
     pin_rig(&rig);
     save_both(&rig);
-    assert_both_are_found(&rig);
+    assert_both_are_found(&rig, false);
     rig_close(&rig);
     for (const char **path = files_matching("cache/*/*"); *path; path++) {
         buffer_printf(&all, "%s\n", *path + strlen(scratch_path("cache/")));
         assert_int_equal(file_read(AT_FDCWD, *path, SIZE_MAX, &all, NULL), 0);
     }
-    assert_golden("disk-entries", &all);
+    assert_golden("2/disk-entries", &all);
+}
+
+static void open_golden_bundle(struct rig *rig, const char *name)
+{
+    static kiln_bundle bundle;
+    bundle.path = scratch_printf("%s/%s", golden_folder, name);
+    rig_open(rig, KILN_CACHE_OPTIONS(.bundles = &bundle, .bundle_count = 1));
+    pin_rig(rig);
 }
 
 TEST(bundle_matches_the_golden_file_and_that_file_serves)
@@ -145,13 +157,57 @@ TEST(bundle_matches_the_golden_file_and_that_file_serves)
     rig_close(&rig);
     assert_ok(bundle_writer_finish(writer, &bytes));
     bundle_writer_destroy(writer);
-    assert_golden("bundle", &bytes);
+    assert_golden("2/bundle", &bytes);
 
-    kiln_bundle bundle = {.path = scratch_printf("%s/bundle", golden_folder)};
-    rig_open(&rig, KILN_CACHE_OPTIONS(.bundles = &bundle, .bundle_count = 1));
-    pin_rig(&rig);
-    assert_both_are_found(&rig);
+    open_golden_bundle(&rig, "2/bundle");
+    assert_both_are_found(&rig, false);
     rig_close(&rig);
+}
+
+TEST(bundle_of_version_1_serves_a_sealed_cache)
+{
+    struct rig rig;
+    open_golden_bundle(&rig, "bundle");
+    assert_both_are_found(&rig, true);
+    rig_close(&rig);
+}
+
+/* The golden file has each entry after a line with its path. */
+static void unpack_disk_entries(const char *name)
+{
+    struct buffer all = read_whole(scratch_printf("%s/%s", golden_folder, name));
+    const char *end = all.data + all.size, *magic = "\n" ENTRY_MAGIC;
+    size_t path_size = strcspn(all.data, "\n");
+    for (const char *at = all.data, *next; at < end; at = next) {
+        const char *entry = at + path_size + 1;
+        next = memmem(entry, (size_t)(end - entry), magic, strlen(magic));
+        next = next ? next - path_size : end;
+        write_whole(scratch_write(scratch_printf("cache/%.*s", (int)path_size, at), ""), entry, (size_t)(next - entry));
+    }
+    buffer_free(&all);
+}
+
+TEST(disk_cache_of_version_1_verifies_and_is_pruned_but_never_serves)
+{
+    struct rig rig;
+    struct buffer why = {0};
+    rig_open(&rig, KILN_CACHE_OPTIONS(.directory = scratch_path("cache")));
+    pin_rig(&rig);
+    unpack_disk_entries("disk-entries");
+    struct image_id program = rig_image_id(&rig, 7), link = link_image_id(&rig);
+    assert_null(tiers_find(rig.tiers, &program, false, &why));
+    assert_null(tiers_find(rig.tiers, &link, false, &why));
+    buffer_free(&why);
+    rig_close(&rig);
+
+    setenv("KILN_CACHE_DIR", scratch_path("cache"), 1);
+    assert_int_equal(run_command((const char *[]){"cache", "verify", NULL}), 0);
+    assert_non_null(files_matching("cache/*/*")[2]);
+    setenv("KILN_MAX_DISK", "1", 1);
+    assert_int_equal(run_command((const char *[]){"cache", "prune", NULL}), 0);
+    unsetenv("KILN_MAX_DISK");
+    unsetenv("KILN_CACHE_DIR");
+    assert_null(files_matching("cache/*/*")[0]);
 }
 
 static void print_hash(struct buffer *out, const char *what, struct hash hash)
@@ -215,7 +271,7 @@ TEST(keys_match_the_golden_file)
     id.arch = (struct arch){.sm = 100, .suffix = 'f', .ptx = true};
     print_keys(&keys, "LTO-IR for compute_100f", &id, &rig.manifest);
     rig_close(&rig);
-    assert_golden("keys", &keys);
+    assert_golden("2/keys", &keys);
 }
 
 TEST(record_matches_the_golden_file)
@@ -315,6 +371,8 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(disk_entries_and_their_paths_match_the_golden_file),
         SCRATCH_TEST(bundle_matches_the_golden_file_and_that_file_serves),
+        SCRATCH_TEST(bundle_of_version_1_serves_a_sealed_cache),
+        SCRATCH_TEST(disk_cache_of_version_1_verifies_and_is_pruned_but_never_serves),
         SCRATCH_TEST(manifest_its_order_and_its_digest_match_the_golden_file),
         SCRATCH_TEST(keys_match_the_golden_file),
         SCRATCH_TEST(record_matches_the_golden_file),

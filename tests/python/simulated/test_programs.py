@@ -93,9 +93,9 @@ def test_parameters_and_code(saxpy):
     ("arguments", "name"),
     [
         ((np.float32,), "fill<float>"),
-        ((np.dtype("int64"), np.int32(4), True), "fill<long long, 4, true>"),
+        ((np.dtype("int64"), np.int32(4), True), "fill<long, 4, true>"),
         ((np.bool_, 1, np.False_), "fill<bool, 1, false>"),
-        (("unsigned", -1), "fill<unsigned, -1>"),
+        (("unsigned", -1), "fill<unsigned int, -1>"),
     ],
 )
 def test_template_arguments(arguments, name):

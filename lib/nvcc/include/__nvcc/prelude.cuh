@@ -96,8 +96,8 @@ template <class _T> __device__ constexpr bool __bits_stay(size_t __pack, bool __
     __kiln_host_layout((alignof(__VA_ARGS__) == 1), "the host does not pack a base class; make it a member, or pack it too")
 #define __kiln_aligned_enough(name) \
     __kiln_host_layout(__alignof__(name) >= alignof(decltype(name)), "the host ignores an alignment that is too small for " #name)
-#define __kiln_aligned_at_most(pack, name) \
-    __kiln_host_layout(__alignof__(name) <= pack, "#pragma pack overrides the alignment of " #name)
+#define __kiln_aligned_at_most(pack, name, asked) \
+    __kiln_host_layout(__alignof__(name) <= pack && asked <= pack, "#pragma pack overrides the alignment of " #name)
 #define __kiln_packed_bits(pack, starts_aligned, before, width, ...) \
     __kiln_host_layout((::__kiln::__bits_stay<__VA_ARGS__>(pack, starts_aligned, before, width)), \
                        "under #pragma pack, NVRTC would move a bit-field; use the attribute packed instead")
