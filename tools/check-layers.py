@@ -2,7 +2,8 @@
 """Checks that lib/ and tools/ keep to the layers in the folder table of docs/architecture.md.
 
 Usage: tools/check-layers.py [ROOT]. A source file and its header count as one file, and a subfolder is in its parent's
-layer. It reads the text, and so relies on clang-format's layout: a definition starts in the first column.
+layer. A header with no source file may declare the steps of one job, for several files of its folder.
+It reads the text, and so relies on clang-format's layout: a definition starts in the first column.
 """
 
 import re
@@ -66,7 +67,7 @@ def find_uses(files: list[File]) -> Uses:
         for name in file.includes:
             for header in {file.path.parent / name, Path("lib") / name} & paths:
                 uses[file.stem][header.with_suffix("")] = f"includes {name}"
-        foreign = file.names - file.private - defined_with(file, files)
+        foreign = file.names - file.private - file.declared - defined_with(file, files)
         for other in files:
             # Any function of lib/ counts, so that a call through kiln.h does too. A tool's names are its own.
             if other.path.parts[0] == "lib" or other.path.parent == file.path.parent:
@@ -117,6 +118,8 @@ def check_headers(files: list[File]) -> Iterator[str]:
     for file in files:
         own = defined_with(file, files)
         for other in files:
+            if not own and other.path.parent == file.path.parent:
+                continue
             if names := (file.declared - own) & other.defined:
                 yield f"{file.path} declares what {other.path} defines: {', '.join(sorted(names))}"
 

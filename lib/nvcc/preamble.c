@@ -186,6 +186,24 @@ static void note_fixed_enum(struct code *code, struct code_token *tokens, size_t
             code_token_is(&tokens[at], "enum") && tokens[at + 1 + code_token_is_name(&tokens[at + 1])].mark == ':';
 }
 
+static void note_launch(struct code *code, struct code_token *tokens, size_t count, void *found)
+{
+    (void)code;
+    for (size_t at = 0; at + 2 < count; at++)
+        *(bool *)found |= !tokens[at].blank && string_starts_with(tokens[at].start, "<<<");
+}
+
+static bool needs_runtime(const struct preamble *preamble)
+{
+    struct code *code = preamble->code;
+    bool launches = false;
+    code_visit_tokens(code, note_launch, &launches);
+    if (launches || preamble->wants_all || uses_any(code, "cudaGridDependency* cudaTriggerProgrammatic* "))
+        return true;
+    return preamble->as_nvcc && (code->has_host_code ||
+                                 uses_any(code, "cudaG* cudaS* cudaM* cudaD* cudaE* cudaL* cudaF* cudaP* CUDART_CB "));
+}
+
 static void choose_parts(struct preamble *preamble)
 {
     struct code *code = preamble->code;
@@ -196,11 +214,7 @@ static void choose_parts(struct preamble *preamble)
     add_part(preamble, "GNU_HELPERS",
              uses_any(code, "__typeof* typeof __builtin_clz* __builtin_ctz* __builtin_popcount* __builtin_inf* "
                             "__builtin_huge_val* __builtin_nan* "));
-    add_part(preamble, "RUNTIME",
-             preamble->wants_all || uses_any(code, "cudaGridDependency* cudaTriggerProgrammatic* ") ||
-                 (preamble->as_nvcc && code->has_host_code) ||
-                 (preamble->as_nvcc &&
-                  uses_any(code, "cudaG* cudaS* cudaM* cudaD* cudaE* cudaL* cudaF* cudaP* CUDART_CB ")));
+    add_part(preamble, "RUNTIME", needs_runtime(preamble));
     if (!preamble->as_nvcc)
         return;
     add_part(preamble, "HOST_CODE", code->has_host_code);

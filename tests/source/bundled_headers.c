@@ -10,7 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* Its own uint64_t would clash with nvcc's, so the headers must come without the treatment. */
+/* Its own uint64_t would clash with nvcc's, so the headers must come in NVRTC's dialect too. */
 static const char needy[] = "#include <cuda_fp16.h>\ntypedef unsigned long long uint64_t;\n"
                             "#define VALUE sizeof(__half2)" KERNEL;
 
