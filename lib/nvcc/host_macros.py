@@ -13,20 +13,22 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
-HEADERS = """algorithm any array atomic bit bitset cassert ccomplex cctype cerrno cfenv cfloat charconv chrono cinttypes
-ciso646 climits clocale cmath codecvt compare complex concepts condition_variable csetjmp csignal cstdalign cstdarg
-cstdbool cstddef cstdint cstdio cstdlib cstring ctgmath ctime cuchar cwchar cwctype deque exception execution filesystem
-forward_list fstream functional future initializer_list iomanip ios iosfwd iostream istream iterator limits list locale map
-memory memory_resource mutex new numbers numeric optional ostream queue random ranges ratio regex set shared_mutex
-source_location span sstream stack stdexcept streambuf string string_view system_error thread tuple type_traits typeindex
-typeinfo unordered_map unordered_set utility valarray variant vector version
-alloca.h assert.h byteswap.h complex.h ctype.h cxxabi.h dirent.h dlfcn.h endian.h err.h errno.h error.h execinfo.h fcntl.h
-features.h fenv.h float.h getopt.h glob.h inttypes.h iso646.h libgen.h limits.h locale.h malloc.h math.h memory.h netdb.h
-omp.h poll.h pthread.h pwd.h sched.h semaphore.h setjmp.h signal.h spawn.h stdalign.h stdarg.h stdbool.h stddef.h stdint.h
-stdio.h stdlib.h string.h strings.h syslog.h termios.h time.h uchar.h unistd.h wchar.h
-arpa/inet.h netinet/in.h netinet/tcp.h linux/limits.h sys/cdefs.h sys/file.h sys/ioctl.h sys/ipc.h sys/mman.h sys/param.h
-sys/resource.h sys/select.h sys/shm.h sys/socket.h sys/stat.h sys/sysinfo.h sys/time.h sys/timeb.h sys/times.h sys/types.h
-sys/uio.h sys/un.h sys/utsname.h sys/wait.h""".split()
+HEADER_NAMES = """
+    algorithm any array atomic bit bitset cassert ccomplex cctype cerrno cfenv cfloat charconv chrono cinttypes
+    ciso646 climits clocale cmath codecvt compare complex concepts condition_variable csetjmp csignal cstdalign
+    cstdarg cstdbool cstddef cstdint cstdio cstdlib cstring ctgmath ctime cuchar cwchar cwctype deque exception
+    execution filesystem forward_list fstream functional future initializer_list iomanip ios iosfwd iostream istream
+    iterator limits list locale map memory memory_resource mutex new numbers numeric optional ostream queue random
+    ranges ratio regex set shared_mutex source_location span sstream stack stdexcept streambuf string string_view
+    system_error thread tuple type_traits typeindex typeinfo unordered_map unordered_set utility valarray variant
+    vector version alloca.h assert.h byteswap.h complex.h ctype.h cxxabi.h dirent.h dlfcn.h endian.h err.h errno.h
+    error.h execinfo.h fcntl.h features.h fenv.h float.h getopt.h glob.h inttypes.h iso646.h libgen.h limits.h
+    locale.h malloc.h math.h memory.h netdb.h omp.h poll.h pthread.h pwd.h sched.h semaphore.h setjmp.h signal.h
+    spawn.h stdalign.h stdarg.h stdbool.h stddef.h stdint.h stdio.h stdlib.h string.h strings.h syslog.h termios.h
+    time.h uchar.h unistd.h wchar.h arpa/inet.h netinet/in.h netinet/tcp.h linux/limits.h sys/cdefs.h sys/file.h
+    sys/ioctl.h sys/ipc.h sys/mman.h sys/param.h sys/resource.h sys/select.h sys/shm.h sys/socket.h sys/stat.h
+    sys/sysinfo.h sys/time.h sys/timeb.h sys/times.h sys/types.h sys/uio.h sys/un.h sys/utsname.h sys/wait.h"""
+HEADERS = HEADER_NAMES.split()
 
 # NVRTC has its own of the first kinds. Nobody tests the rest: guards, and the libraries' inner workings.
 LEFT_OUT = re.compile(
@@ -60,7 +62,7 @@ def list_macros() -> None:
             macros |= {name for name in found if standard.endswith("17") or name.startswith("__cpp_lib_")}
         for name in macros - baseline:
             sources[name].append(header)
-    groups = defaultdict(list, {" ".join(HEADERS): []})
+    groups: dict[str, list[str]] = defaultdict(list, {" ".join(HEADERS): []})
     for name, headers in sorted(sources.items()):
         groups[" ".join(headers)].append(name)
     for headers_text, names in sorted(groups.items()):

@@ -9,11 +9,11 @@ import re
 import sys
 from pathlib import Path
 
-NOT_NAMES = set(
-    """alignas bool char class const const_cast constexpr decltype define defined double else endif enum float for if
+NOT_NAMES_TEXT = """
+    alignas bool char class const const_cast constexpr decltype define defined double else endif enum float for if
     ifdef ifndef int long namespace nullptr quot rem return short signed sizeof static_cast std struct template typedef
-    typename undef unsigned using void while size_t ptrdiff_t clock clock_t printf malloc free memcpy memset""".split()
-)
+    typename undef unsigned using void while size_t ptrdiff_t clock clock_t printf malloc free memcpy memset"""
+NOT_NAMES = set(NOT_NAMES_TEXT.split())
 
 
 def name_of(path: Path) -> str:

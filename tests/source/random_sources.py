@@ -3,8 +3,9 @@
 import random
 from dataclasses import dataclass
 
+# fmt: off
 SCALARS = ["char", "bool", "short", "int", "long", "float", "double", "void *", "int64_t", "uint16_t", "size_t",
-           "int_fast16_t", "wchar_t", "float2", "int3", "double2"]  # fmt: skip
+           "int_fast16_t", "wchar_t", "float2", "int3", "double2"]
 LIBRARY_TYPES = [
     ("complex", "std::complex<{real}>"),
     ("tuple", "std::tuple<{a}, {b}, {c}>"),
@@ -18,16 +19,16 @@ LIBRARY_TYPES = [
     ("chrono", "std::chrono::milliseconds"),
 ]
 INTEGERS = ["char", "signed char", "unsigned char", "short", "int", "unsigned", "long", "unsigned long", "long long",
-            "unsigned long long"]  # fmt: skip
+            "unsigned long long"]
 ALIASES = ["int8_t", "uint8_t", "int64_t", "uint64_t", "std::int64_t", "size_t", "std::size_t", "ptrdiff_t", "intptr_t",
            "uintptr_t", "intmax_t", "int_fast32_t", "int_least64_t", "uint", "ssize_t", "decltype(INT64_MAX)",
-           "decltype(UINT64_C(1))", "decltype(sizeof 0)", "decltype(INT_MIN)"]  # fmt: skip
+           "decltype(UINT64_C(1))", "decltype(sizeof 0)", "decltype(INT_MIN)"]
 MATH = ["pow(1.f, 2)", "pow(1.f, 2.f)", "pow(1.f, 2.)", "pow(2, 3)", "std::pow(1.f, 2)", "sqrt(2)", "sqrt(2.f)",
         "abs(1L)", "abs(1.f)", "std::abs(1.f)", "fabs(1.f)", "min(1L, 2L)", "max(1u, 2)", "max(1.f, 2.)", "isnan(1.f)",
-        "signbit(1.)", "std::isinf(1.f)", "floor(1.f)", "exp(1)", "fmax(1.f, 2.f)", "round(1.f)", "ldexp(1.f, 2)"]  # fmt: skip
+        "signbit(1.)", "std::isinf(1.f)", "floor(1.f)", "exp(1)", "fmax(1.f, 2.f)", "round(1.f)", "ldexp(1.f, 2)"]
 OF_THE_HOST = ["__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__", "__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__",
                "__SIZEOF_POINTER__ == 8", "__SIZEOF_LONG__ == 8", "__CHAR_BIT__ == 8", "__SIZEOF_WCHAR_T__ == 4",
-               "UINTPTR_MAX > 0xffffffffu", "defined(__LP64__)"]  # fmt: skip
+               "UINTPTR_MAX > 0xffffffffu", "defined(__LP64__)"]
 OF_THE_COMPILER = ["defined(__GNUC__)", "__GNUC__ >= 5", "defined(__clang__)", "defined(_MSC_VER)", "defined(__NVCC__)",
                    "defined(__linux__)", "defined(__x86_64__)", "defined(FLT_MAX)", "defined(M_PI)", "defined(INT_MAX)",
                    "defined(CUDART_VERSION)", "defined(CUDA_VERSION)", "defined(EINVAL)", "defined(NULL)",
@@ -35,7 +36,7 @@ OF_THE_COMPILER = ["defined(__GNUC__)", "__GNUC__ >= 5", "defined(__clang__)", "
                    "defined(offsetof)", "defined(EOF)", "defined(__SIZEOF_INT128__)", "defined(__OPTIMIZE__)",
                    "BYTE_ORDER == LITTLE_ENDIAN", "__cplusplus >= 201703L", "__CUDA_ARCH__ >= 800",
                    "__has_include(<vector>)", "__has_include(<absent.h>)", "__has_attribute(packed)",
-                   "defined(__GLIBC__)", "defined(__CUDACC_RDC__)", "__WORDSIZE == 64"]  # fmt: skip
+                   "defined(__GLIBC__)", "defined(__CUDACC_RDC__)", "__WORDSIZE == 64"]
 HOST_CODE = [
     "#include <vector>\nint count() { return std::vector<int>(3).size(); }",
     "#include <cstdio>\nstatic void say() { puts(\"}\"); }",
@@ -44,7 +45,8 @@ HOST_CODE = [
     "int main() { return 0; }",
 ]
 INSTANTIATIONS = [("kiln::int64", "int64_t"), ("kiln::uint64", "uint64_t"), ("kiln::size", "size_t"),
-                  ("kiln::int8", "int8_t"), ("float", "float"), ("int64_t", "int64_t"), ("long long", "long long")]  # fmt: skip
+                  ("kiln::int8", "int8_t"), ("float", "float"), ("int64_t", "int64_t"), ("long long", "long long")]
+# fmt: on
 
 
 @dataclass
@@ -76,8 +78,9 @@ class Drawer:
         header, spelling = self.one(LIBRARY_TYPES)
         self.headers.add(header)
         a, b, c = self.random.sample(SCALARS[:8], 3)
-        return spelling.format(a=a, b=b, c=c, n=self.one([1, 2, 3, 5]), real=self.one(["float", "double"]),
-                               integer=self.one(INTEGERS))  # fmt: skip
+        return spelling.format(
+            a=a, b=b, c=c, n=self.one([1, 2, 3, 5]), real=self.one(["float", "double"]), integer=self.one(INTEGERS)
+        )
 
     def attribute(self):
         n = self.one([2, 4, 8, 16, 16, 32, 32])
@@ -168,7 +171,9 @@ class Drawer:
         text = "".join(f"#include <{header}>\n" for header in sorted(self.headers)) + FIXED + "\n".join(lines)
         text += f"\ntemplate <> struct Special<{special}> {{ enum {{ value = 1 }}; }};\n"
         text += "template <class T> __global__ void k(T)\n{\n"
-        text += "".join(f'    asm volatile("// value {i} %0" ::"n"((int)({value})));\n' for i, value in enumerate(values))
+        text += "".join(
+            f'    asm volatile("// value {i} %0" ::"n"((int)({value})));\n' for i, value in enumerate(values)
+        )
         options = self.one([[], [], ["-std=c++20"], ["-O3"]])
         return Drawn(text + "}\n", options, *self.one(INSTANTIATIONS))
 

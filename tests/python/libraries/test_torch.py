@@ -1,5 +1,8 @@
 import re
 import runpy
+import shutil
+import struct
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -33,6 +36,37 @@ def test_dtypes(torch, program, ones, name):
     x, y = ones(dtype=dtype), ones(dtype=dtype)
     program.kernel("saxpy", dtype)(2, x, y, 32, **ONE)
     assert y.tolist() == [3] * 32
+
+
+MEANING = """#include <cstdint>
+struct Row { char tag; int value; } __attribute__((packed));
+template <class T> struct Lowest { static constexpr T value = 0; };
+template <> struct Lowest<int64_t> { static constexpr int64_t value = INT64_MIN; };
+template <class T> __global__ void largest(const T *in, const void *rows, T *out)
+{
+    out[0] = Lowest<T>::value;
+    for (int i = 0; i < 4; i++) {
+        out[0] = in[i] > out[0] ? in[i] : out[0];
+        out[1] += static_cast<const Row *>(rows)[i].value;
+    }
+}
+"""
+
+
+@pytest.mark.parametrize("compiler", ["kiln", "kiln, with host code", "nvcc"])
+def test_a_packed_struct_and_an_int64_specialisation(torch, tmp_path, compiler):
+    values, out = torch.full((4,), -5, device="cuda"), torch.zeros(2, dtype=torch.int64, device="cuda")
+    rows = torch.tensor(list(b"".join(struct.pack("<bi", 7, 1000 * i) for i in range(4))), dtype=torch.uint8).cuda()
+    path = tmp_path / "k.cu"
+    launcher = "#include <vector>\nvoid launch(int64_t *p) { largest<<<1, 1>>>(p, p, p); }\n"
+    path.write_text(MEANING + ("" if compiler == "kiln" else launcher))
+    if compiler == "nvcc":
+        if not shutil.which("nvcc"):
+            pytest.skip("there is no nvcc")
+        subprocess.run(["nvcc", "-cubin", "-arch=native", "k.cu"], cwd=tmp_path, check=True)
+        path = tmp_path / "k.cubin"
+    kiln.Program(path=path).kernel("largest", values.dtype)(values, rows, out, grid=1, block=1)
+    assert out.tolist() == [-5, 6000]
 
 
 def test_refusals(torch, program, saxpy, ones):
