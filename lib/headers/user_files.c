@@ -88,21 +88,22 @@ static kiln_status make_request(struct watch *watch, struct reading_request *out
 
 /* ---- Reading ---- */
 
-static kiln_status settle_dialect(struct watch *watch, const char **reason)
+/* *reason is set, and the reading made, if the program shows that it was written for NVRTC. */
+static kiln_status settle_dialect(struct watch *watch, const char **reason, struct reading *reading_or_null)
 {
     uint64_t flags = watch->roots.source->desc.flags;
     struct reading_request request;
     *reason = NULL;
     if (watch->has_dialect)
         return KILN_OK;
-    watch->dialect = flags & KILN_PROGRAM_AS_NVRTC ? DIALECT_RAW : DIALECT_NVCC;
     if (!(flags & (KILN_PROGRAM_AS_NVCC | KILN_PROGRAM_AS_NVRTC))) {
         TRY(make_request(watch, &request));
-        request.names = "";
-        TRY(reading_choose_dialect(&request, &watch->arena, &watch->dialect, reason));
+        TRY(reading_try_as_nvrtc(&request, &watch->arena, reason, reading_or_null));
         TRY(dependencies_note_paths(watch));
-        paths_forget(watch);
+        if (!*reason || !reading_or_null)
+            paths_forget(watch);
     }
+    watch->dialect = flags & KILN_PROGRAM_AS_NVRTC ? DIALECT_RAW : *reason ? DIALECT_NVRTC : DIALECT_NVCC;
     watch->has_dialect = true;
     return KILN_OK;
 }
@@ -143,6 +144,16 @@ static void note_circumstances(struct watch *watch)
 }
 
 /* The search counts as a call of NVRTC: the build depends on it, and the next one starts afresh. */
+static kiln_status adopt(struct watch *watch, const struct reading *reading)
+{
+    watch->reading = *reading;
+    watch->reading_digest = digest_of(reading);
+    serve_files(watch);
+    note_circumstances(watch);
+    paths_forget(watch);
+    return arena_status(&watch->arena);
+}
+
 static kiln_status read_files(struct watch *watch)
 {
     struct reading_request request;
@@ -152,12 +163,7 @@ static kiln_status read_files(struct watch *watch)
     TRY(make_request(watch, &request));
     TRY(reading_make(&request, watch->dialect, &watch->arena, &reading));
     TRY(dependencies_note_paths(watch));
-    watch->reading = reading;
-    watch->reading_digest = digest_of(&reading);
-    serve_files(watch);
-    note_circumstances(watch);
-    paths_forget(watch);
-    return arena_status(&watch->arena);
+    return adopt(watch, &reading);
 }
 
 static void show_what_went(const struct watch *watch)
@@ -176,23 +182,28 @@ static void show_what_went(const struct watch *watch)
 kiln_status user_files_read(struct watch *watch)
 {
     const struct source *source = watch->roots.source;
+    struct reading reading = {0};
     const char *reason;
-    TRY(settle_dialect(watch, &reason));
+    TRY(settle_dialect(watch, &reason, &reading));
     if (reason)
         common_log(source->common, KILN_LOG_INFO, "%s has NVRTC's dialect, since %s", source->desc.name, reason);
-    TRY(read_files(watch));
+    TRY(reason ? adopt(watch, &reading) : read_files(watch));
     show_what_went(watch);
     return KILN_OK;
 }
 
-bool user_files_were_missed(struct watch *watch)
+bool user_files_were_missed(struct watch *watch, bool was_accepted)
 {
     struct buffer *missed = &watch->missed_paths;
     size_t before = missed->size;
-    for (struct watched_path *path = watch->paths; path; path = path->hh.next)
-        if (path->read && !path->served && path == path->file->reader && !roots_is_raw(&watch->roots, path->path) &&
-            describe(watch, path).handle)
+    for (struct watched_path *path = watch->paths; path; path = path->hh.next) {
+        if (!path->read || path->served || path != path->file->reader || roots_is_raw(&watch->roots, path->path))
+            continue;
+        /* One of NVIDIA's only ever loses host code, so it has none if NVRTC took it. */
+        struct found_header found = describe(watch, path);
+        if (found.handle && (found.is_users || !was_accepted))
             buffer_append(missed, path->path, strlen(path->path) + 1);
+    }
     struct hash digest = watch->reading_digest;
     return missed->size > before && paths_note_status(watch, read_files(watch)) &&
            !hash_equal(digest, watch->reading_digest);
@@ -202,7 +213,7 @@ static kiln_status find_traits(struct watch *watch, struct program_traits *out)
 {
     struct reading_request request;
     const char *reason;
-    TRY(settle_dialect(watch, &reason));
+    TRY(settle_dialect(watch, &reason, NULL));
     TRY(make_request(watch, &request));
     request.names = "";
     TRY(reading_find_traits(&request, watch->dialect, out));

@@ -7,7 +7,7 @@
 /* Before each call of NVRTC. It settles the dialect, and the build then depends on all that it looked at. */
 kiln_status user_files_read(struct watch *watch);
 /* After a call: whether NVRTC read a file that the reading had not found, and that changes what it makes. */
-bool user_files_were_missed(struct watch *watch);
+bool user_files_were_missed(struct watch *watch, bool was_accepted);
 
 /* It needs no toolkit, and fails as reading_find_traits does. From now on the source keeps to the files that this saw.
  */

@@ -33,7 +33,7 @@ static bool must_compile_again(struct watch *watch, enum compile_outcome outcome
      * the author meant the next header of that name. */
     if (outcome == COMPILE_REJECTED && watch->found_itself && !watch->skips_itself)
         return watch->skips_itself = true;
-    return user_files_were_missed(watch);
+    return user_files_were_missed(watch, outcome == COMPILE_ACCEPTED);
 }
 
 kiln_status verify_build(struct watch *watch, const struct compile_report *report, enum verdict *verdict,

@@ -3,6 +3,7 @@
  * - it packs a member whose class is not plain old data;
  * - it lets "aligned" lower a member's alignment; above that of #pragma pack, nvcc and the host disagree too;
  * - under #pragma pack, it moves a bit-field that would cross the end of its type;
+ * - with both #pragma pack and "packed", it gives a bit-field or such a member another alignment;
  * - before C++20, it ignores [[no_unique_address]]. */
 #include "nvcc/code.h"
 
@@ -77,7 +78,8 @@ static void check_bit_field(struct member_check *check, const struct field *fiel
     /* In "Type : 3", the one name is the type's. */
     if (type && !type[0] && field->name != SIZE_MAX)
         type = tokens[field->name].word->text;
-    if (own.aligned_count > 0 || (check->body->pack && !type))
+    bool is_packed = own.is_packed || check->body->attributes.is_packed || check->body->attributes.is_unsure;
+    if (own.aligned_count > 0 || (check->body->pack && !type) || (check->body->pack > 1 && is_packed))
         buffer_printf(&check->checks, "static_assert(%s, \"\"); ", REFUSAL("bit_field"));
     if (!check->body->pack || !type)
         return;
@@ -106,15 +108,15 @@ static void check_field(struct member_check *check, const struct field *field, c
         buffer_printf(&check->checks, "__kiln_aligned_at_most(%u, %s, (%s)) ", body->pack, name,
                       own.alignment       ? own.alignment
                       : own.aligned_count ? "16"
-                                          : "1");
+                                          : "0");
     else if (own.aligned_count > 0 && !own.is_packed && !may_be_packed)
         buffer_printf(&check->checks, "__kiln_aligned_enough(%s) ", name);
-    if (!may_be_packed || own.is_packed || field->is_pointer || body->pack == 1)
+    if (!may_be_packed || own.is_packed || field->is_pointer)
         return;
-    buffer_printf(&check->checks, "__kiln_packed_member(%u, %s) ", body->pack, name);
-    if (type && body->attributes.is_packed && !own.aligned_count && !own.has_alignas && !own.is_unsure)
+    buffer_printf(&check->checks, body->pack ? "__kiln_packed_twice(%s) " : "__kiln_packed_member(%s) ", name);
+    if (type && !body->pack && body->attributes.is_packed && !own.aligned_count && !own.has_alignas && !own.is_unsure)
         code_token_put_before(check->code, &body->tokens[field->value],
-                              arena_printf(check->code->arena, "__kiln_unless_plain(%u, %s)", body->pack, type));
+                              arena_printf(check->code->arena, "__kiln_unless_plain(%s)", type));
 }
 
 static void check_member(struct member_check *check, const struct declaration *member)

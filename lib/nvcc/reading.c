@@ -38,18 +38,6 @@ static kiln_status finish(struct code *code_or_null, struct arena *arena)
     return status;
 }
 
-kiln_status reading_choose_dialect(const struct reading_request *request, struct arena *arena, enum dialect *out,
-                                   const char **reason)
-{
-    struct arena scratch = {0};
-    struct code *code = analyse(request, DIALECT_NVRTC, &scratch);
-    const char *sign = scratch.failed ? NULL : code_sign_of_nvrtc(code);
-    *out = sign ? DIALECT_NVRTC : DIALECT_NVCC;
-    *reason = sign ? arena_string(arena, sign) : NULL;
-    TRY(finish(code, &scratch));
-    return arena_status(arena);
-}
-
 /* A word after a macro's value was taken for an option. If the program has such a name, it may have been meant. */
 static kiln_status check_options(const struct code *code)
 {
@@ -124,15 +112,34 @@ static void write_reading(struct code *code, struct arena *arena, struct reading
     out->uses_file_names = code_uses_file_names(code);
 }
 
+static void complete(struct code *code, struct arena *arena, struct reading *out)
+{
+    if (!code->arena->failed && code->dialect != DIALECT_RAW)
+        mark_changes(code);
+    if (!code->arena->failed)
+        write_reading(code, arena, out);
+}
+
 kiln_status reading_make(const struct reading_request *request, enum dialect dialect, struct arena *arena,
                          struct reading *out)
 {
     struct arena scratch = {0};
     struct code *code = analyse(request, dialect, &scratch);
-    if (!scratch.failed && dialect != DIALECT_RAW)
-        mark_changes(code);
-    if (!scratch.failed)
-        write_reading(code, arena, out);
+    if (code)
+        complete(code, arena, out);
+    TRY(finish(code, &scratch));
+    return arena_status(arena);
+}
+
+kiln_status reading_try_as_nvrtc(const struct reading_request *request, struct arena *arena, const char **reason,
+                                 struct reading *out_or_null)
+{
+    struct arena scratch = {0};
+    struct code *code = analyse(request, DIALECT_NVRTC, &scratch);
+    const char *sign = scratch.failed ? NULL : code_sign_of_nvrtc(code);
+    *reason = sign ? arena_string(arena, sign) : NULL;
+    if (sign && out_or_null)
+        complete(code, arena, out_or_null);
     TRY(finish(code, &scratch));
     return arena_status(arena);
 }

@@ -6,10 +6,11 @@
 
 #include "nvcc/reading_types.h"
 
-/* For a program whose flags force none. The finder must give only the user's own files, so that the answer does not
- * depend on the toolkit. *reason, in the arena, says why it is NVRTC's; or is NULL. */
-kiln_status reading_choose_dialect(const struct reading_request *request, struct arena *arena, enum dialect *out,
-                                   const char **reason);
+/* Decides the dialect of a program whose flags force none. The finder must give only the user's own files, so that the
+ * answer does not depend on the toolkit. If the dialect is NVRTC's, *reason says why, and *out is the reading; both
+ * live in the arena. Otherwise *reason is NULL. */
+kiln_status reading_try_as_nvrtc(const struct reading_request *request, struct arena *arena, const char **reason,
+                                 struct reading *out_or_null);
 
 /* All of *out lives in the arena. */
 kiln_status reading_make(const struct reading_request *request, enum dialect dialect, struct arena *arena,

@@ -53,11 +53,14 @@ static void append_spelling(const struct code_token *token, struct buffer *out)
 
 static void write_token(struct writer *writer, const struct code_token *token)
 {
-    write_up_to(writer, token->start, false);
     /* NVRTC would take the second half of extern "C"__global__ for the string's suffix. */
-    if (code_token_has_trait(token, TRAIT_KEYWORD) && token->start > writer->file->found.text &&
-        token->start[-1] == '"')
-        buffer_append(&writer->text, " ", 1);
+    bool follows_string = code_token_has_trait(token, TRAIT_KEYWORD) && token->start > writer->file->found.text &&
+                          token->start[-1] == '"';
+    if (!(follows_string || token->before || token->blank || token->replacement || is_renamed(token) ||
+          writer->first_lost))
+        return;
+    write_up_to(writer, token->start, false);
+    buffer_append(&writer->text, " ", follows_string);
     if (token->before)
         buffer_append(&writer->text, token->before, strlen(token->before));
     if (token->blank) {
@@ -75,8 +78,8 @@ static void write_token(struct writer *writer, const struct code_token *token)
 
 static void write_directive(struct writer *writer, const struct directive *directive)
 {
-    write_up_to(writer, directive->start, false);
     if (directive->replacement) {
+        write_up_to(writer, directive->start, false);
         buffer_append(&writer->text, directive->replacement, strlen(directive->replacement));
         if (strchr(directive->replacement, '\n'))
             buffer_printf(&writer->text, "#line %zu", writer->line + 1);
@@ -99,6 +102,9 @@ const char *code_write_file(struct code *code, const struct code_file *file, con
         if (at < file->count)
             write_token(&writer, &file->tokens[at]);
     }
+    *lines = "";
+    if (!writer.text.data && !writer.text.failed)
+        return NULL;
     write_up_to(&writer, writer.done + strlen(writer.done), false);
     end_run(&writer);
     *lines = arena_take(code->arena, &writer.lines);

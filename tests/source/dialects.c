@@ -33,6 +33,8 @@ TEST(a_source_is_nvccs_unless_it_shows_otherwise_and_takes_one_compile)
     assert_built(
         build(KILN_PROGRAM_DESC(.source = "int one() { return 1; }\n" READING KERNEL, OPTIONS("-default-device"))), 1,
         1);
+    if (toolkit_has("curand_kernel.h"))
+        assert_built(build(KILN_PROGRAM_DESC(.source = "#include <curand_kernel.h>\n" READING KERNEL)), 2, 1);
     assert_built(build(KILN_PROGRAM_DESC(.source = "#define VALUE uint32_t(M_PI) + CHAR_BIT" KERNEL)), 11, 1);
 }
 

@@ -36,11 +36,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
                                       .forced_count = size & 1,
                                       .find = find,
                                       .user = header};
-    enum dialect chosen;
     const char *reason;
     struct program_traits traits;
-    if (reading_choose_dialect(&request, &arena, &chosen, &reason) != KILN_OK ||
-        reading_find_traits(&request, chosen, &traits) != KILN_OK)
+    if (reading_try_as_nvrtc(&request, &arena, &reason, NULL) != KILN_OK ||
+        reading_find_traits(&request, reason ? DIALECT_NVRTC : DIALECT_NVCC, &traits) != KILN_OK)
         abort();
     for (enum dialect dialect = DIALECT_NVCC; dialect <= DIALECT_RAW; dialect++) {
         struct reading reading = {0};

@@ -73,10 +73,9 @@ template <class _T, size_t _N> struct __element<_T[_N]> : __element<_T> {};
 // A derived class puts its members in its base's padding, unless the base is plain old data.
 template <class _T> struct __padded { _T __first; int __second; char __third; };
 template <class _T> struct __derived : __padded<_T> { char __fourth; };
-template <class _T, unsigned _Pack = 0> struct __member {
+template <class _T> struct __member {
     static constexpr bool __is_plain = sizeof(__derived<_T>) > sizeof(__padded<_T>);
-    static constexpr size_t __own = _Pack && _Pack < alignof(_T) ? _Pack : alignof(_T);
-    static constexpr size_t __when_packed = __is_plain ? 1 : __own;
+    static constexpr size_t __when_packed = __is_plain ? 1 : alignof(_T);
     // nvcc packs one that has only base classes or default values, though the host does not.
     static constexpr bool __is_disputed = __when_packed > 1 && __is_aggregate(typename __element<_T>::__type);
 };
@@ -87,17 +86,20 @@ template <class _T> __device__ constexpr bool __bits_stay(size_t __pack, bool __
 }
 }
 #define __kiln_host_layout(condition, what) static_assert(condition, "kiln cannot give this the host's layout: " what);
-#define __kiln_unless_plain(pack, ...) __attribute__((aligned((::__kiln::__member<__VA_ARGS__, pack>::__when_packed))))
-#define __kiln_packed_member(pack, name) \
-    __kiln_host_layout((__alignof__(name) >= ::__kiln::__member<decltype(name), pack>::__when_packed && \
-                        !::__kiln::__member<decltype(name), pack>::__is_disputed), \
+#define __kiln_unless_plain(...) __attribute__((aligned((::__kiln::__member<__VA_ARGS__>::__when_packed))))
+#define __kiln_packed_member(name) \
+    __kiln_host_layout((__alignof__(name) >= ::__kiln::__member<decltype(name)>::__when_packed && \
+                        !::__kiln::__member<decltype(name)>::__is_disputed), \
                        "the host does not pack " #name ", which is not plain old data; give that member the attribute packed")
+#define __kiln_packed_twice(name) \
+    __kiln_host_layout(::__kiln::__member<decltype(name)>::__when_packed == 1, \
+                       #name " is not plain old data; use #pragma pack or the attribute packed, and not both")
 #define __kiln_packed_base(...) \
     __kiln_host_layout((alignof(__VA_ARGS__) == 1), "the host does not pack a base class; make it a member, or pack it too")
 #define __kiln_aligned_enough(name) \
     __kiln_host_layout(__alignof__(name) >= alignof(decltype(name)), "the host ignores an alignment that is too small for " #name)
 #define __kiln_aligned_at_most(pack, name, asked) \
-    __kiln_host_layout(__alignof__(name) <= pack && asked <= pack, "#pragma pack overrides the alignment of " #name)
+    __kiln_host_layout(__alignof__(name) <= pack && asked <= pack && (asked == 0 || asked >= alignof(decltype(name))), "#pragma pack overrides the alignment of " #name)
 #define __kiln_packed_bits(pack, starts_aligned, before, width, ...) \
     __kiln_host_layout((::__kiln::__bits_stay<__VA_ARGS__>(pack, starts_aligned, before, width)), \
                        "under #pragma pack, NVRTC would move a bit-field; use the attribute packed instead")
