@@ -28,7 +28,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         abort();
     char *header = text + strlen(text) / 2;
     struct found_header forced = find(header, "h.h", true, "");
-    struct options options = {.macros = "", .unknown_macros = "__AVX* "};
+    struct options options = {.passed = &(struct input_option){.text = "-DN=4"},
+                              .passed_count = 1,
+                              .macros = "",
+                              .unknown_macros = "__AVX* "};
     struct reading_request request = {.options = &options,
                                       .names = "k<A, __half>\n",
                                       .main = {.text = text, .path = "", .is_users = true},
