@@ -54,7 +54,7 @@ static bool read_head(const struct code_token *tokens, size_t count, size_t keyw
         const struct code_token *token = &tokens[at];
         if (!token->word && !code_token_has_mark(token, "S#<0"))
             return false;
-        if (code_token_is_name(token) && !token->word->definitions) {
+        if (token->word && code_token_is_name(token) && !token->word->definitions) {
             names += !code_token_has_mark(token - 1, "S#");
             head->name = at;
         }

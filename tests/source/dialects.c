@@ -23,7 +23,7 @@ static struct built build_named(const kiln_program_desc *desc, const char *name,
 
 TEST(a_source_is_nvccs_unless_it_shows_otherwise_and_takes_one_compile)
 {
-    const char *for_nvcc[] = {"", HOST, FOR_NVRTC HOST, "#include <cstdint>\n", "typedef unsigned long uint64_t;\n"};
+    const char *for_nvcc[] = {"", HOST, (FOR_NVRTC HOST), "#include <cstdint>\n", "typedef unsigned long uint64_t;\n"};
     const char *for_nvrtc[] = {FOR_NVRTC, "typedef long long int64_t;\n", "typedef char int8_t;\n"};
     for (size_t i = 0; i < sizeof for_nvcc / sizeof *for_nvcc; i++)
         assert_built(build(KILN_PROGRAM_DESC(.source = scratch_printf("%s" READING KERNEL, for_nvcc[i]))), 2, 1);
