@@ -128,7 +128,9 @@ static void keep_class(struct code *code, struct declaration *declaration)
             declaration_name(member)->reach != REACH_NONE)
             keep(code, member, declaration_name(member)->reach);
     }
-    size_t body = declaration->is_special && declaration->body < end ? declaration->body : declaration->start;
+    bool needs_its_class = declaration->kind == DECLARES_FUNCTION && declaration->is_qualified;
+    size_t body =
+        declaration->is_special && !needs_its_class && declaration->body < end ? declaration->body : declaration->start;
     reach_tokens(code, declaration->tokens, declaration->start, body, REACH_SIGNATURE);
     reach_tokens(code, declaration->tokens, body, end, REACH_DEVICE);
 }
@@ -281,6 +283,12 @@ static bool is_root(struct code *code, struct declaration *declaration)
                             : NULL;
     if (type && strcmp(type->text, "basic_string") == 0)
         type = code_word(code, "string", strlen("string"));
+    /* Nor a class that is defined outside the one that it is nested in, without that one. */
+    struct word *outer = declaration->is_qualified && declaration->kind == DECLARES_TYPE &&
+                                 declaration->brace < declaration->end && declaration->name >= 2
+                             ? declaration->tokens[declaration->name - 2].word
+                             : NULL;
+    type = outer && outer->names_type ? outer : type;
     if ((declaration->needs_type = type))
         add_trigger(code, declaration, type);
     /* A library may use what specialises its template. Hashing is for the host's containers. */

@@ -202,6 +202,16 @@ struct class_scan {
     unsigned depth;
 };
 
+/* One that packs outlasts the host code that it stands in. */
+static void follow_pragma(struct class_scan *scan, struct code_token *tokens, size_t at)
+{
+    size_t end = (tokens[at + 1].mark == '(' ? tokens[at + 1].partner : at) + 1;
+    struct packing before = scan->packing;
+    follow_pack(&scan->packing, attributes_expand(scan->code, tokens, at, end));
+    for (; at < end && (before.now != scan->packing.now || before.depth != scan->packing.depth); at++)
+        tokens[at].blank = false;
+}
+
 static void mend_range(struct class_scan *scan, struct code_token *tokens, size_t at, size_t end, size_t count)
 {
     struct code *code = scan->code;
@@ -209,8 +219,7 @@ static void mend_range(struct class_scan *scan, struct code_token *tokens, size_
         struct code_token *token = &tokens[at];
         struct class_head head;
         if (code_token_has_trait(token, TRAIT_PRAGMA))
-            follow_pack(&scan->packing,
-                        attributes_expand(code, tokens, at, (token[1].mark == '(' ? token[1].partner : at) + 1));
+            follow_pragma(scan, tokens, at);
         if (token->blank)
             continue;
         if (code_token_has_trait(token, TRAIT_CLASS | TRAIT_ENUM) && !(at > 0 && code_token_is(token - 1, "enum")) &&
@@ -246,8 +255,49 @@ static void mend_file(struct class_scan *scan, struct code_file *file)
     scan->depth--;
 }
 
+/* ---- What only GCC would read ---- */
+
+/* Outside a macro, or in one that device code uses. The walk keeps no tokens of a branch that is skipped. */
+static bool branch_changes_layout(struct code *code, const struct directive *branch)
+{
+    bool counts = true;
+    for (struct token token = token_at(branch->end); token.kind != TOKEN_END && token.start < branch->partner->start;
+         token = token_after(token)) {
+        struct token name = token_is(token, "define") ? token_after(token) : token;
+        const struct word *word =
+            name.kind == TOKEN_WORD ? code_word(code, name.start, (size_t)(name.end - name.start)) : NULL;
+        counts = name.start > token.start ? word && word->reach == REACH_DEVICE : counts || token.kind == TOKEN_NEWLINE;
+        if (counts && word_is_in(word, "packed __packed__ aligned __aligned__ __align__ alignas pack "))
+            return true;
+    }
+    return false;
+}
+
+/* NVRTC's dialect has no __GNUC__. An attribute that hangs on it would apply on the host alone. */
+static void refuse_if_only_for_gcc(struct code *code, struct directive *first)
+{
+    struct directive *skipped = NULL;
+    for (struct directive *branch = first; branch->partner; branch = branch->partner) {
+        if (branch->may_hold && branch_changes_layout(code, branch))
+            return;
+        bool is_for_gcc = false;
+        for (size_t i = 0; i < branch->count; i++)
+            is_for_gcc |= word_is_in(branch->tokens[i].word, "__GNUC__ __GNUG__ __NVCC__ __linux__ ");
+        if (!branch->may_hold && is_for_gcc && branch_changes_layout(code, branch))
+            skipped = branch;
+    }
+    if (skipped)
+        first->replacement =
+            "#if kiln(\"NVRTC's dialect skips an attribute here, and the host does not; give it to every "
+            "compiler, or set KILN_PROGRAM_AS_NVCC\")";
+}
+
 void code_mend_layouts(struct code *code)
 {
+    for (struct code_file *file = code->files; file && code->dialect == DIALECT_NVRTC; file = file->next)
+        for (struct directive *each = file->directives; each && file->found.is_users; each = each->next)
+            if (each->kind == DIRECTIVE_IF && each->is_live)
+                refuse_if_only_for_gcc(code, each);
     mend_file(&(struct class_scan){.code = code}, code->main);
     for (struct code_file *file = code->files; file; file = file->next)
         if (!file->was_mended)

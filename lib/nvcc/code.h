@@ -70,6 +70,8 @@ struct word {
     const char *alias_of; /* the integer type or the FLOATING_TYPE that they make it; "" for several; or NULL */
     const struct code_token *scope, *scope_end; /* of the latest local of this name */
     bool is_type_parameter;                     /* that local */
+    unsigned pointees;                          /* these two are long_long.c's */
+    const struct declaration *only_function;
     enum reach reach;
     enum reach free_reach; /* other than as a local or a member */
     bool called, used_as_member, is_from_std, queued;
@@ -282,6 +284,11 @@ bool declaration_is_host_variable(const struct code *code, const struct declarat
 bool declaration_deduces_its_type(const struct declaration *function);
 /* In "struct A {...} a;", the index of the host's variable; or 0. */
 size_t declaration_trailing_variable(const struct code *code, const struct declaration *declaration);
+
+/* ---- long_long.c ---- */
+
+/* Whether it gives an int64_t * where a long long * is wanted, or the reverse. */
+bool code_mixes_long_long(struct code *code);
 
 /* ---- signs.c: what the code shows of itself ---- */
 

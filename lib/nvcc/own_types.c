@@ -1,6 +1,7 @@
 /* Which type a program uses for each dtype, and what it means by int64_t and its kin. */
 #include "nvcc/code.h"
 
+#include <limits.h>
 #include <stdio.h>
 
 /* How much a mention of a type says. */
@@ -21,7 +22,8 @@ struct evidence {
 struct findings {
     struct code *code;
     struct own_types *types;
-    enum weight integers[2][2]; /* signed, unsigned */
+    enum weight integers[2][2];                                   /* signed, unsigned */
+    enum weight plain_char, signed_char, pairs[2], other_vectors; /* the pairs are float2 and double2 */
     struct evidence of[TYPE_ALIAS_COUNT];
 };
 
@@ -33,8 +35,8 @@ static const struct {
     {"kiln::float8_e4m3fn", "__nv_fp8_e4m3 ", "Float8_e4m3fn float_e4m3_t "},
     {"kiln::float8_e5m2", "__nv_fp8_e5m2 ", "Float8_e5m2 float_e5m2_t "},
     {"kiln::complex32", "", "complex "},
-    {"kiln::complex64", "", "complex cuComplex cuFloatComplex "},
-    {"kiln::complex128", "", "complex cuDoubleComplex "},
+    {"kiln::complex64", "", "complex cuComplex cuFloatComplex cufftComplex "},
+    {"kiln::complex128", "", "complex cuDoubleComplex cufftDoubleComplex "},
 };
 
 static struct own_type *own(struct own_types *types, const char *name)
@@ -57,6 +59,8 @@ static void raise_to(enum weight *weight, enum weight least)
 static void note_integer(struct findings *findings, const char *type, enum weight weight)
 {
     const char *first = strstr(type, "long");
+    if (strcmp(type, "char") == 0 || strcmp(type, "signed char") == 0)
+        raise_to(type[0] == 'c' ? &findings->plain_char : &findings->signed_char, weight);
     if (first)
         raise_to(&findings->integers[type[0] == 'u'][strlen(first) > strlen("long")], weight);
 }
@@ -113,7 +117,14 @@ static void note_word(struct findings *findings, const struct code_token *tokens
         note_integer(findings, findings->types->of[index].spelling, weight);
     else if (index < 0 && word->alias_of)
         note_integer(findings, word->alias_of, weight);
-    for (size_t i = 0; i < COUNT_OF(families); i++) {
+    if (word_is_in(word, "float2 double2 "))
+        raise_to(&findings->pairs[word->text[0] == 'd'], weight);
+    if (word_is_in(word, "float3 float4 double4* int2 int4 uint2 uint4 half2 __half2 "))
+        raise_to(&findings->other_vectors, weight);
+    bool is_own_half = word_is_in(word, "half ") && word->is_declared && is_class(findings->code, word);
+    if (is_own_half)
+        note_rival(findings, "kiln::float16", tokens, at, NAMED_IN_SPECIALISATION);
+    for (size_t i = 0; i < COUNT_OF(families) && !is_own_half; i++) {
         if (word_is_in(word, families[i].usual))
             raise_to(&findings->of[type_alias_find(families[i].dtype, strlen(families[i].dtype))].usual, weight);
         if (word_is_in(word, families[i].rivals))
@@ -204,6 +215,18 @@ static void choose_size(const struct findings *findings, struct own_type *type)
                                                             : for_uint64);
 }
 
+/* A float2 may be a complex number or two real ones, and its operators differ. Beside other vectors it is no complex.
+ */
+static void refuse_pair(const struct findings *findings, const char *dtype, bool is_double)
+{
+    int index = type_alias_find(dtype, strlen(dtype));
+    if (findings->pairs[is_double] < NAMED_IN_SPECIALISATION || findings->other_vectors == NAMED_IN_SPECIALISATION ||
+        findings->of[index].usual > NOT_NAMED || findings->of[index].rival > NOT_NAMED)
+        return;
+    set_spelling(&findings->types->of[index], is_double ? "double2" : "float2");
+    findings->types->of[index].is_refused = true;
+}
+
 static const char *programs_integer(const struct findings *findings, const char *name, const char *must_have)
 {
     const struct word *word = code_find_word(findings->code, name);
@@ -227,6 +250,11 @@ void code_find_own_types(struct code *code, struct own_types *out)
     note_macros(&findings);
 
     set_spelling(own(out, "kiln::int8"), programs_integer(&findings, "int8_t", "char"));
+    if (CHAR_MIN < 0 && findings.plain_char == NAMED_IN_SPECIALISATION &&
+        findings.signed_char < NAMED_IN_SPECIALISATION)
+        set_spelling(own(out, "kiln::int8"), "char");
+    refuse_pair(&findings, "kiln::complex64", false);
+    refuse_pair(&findings, "kiln::complex128", true);
     choose_integer(&findings, own(out, "kiln::int64"), programs_integer(&findings, "int64_t", "long"));
     choose_integer(&findings, own(out, "kiln::uint64"), programs_integer(&findings, "uint64_t", "unsigned long"));
     choose_size(&findings, own(out, "kiln::size"));

@@ -135,6 +135,8 @@ const char *code_sign_of_nvrtc(struct code *code)
     for (const struct declaration *each = code->declarations; each && !sign; each = each->next)
         if (redefines_trait(each))
             sign = arena_printf(code->arena, "it declares std::%s for itself", declaration_name(each)->text);
+    if (!sign && !code->surely_includes_host_header && code_mixes_long_long(code))
+        sign = "it takes int64_t for long long";
     return sign && !code->surely_includes_host_header && !surely_has_host_code(code, code->declarations) ? sign : NULL;
 }
 

@@ -28,6 +28,8 @@ static const struct standard_header own_headers[] = {
     THRUST("scatter"), THRUST("sequence"), THRUST("set_operations"), THRUST("sort"), THRUST("swap"), THRUST("tabulate"),
     THRUST("transform"), THRUST("transform_reduce"), THRUST("transform_scan"), THRUST("unique"),
     {"thrust/detail/complex/stream.h", "\n"},
+    {"thrust/random.h", "namespace std { template <class, class> class basic_istream; template <class, class> class basic_ostream; }\n"
+                        "#include_next <thrust/random.h>\n"},
 
     CUB_DEVICE("adjacent_difference"), CUB_DEVICE("copy"), CUB_DEVICE("for"), CUB_DEVICE("histogram"),
     CUB_DEVICE("memcpy"), CUB_DEVICE("merge"), CUB_DEVICE("merge_sort"), CUB_DEVICE("partition"),

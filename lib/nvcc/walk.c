@@ -196,7 +196,8 @@ static void note_outside(struct walk *walk, const char *name)
     code->includes_library |= is_library;
     code->includes_cutlass |= stand_in_is_cutlass(name);
     code->needs_default_device |=
-        stand_in_is_cutlass(name) || (code->dialect == DIALECT_NVCC && strcmp(name, "thrust/complex.h") == 0);
+        stand_in_is_cutlass(name) ||
+        (code->dialect == DIALECT_NVCC && word_list_has("thrust/complex.h thrust/random.h ", name, strlen(name)));
     code->includes_unread |= !stand_in && !is_library && !standard_find(name) && !stand_in_is_nvidias(name);
     if (stand_in)
         note_stand_in(walk, stand_in, name);

@@ -141,15 +141,30 @@ static void reword_doubts(struct buffer *log)
     *log = out;
 }
 
+static const struct {
+    const char *sign, *other_sign, *advice;
+} notes[] = {
+    {"class \"cub::Device", "",
+     "CUB's Device classes launch kernels. Within a kernel, use CUB's Block and Warp classes."},
+    {"alignment cannot be set to less than", "",
+     "The host ignores an alignment that is too small, and NVRTC would not. Raise it, or leave it out."},
+    {"long *\")", "long long *\"",
+     "int64_t is long, as under nvcc. If this source is for NVRTC and needs long long, set KILN_PROGRAM_AS_NVRTC."},
+    {"is considered a host function", "",
+     "kiln leaves out host code, but not where a macro or one of NVIDIA's headers declares it, nor in NVRTC's "
+     "dialect."},
+    /* NVRTC 12.0 does not quote the line that has the sentence of doubts.c. */
+    {"function call is not allowed in a constant", "must have integral or enum type",
+     "That #if depends on a host header, compiler or option, which is left out; give it with -D or -U."},
+};
+
 void wording_explain_failure(struct buffer *log)
 {
     if (!strstr(buffer_text(log), "): error") && !strstr(buffer_text(log), "): catastrophic"))
         reword_host_calls(log);
     reword_refusals(log);
     reword_doubts(log);
-    if (strstr(buffer_text(log), "class \"cub::Device"))
-        buffer_printf(log, "CUB's Device classes launch kernels. Within a kernel, use CUB's Block and Warp classes.\n");
-    if (strstr(buffer_text(log), "alignment cannot be set to less than"))
-        buffer_printf(
-            log, "The host ignores an alignment that is too small, and NVRTC would not. Raise it, or leave it out.\n");
+    for (size_t i = 0; i < COUNT_OF(notes); i++)
+        if (strstr(buffer_text(log), notes[i].sign) && strstr(buffer_text(log), notes[i].other_sign))
+            buffer_printf(log, "%s\n", notes[i].advice);
 }

@@ -8,7 +8,7 @@ foreach name : ['stddef.h', '__signed_integers', '__system_types', 'limits.h', '
   c_headers += files('include' / name + '.in')
 endforeach
 other_headers = []
-foreach name : ['__basic_algorithms', '__basic_utility', '__config', '__operators', '__special_values', 'algorithm',
+foreach name : ['__basic_algorithms', '__basic_utility', '__config', '__libcudacxx', '__operators', '__special_values', 'algorithm',
     'array', 'assert.h', 'atomic', 'bit', 'bitset', 'chrono', 'compare', 'complex', 'concepts',
     'cstddef', 'expected', 'functional', 'initializer_list', 'iterator', 'limits', 'mdspan',
     'memory', 'new', 'numbers', 'numeric', 'optional', 'ranges', 'ratio', 'source_location', 'span',

@@ -2,6 +2,7 @@
 #include "build.h"
 
 #include <glob.h>
+#include <limits.h>
 #include <string.h>
 
 #define HOST "#include <vector>\nint main() { std::vector<int> v(1); }\n"
@@ -23,8 +24,19 @@ static struct built build_named(const kiln_program_desc *desc, const char *name,
 
 TEST(a_source_is_nvccs_unless_it_shows_otherwise_and_takes_one_compile)
 {
-    const char *for_nvcc[] = {"", HOST, (FOR_NVRTC HOST), "#include <cstdint>\n", "typedef unsigned long uint64_t;\n"};
-    const char *for_nvrtc[] = {FOR_NVRTC, "typedef long long int64_t;\n", "typedef char int8_t;\n"};
+    const char *for_nvcc[] = {
+        "",
+        HOST,
+        (FOR_NVRTC HOST),
+        "#include <cstdint>\n",
+        "typedef unsigned long uint64_t;\n",
+        "__device__ void set(long long *to) {}\n__global__ void g(int64_t *p) { set((long long *)p); }\n",
+        "__device__ void set(long long *to) {}\n__device__ void set(long *to) {}\n__global__ void g(int64_t *p) { "
+        "set(p); }\n"};
+    const char *for_nvrtc[] = {
+        FOR_NVRTC, "typedef long long int64_t;\n", "typedef char int8_t;\n",
+        "__device__ void set(int, long long *to) {}\n__global__ void g(int64_t *p) { set(1, p + 2); }\n",
+        "__global__ void g(uint64_t *p) { unsigned long long *q = &p[1]; *q = 1; }\n"};
     for (size_t i = 0; i < sizeof for_nvcc / sizeof *for_nvcc; i++)
         assert_built(build(KILN_PROGRAM_DESC(.source = scratch_printf("%s" READING KERNEL, for_nvcc[i]))), 2, 1);
     for (size_t i = 0; i < sizeof for_nvrtc / sizeof *for_nvrtc; i++)
@@ -80,6 +92,17 @@ TEST(either_dialect_has_the_hosts_layout)
     assert_refused(build(KILN_PROGRAM_DESC(.source = FOR_NVRTC
                                            "struct __align__(2) S { int i; };\n#define VALUE alignof(S)" KERNEL)),
                    KILN_ERROR_COMPILE, "alignment");
+}
+
+TEST(an_attribute_for_gcc_alone_is_an_error_in_nvrtcs_dialect)
+{
+    const char *format =
+        FOR_NVRTC "#ifdef __GNUC__\n#define PACKED __attribute__((packed))\n#else\n#define PACKED %s\n#endif\n"
+                  "struct %s S { char c; int i; };\n#define VALUE sizeof(S)" KERNEL;
+    assert_refused(build(KILN_PROGRAM_DESC(.source = scratch_printf(format, "", "PACKED"))), KILN_ERROR_COMPILE,
+                   "(3): error");
+    assert_value(build(KILN_PROGRAM_DESC(.source = scratch_printf(format, "", ""))), 8);
+    assert_value(build(KILN_PROGRAM_DESC(.source = scratch_printf(format, "[[gnu::packed]]", "PACKED"))), 5);
 }
 
 TEST(a_source_for_nvrtc_keeps_its_atomics_on_uint64_t)
@@ -147,6 +170,21 @@ TEST(a_dtype_names_the_programs_type_and_is_declared_if_need_be)
     assert_value(build_named(KILN_PROGRAM_DESC(.source = own_integer), "k<kiln::int64>", "compute_80"), 16);
     assert_value(build_named(KILN_PROGRAM_DESC(.source = TRAIT), "k<kiln::bfloat16>", "compute_80"), 2);
     assert_value(build_named(KILN_PROGRAM_DESC(.source = FOR_NVRTC TRAIT), "k<kiln::complex64>", "compute_80"), 8);
+#define SPECIAL(type) TRAIT "template <> struct trait<" type "> { enum { value = 3 }; };"
+    assert_value(build_named(KILN_PROGRAM_DESC(.source = "struct half { short bits; };\n" SPECIAL("half")),
+                             "k<kiln::float16>", "compute_80"),
+                 6);
+    assert_value(build_named(KILN_PROGRAM_DESC(.source = SPECIAL("char")), "k<kiln::int8>", "compute_80"),
+                 CHAR_MIN < 0 ? 3 : 1);
+
+    kiln_cache *cache = open_cache(NULL);
+    kiln_program *program;
+    kiln_kernel *kernel;
+    assert_ok(kiln_program_create(cache, KILN_PROGRAM_DESC(.source = SPECIAL("float2")), &program));
+    assert_fails(kiln_kernel_get(program, "k<kiln::complex64>", &kernel), KILN_ERROR_INVALID, "float2");
+    kiln_program_release(program);
+    kiln_cache_destroy(cache);
+#undef SPECIAL
 #undef TRAIT
 }
 
@@ -220,6 +258,7 @@ int main(void)
         SCRATCH_TEST(the_dialect_is_the_same_for_every_architecture_and_instantiation),
         SCRATCH_TEST(a_header_that_decides_the_dialect_is_part_of_the_key),
         SCRATCH_TEST(either_dialect_has_the_hosts_layout),
+        SCRATCH_TEST(an_attribute_for_gcc_alone_is_an_error_in_nvrtcs_dialect),
         SCRATCH_TEST(a_source_for_nvrtc_keeps_its_atomics_on_uint64_t),
         SCRATCH_TEST(fragments_that_could_disagree_are_not_linked),
         SCRATCH_TEST(a_types_spellings_are_one_kernel),

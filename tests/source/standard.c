@@ -93,14 +93,10 @@ TEST(each_inclusion_of_assert_h_looks_at_ndebug_again)
                         build(KILN_PROGRAM_DESC(.source = scratch_printf("\n\n%s", use))).ptx);
 }
 
-TEST(a_standard_header_is_found_only_if_it_can_be_included)
+TEST(a_standard_header_is_found_as_on_the_host)
 {
-    const char *source =
-        "#define VALUE __has_include(<source_location>) + 10 * __has_include(<cuda/std/source_location>)" KERNEL;
-    long value = build(KILN_PROGRAM_DESC(.source = source, OPTIONS(INCLUDE("inc")))).value;
-    assert_true(value == 0 || value == 11);
-    scratch_write("inc/cuda/std/source_location", "");
-    assert_value(build(KILN_PROGRAM_DESC(.source = source, OPTIONS(INCLUDE("inc")))), 11);
+    const char *source = "#define VALUE __has_include(<source_location>) + 10 * __has_include(<no_such_header>)" KERNEL;
+    assert_value(build(KILN_PROGRAM_DESC(.source = source)), 1);
 }
 
 TEST(the_users_own_header_of_a_standard_name_wins)
@@ -130,7 +126,7 @@ int main(void)
         SCRATCH_TEST(the_c_headers_read_nothing_of_libcudacxx),
         SCRATCH_TEST(ndebug_in_the_text_turns_assert_off),
         SCRATCH_TEST(each_inclusion_of_assert_h_looks_at_ndebug_again),
-        SCRATCH_TEST(a_standard_header_is_found_only_if_it_can_be_included),
+        SCRATCH_TEST(a_standard_header_is_found_as_on_the_host),
         SCRATCH_TEST(the_users_own_header_of_a_standard_name_wins),
         SCRATCH_TEST(an_in_memory_header_does_not_replace_a_toolkit_headers_neighbour),
     };
