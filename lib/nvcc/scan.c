@@ -132,7 +132,9 @@ static struct code_token *take_tokens(struct code *code, struct buffer *buffer, 
 {
     size_t made = buffer->size / sizeof(struct code_token);
     buffer_append(buffer, &(struct code_token){.mark = ' ', .partner = made}, sizeof(struct code_token));
-    struct code_token *tokens = arena_take(code->arena, buffer);
+    code->arena->failed |= buffer->failed;
+    struct code_token *tokens = arena_copy(code->arena, buffer->data, buffer->size);
+    buffer_truncate(buffer, 0);
     *count = code->arena->failed ? 0 : made;
     return tokens;
 }
@@ -142,7 +144,7 @@ static struct code_token *take_tokens(struct code *code, struct buffer *buffer, 
 struct scan {
     struct code *code;
     struct code_file *file;
-    struct buffer tokens;
+    struct buffer tokens, of_directive;
     struct directive **last;
     struct directive *open; /* the latest condition of the innermost #if; meanwhile its partner is the one around it */
 };
@@ -205,7 +207,6 @@ static struct token scan_directive(struct scan *scan, struct token hash)
 {
     struct token keyword = token_after(hash), token = token_ends_line(keyword) ? hash : keyword;
     struct directive *directive = arena_allocate(scan->code->arena, sizeof *directive);
-    struct buffer tokens = {0};
     if (!directive)
         return keyword;
     *directive = (struct directive){.kind = kind_of(keyword),
@@ -221,8 +222,8 @@ static struct token scan_directive(struct scan *scan, struct token hash)
     else if (directive->kind >= DIRECTIVE_IF && directive->kind <= DIRECTIVE_ENDIF)
         link_condition(scan, directive);
     for (token = token_after(token); !token_ends_line(token); token = token_after(token))
-        append_token(scan->code, &token, &tokens);
-    directive->tokens = take_tokens(scan->code, &tokens, &directive->count);
+        append_token(scan->code, &token, &scan->of_directive);
+    directive->tokens = take_tokens(scan->code, &scan->of_directive, &directive->count);
     directive->end = token.start;
     if (!scan->code->arena->failed)
         pair_brackets(directive->tokens, directive->count);
@@ -268,6 +269,8 @@ struct code_file *code_add_file(struct code *code, const struct found_header *fo
         scan.open->partner = NULL;
     }
     file->tokens = take_tokens(code, &scan.tokens, &file->count);
+    buffer_free(&scan.tokens);
+    buffer_free(&scan.of_directive);
     if (code->arena->failed)
         return NULL;
     find_guard(file);

@@ -33,7 +33,7 @@ def assert_served_whole(cache):
     kernel, code = built[0]
     assert code.symbol == "_Z4fillIxLi2EEvPT_S0_"
     assert [parameter.type for parameter in kernel.parameters] == ["long long *", "long long"]
-    assert cache.stats["compiles"] == cache.stats["links"] == 0
+    assert cache.stats()["compiles"] == cache.stats()["links"] == 0
 
 
 def test_it_serves_a_host_with_no_compiler(tmp_path):
@@ -54,7 +54,7 @@ def test_elsewhere_it_is_passed_over_with_one_warning(caplog):
         assert program.kernel("fill", np.int64, 2).compile("sm_80").symbol == "_Z4fillIlLi2EEvPT_S0_"
         program.kernel("plain").compile("sm_80")
     assert caplog.text.count("is passed over") == 1
-    assert cache.stats["bundle_hits"] == 0
+    assert cache.stats()["bundle_hits"] == 0
 
 
 def test_its_record_builds_again_but_for_the_link_that_is_now_refused(tmp_path):
