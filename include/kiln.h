@@ -295,6 +295,10 @@ KILN_API const char *kiln_kernel_spelling(const kiln_kernel *kernel);
 KILN_API kiln_status kiln_kernel_compile(kiln_kernel *kernel, const char *arch_or_null);
 KILN_API kiln_status kiln_kernel_compile_async(kiln_kernel *kernel, const char *arch_or_null);
 
+/* Waits for the stores, but never for a compiler. KILN_PENDING if none has the kernel, whose build then goes on in the
+ * background. arch is as for kiln_kernel_code. */
+KILN_API kiln_status kiln_kernel_look_up(kiln_kernel *kernel, const char *arch_or_null);
+
 /* A type word is one element, perhaps with lanes and the three marks. Integers go by size and sign, and an enum by its
  * underlying type. `const float4 *` is KILN_TYPE_FLOAT32 | KILN_TYPE_X4 | KILN_TYPE_POINTER | KILN_TYPE_CONST. */
 enum {
@@ -424,6 +428,11 @@ enum {
     KILN_LAUNCH_PROGRAMMATIC = 1u << 4, /* programmatic dependent launch: may overlap the stream's previous kernel */
 };
 
+typedef struct kiln_launch_shape {
+    kiln_dim3 grid, block, cluster;
+    uint32_t shared_bytes;
+} kiln_launch_shape;
+
 typedef struct kiln_launch_config {
     size_t struct_size;
     kiln_target target;
@@ -433,8 +442,9 @@ typedef struct kiln_launch_config {
     uint32_t flags;
     kiln_dim3 cluster; /* blocks in a cluster; all zero for none */
     uint32_t reserved; /* must be zero */
-    /* A kernel of the same cache with the same parameters. It runs instead while the launched kernel is building, or
-     * if that build failed. NO_WAIT then applies to the fallback, and NO_LOAD to both. */
+    /* A kernel of the same cache with the same parameters, or the launch is refused. It runs instead while the launched
+     * kernel is building, or if that build failed. NO_WAIT then applies to the fallback, and NO_LOAD to both. Without
+     * either, a launch on a capturing stream waits for the kernel. */
     kiln_kernel *fallback;
     /* After a successful launch: KILN_OK if the launched kernel ran. Otherwise the fallback ran, and this says why:
      * KILN_PENDING, or the build's error, whose text kiln_error_message gives. An empty launch gives KILN_OK. */
@@ -442,6 +452,7 @@ typedef struct kiln_launch_config {
     /* An array of CUlaunchAttribute, for the driver. One that contradicts cluster or flags is refused. */
     const void *attributes;
     size_t attribute_count;
+    const kiln_launch_shape *fallback_shape; /* NULL: the fallback has the same as the kernel */
 } kiln_launch_config;
 
 /* One kernel argument. Count and sizes are checked against the kernel before the launch (driver 12.4 or later).

@@ -223,17 +223,23 @@ kiln_status kernel_find_symbol(kiln_kernel *kernel, const struct image *image, c
 
 /* ---- Functions ---- */
 
-/* The image comes from memory, a store or the compiler. */
-static kiln_status get_and_load(kiln_kernel *kernel, struct arch arch, struct target *target,
+typedef kiln_status image_getter(struct scheduler *scheduler, struct image_request request, const struct image **out);
+
+static image_getter *getter_for(uint32_t flags)
+{
+    if (!(flags & (KILN_LAUNCH_NO_WAIT | KILN_LAUNCH_NO_LOAD)))
+        return scheduler_get;
+    return flags & BIND_AWAITS_STORES    ? scheduler_look_up
+           : flags & BIND_STARTS_NOTHING ? scheduler_peek
+                                         : scheduler_poll;
+}
+
+static kiln_status get_and_load(kiln_kernel *kernel, image_getter *get, struct arch arch, struct target *target,
                                 const struct module_context *module_context, struct load_request *request,
                                 struct function **out)
 {
     kiln_cache *cache = kernel->cache;
-    struct image_request wanted = kernel_request(kernel, arch);
-    if (request->may_wait)
-        TRY(kernel_blame_refusal(kernel, scheduler_get(cache->scheduler, wanted, &request->image)));
-    else
-        TRY(kernel_blame_refusal(kernel, scheduler_poll(cache->scheduler, wanted, &request->image)));
+    TRY(kernel_blame_refusal(kernel, get(cache->scheduler, kernel_request(kernel, arch), &request->image)));
     TRY(kernel_find_symbol(kernel, request->image, &request->symbol));
 
     /* The caller's hold may be a hit's, and a module must not be on an idle list while it loads. */
@@ -267,10 +273,10 @@ kiln_status kernel_bind(kiln_kernel *kernel, struct target *target, uint32_t fla
                                    .may_wait = !(flags & (KILN_LAUNCH_NO_WAIT | KILN_LAUNCH_NO_LOAD))};
     TRY(device_arch(&cache->devices, module_context.device, &arch));
     arch = kernel_arch(kernel, arch);
-    kiln_status status = get_and_load(kernel, arch, target, &module_context, &request, out);
+    kiln_status status = get_and_load(kernel, getter_for(flags), arch, target, &module_context, &request, out);
     if (!request.refused || !scheduler_replace_bundled(cache->scheduler, kernel->unit->recipe, arch, request.image))
         return status;
     common_log(&cache->common, KILN_LOG_WARNING, "passing over the bundles, since the driver refuses the code: %s",
                kiln_error_message());
-    return get_and_load(kernel, arch, target, &module_context, &request, out);
+    return get_and_load(kernel, getter_for(flags), arch, target, &module_context, &request, out);
 }

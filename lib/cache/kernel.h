@@ -37,6 +37,9 @@ kiln_status kernel_blame_refusal(const kiln_kernel *kernel, kiln_status status);
 /* The kernel's lowered name, which lies in the image. */
 kiln_status kernel_find_symbol(kiln_kernel *kernel, const struct image *image, const char **symbol);
 
+/* With KILN_LAUNCH_NO_WAIT, these say how far a bind goes for an image that is not in memory. */
+enum { BIND_STARTS_NOTHING = 1 << 29, BIND_AWAITS_STORES = 1 << 30 };
+
 /* A miss: gets the image for the target's device, loads it, and adds the function to the kernel's list.
  * Of the launch flags, KILN_LAUNCH_NO_WAIT and KILN_LAUNCH_NO_LOAD count. The target may be left entered. */
 kiln_status kernel_bind(kiln_kernel *kernel, struct target *target, uint32_t flags, struct function **out);

@@ -84,6 +84,7 @@ void unit_hold(struct unit *unit)
     if (unit->owner.holders == 0) {
         leave_idle(unit->program->cache, &unit->idle);
         program_hold(unit->program);
+        unit->recipe->is_idle = false;
     }
     module_owner_hold(&unit->owner);
 }
@@ -94,6 +95,7 @@ void unit_release(struct unit *unit)
     ASSERT_LOCKED(&unit->program->cache->lock);
     module_owner_release(&unit->owner);
     if (unit->owner.holders == 0) {
+        unit->recipe->is_idle = true;
         join_idle(unit->program->cache, &unit->idle);
         program_release(unit->program);
     }

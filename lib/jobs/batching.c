@@ -75,12 +75,23 @@ static uint64_t gathered_at(struct scheduler *scheduler, const struct job *job, 
     return lull;
 }
 
+/* A link holds its inputs even when nobody holds the link. */
+static bool is_idle(const struct job *job)
+{
+    const struct waiter *waiter;
+    DL_FOREACH (job->waiters, waiter)
+        if (!waiter->link || !waiter->link->recipe->is_idle)
+            return false;
+    return !job->urgent && (job->waiters || job->recipe->is_idle);
+}
+
 struct job *batching_next_to_build(struct scheduler *scheduler, uint64_t now, uint64_t *wake_at)
 {
     /* A blocked caller gets one compiler more than background work does, unless the limit is the application's. */
     unsigned reserve = scheduler->common->options.max_compiles ? 0 : 1;
     bool urgent_only = scheduler->batch_count >= scheduler->capacity;
-    struct job *job;
+    bool has_live_job = false;
+    struct job *job, *first_idle = NULL;
 
     ASSERT_LOCKED(&scheduler->lock);
     if (scheduler->batch_count >= scheduler->capacity + reserve)
@@ -88,11 +99,16 @@ struct job *batching_next_to_build(struct scheduler *scheduler, uint64_t now, ui
     DL_FOREACH (scheduler->stages[STAGE_QUEUED], job) {
         if (urgent_only && !job->urgent)
             return NULL;
+        if (is_idle(job)) {
+            first_idle = first_idle || !is_due(gathered_at(scheduler, job, now), now, wake_at) ? first_idle : job;
+            continue;
+        }
         if (is_due(gathered_at(scheduler, job, now), now, wake_at))
             return job;
+        has_live_job = true;
         urgent_only |= job->urgent; /* background work must not take the compiler that this one is about to need */
     }
-    return NULL;
+    return has_live_job ? NULL : first_idle;
 }
 
 /* ---- With which others ---- */

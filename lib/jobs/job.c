@@ -95,6 +95,18 @@ static void finish(struct scheduler *scheduler, struct waiter *waiter, struct im
     }
 }
 
+static void note_miss(struct scheduler *scheduler, struct job *job)
+{
+    struct waiter *waiter, *next;
+    job->has_missed = true;
+    DL_FOREACH_SAFE (job->waiters, waiter, next) {
+        if (waiter->link)
+            note_miss(scheduler, waiter->link);
+        else if (waiter->ends_at_miss)
+            finish(scheduler, waiter, NULL, NULL);
+    }
+}
+
 void job_cancel_waiter(struct scheduler *scheduler, struct waiter *waiter)
 {
     ASSERT_LOCKED(&scheduler->lock);
@@ -183,6 +195,7 @@ void job_return(struct scheduler *scheduler, struct job *job)
         job_free(scheduler, job);
         return;
     }
+    note_miss(scheduler, job);
     /* Another process has the claim. Look for its result every 10 ms at first, and every 100 ms in the end. */
     if (job->next_stage == STAGE_LOOKUP)
         job->not_before = clock_now() + (job->deferrals < 10 ? job->deferrals : 10) * 10 * MILLISECOND;
@@ -269,6 +282,8 @@ kiln_status job_join(struct scheduler *scheduler, struct recipe *recipe, struct 
         DL_APPEND(job->waiters, waiter);
         job_count_blocked(scheduler, job, (int)waiter->blocked);
     }
+    if (waiter && job->has_missed && (waiter->link || waiter->ends_at_miss))
+        note_miss(scheduler, job);
     if (is_new)
         request_inputs(scheduler, recipe, result);
     return KILN_OK;

@@ -21,6 +21,7 @@ struct job {
     unsigned planned_batch; /* while QUEUED: the batch size that its burst was given, or 0 */
     unsigned blocked;       /* the sum of its waiters', and one for each caller who will block on it soon */
     bool urgent;            /* it stands ahead of background work, since `blocked` is not 0 */
+    bool has_missed;        /* no store had its image, or that of one of its inputs */
     uint64_t created_at, not_before;
     unsigned seal; /* the cache's, when the job was asked for */
     char *asker;   /* under a seal, the name of the kernel that it was asked for; or NULL */

@@ -47,6 +47,7 @@ struct recipe {
     struct arch_result *results;
     atomic_size_t references, footprint;
     atomic_uint attempts; /* in progress */
+    atomic_bool is_idle;  /* nobody holds a kernel of it, so it is built last */
 };
 
 /* A link's input is compiled alone, or the link would have to resolve and optimise the others' code too. */

@@ -162,9 +162,11 @@ static kiln_status await(struct scheduler *scheduler, struct blocked_caller *cal
     return status;
 }
 
-kiln_status scheduler_get(struct scheduler *scheduler, struct image_request request, const struct image **out)
+static kiln_status block(struct scheduler *scheduler, struct image_request request, bool ends_at_miss,
+                         const struct image **out)
 {
-    struct blocked_caller caller = {.waiter = {.finished = wake, .blocked = 1}, .lock = PTHREAD_MUTEX_INITIALIZER};
+    struct blocked_caller caller = {.waiter = {wake, .blocked = 1, .ends_at_miss = ends_at_miss},
+                                    .lock = PTHREAD_MUTEX_INITIALIZER};
     ASSERT_NO_LOCKS();
     condition_init(&caller.woken);
     kiln_status status = scheduler_request(scheduler, request, &caller.waiter);
@@ -180,6 +182,32 @@ kiln_status scheduler_get(struct scheduler *scheduler, struct image_request requ
     failure_release(caller.waiter.failure);
     *out = caller.waiter.image;
     return status;
+}
+
+kiln_status scheduler_get(struct scheduler *scheduler, struct image_request request, const struct image **out)
+{
+    return block(scheduler, request, false, out);
+}
+
+static kiln_status still_building(struct image_request request)
+{
+    return FAIL(KILN_PENDING, "%s is still being built", request.recipe->label);
+}
+
+kiln_status scheduler_look_up(struct scheduler *scheduler, struct image_request request, const struct image **out)
+{
+    TRY(block(scheduler, request, true, out));
+    return *out ? KILN_OK : still_building(request);
+}
+
+kiln_status scheduler_peek(struct scheduler *scheduler, struct image_request request, const struct image **out)
+{
+    struct arch_result *result;
+    mutex_lock(&scheduler->lock);
+    kiln_status status = recipe_arch_result(request.recipe, request.arch, &result);
+    *out = status == KILN_OK ? result->image : NULL;
+    mutex_unlock(&scheduler->lock);
+    return *out || status != KILN_OK ? status : still_building(request);
 }
 
 static kiln_status poll_arch_result(struct scheduler *scheduler, struct image_request request, const struct image **out)
@@ -201,7 +229,7 @@ kiln_status scheduler_poll(struct scheduler *scheduler, struct image_request req
     mutex_lock(&scheduler->lock);
     kiln_status status = poll_arch_result(scheduler, request, out);
     job_unlock_and_notify(scheduler);
-    return status == KILN_PENDING ? FAIL(KILN_PENDING, "%s is still being built", request.recipe->label) : status;
+    return status == KILN_PENDING ? still_building(request) : status;
 }
 
 bool scheduler_replace_bundled(struct scheduler *scheduler, struct recipe *recipe, struct arch arch,

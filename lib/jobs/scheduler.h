@@ -31,6 +31,10 @@ kiln_status scheduler_request_urgently(struct scheduler *scheduler, struct image
 void scheduler_abandon(struct scheduler *scheduler, struct image_request request);
 /* Blocks, ahead of background work, unless the application interrupts it. */
 kiln_status scheduler_get(struct scheduler *scheduler, struct image_request request, const struct image **out);
+/* The same, but only while the stores are asked. After that it returns KILN_PENDING, and the build goes on. */
+kiln_status scheduler_look_up(struct scheduler *scheduler, struct image_request request, const struct image **out);
+/* KILN_PENDING unless the image is in memory. It starts nothing. */
+kiln_status scheduler_peek(struct scheduler *scheduler, struct image_request request, const struct image **out);
 /* Starts or joins the build, and returns KILN_PENDING if it is not done. A transient failure is reported at least once
  * before the build is tried again, and one that recurs is tried less and less often. */
 kiln_status scheduler_poll(struct scheduler *scheduler, struct image_request request, const struct image **out);

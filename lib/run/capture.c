@@ -27,6 +27,17 @@ static kiln_status give_to_graph(kiln_kernel *kernel, const struct driver *drive
     return status;
 }
 
+kiln_status capture_is_active(struct target *target, bool *out)
+{
+    int capturing = 0;
+    if (stream_can_be_captured(target->stream)) {
+        TRY(target_enter(target));
+        TRY(DRIVER_CALL(&target->devices->driver, cuStreamIsCapturing, target->stream, &capturing));
+    }
+    *out = capturing == DRV_STREAM_CAPTURE_STATUS_ACTIVE;
+    return KILN_OK;
+}
+
 kiln_status capture_hold_kernel(kiln_kernel *kernel, struct function *function, const struct target *target)
 {
     const struct driver *driver = &target->devices->driver;

@@ -4,6 +4,7 @@
 #include "context/target_choose.h"
 #include "image/types.h"
 #include "run/capture.h"
+#include "run/fallback.h"
 
 #include <stdlib.h>
 
@@ -27,13 +28,11 @@ static kiln_status check_config(const kiln_kernel *kernel, const kiln_launch_con
     if (config->block.x == 0)
         return FAIL(KILN_ERROR_INVALID, "block.x is 0");
     TRY(launch_attributes_check(config, &(kiln_dim3){0}));
-    if (config->fallback && config->fallback->cache != kernel->cache)
-        return FAIL(KILN_ERROR_INVALID, "the fallback belongs to another cache");
-    return KILN_OK;
+    return config->fallback ? fallback_check_config(kernel, config) : KILN_OK;
 }
 
 static kiln_status launch_function(const struct launch *launch, kiln_kernel *kernel, struct function *function,
-                                   struct target *target)
+                                   const kiln_launch_config *config, struct target *target)
 {
     if (launch->checked)
         TRY(function_check_args(function, launch->args, launch->arg_count));
@@ -41,7 +40,7 @@ static kiln_status launch_function(const struct launch *launch, kiln_kernel *ker
         return FAIL(KILN_ERROR_INVALID, "params is NULL, but the kernel takes %u", function->info.count);
     TRY(target_enter(target));
     TRY(capture_hold_kernel(kernel, function, target));
-    return function_launch(function, target, launch->config, launch->params);
+    return function_launch(function, target, config, launch->params);
 }
 
 /* *outcome says why the fallback ran, or is KILN_OK. The caller leaves the target, on every path. */
@@ -56,15 +55,17 @@ static kiln_status launch_on_target(const struct launch *launch, struct target *
     if (status != KILN_OK)
         return kernel_blame(kernel, status);
 
-    uint32_t flags = config->flags | (config->fallback ? KILN_LAUNCH_NO_WAIT : 0);
-    *outcome = kernel_function_in(kernel, target, flags, &function);
-    if (*outcome != KILN_OK) {
-        if (!config->fallback)
-            return *outcome;
-        kernel = config->fallback;
+    kiln_launch_config for_fallback;
+    if (config->fallback)
+        TRY(fallback_choose(kernel, config, target, &function, outcome));
+    else
         TRY(kernel_function_in(kernel, target, config->flags, &function));
+    if (*outcome != KILN_OK) {
+        kernel = config->fallback;
+        for_fallback = fallback_config(config);
+        config = &for_fallback;
     }
-    status = launch_function(launch, kernel, function, target);
+    status = launch_function(launch, kernel, function, config, target);
     return status == KILN_OK ? KILN_OK : kernel_blame(kernel, status);
 }
 

@@ -6,6 +6,7 @@
  * inspect.c, which start again. */
 #include "context/target_choose.h"
 #include "image/types.h"
+#include "run/fallback.h"
 #include "run/inspect.h"
 #include "run/launch.h"
 
@@ -22,10 +23,14 @@ INLINE bool is_running(const kiln_cache *cache)
     return !RARE(cache_is_inherited(cache) || cache->destroyed || !cache->devices.ready);
 }
 
+INLINE bool is_released_size(size_t size)
+{
+    return size == FIRST_LAUNCH_CONFIG_SIZE || size == SIZE_THROUGH(kiln_launch_config, attribute_count);
+}
+
 INLINE bool is_usual(const kiln_kernel *kernel, const kiln_launch_config *config)
 {
-    if (RARE(!kernel || !config ||
-             (config->struct_size != sizeof *config && config->struct_size != FIRST_LAUNCH_CONFIG_SIZE)))
+    if (RARE(!kernel || !config || (config->struct_size != sizeof *config && !is_released_size(config->struct_size))))
         return false;
     const kiln_cache *cache = kernel->cache;
     const kiln_target *target = &config->target;
@@ -115,7 +120,7 @@ INLINE const struct function *usual_function(const kiln_kernel *kernel, const ki
         function = function_in(kernel, target->context);
         *entering = target->context ? PUSH_UNLESS_CURRENT : STAY;
     }
-    if (RARE(!function))
+    if (RARE(!function || (config->fallback && !fallback_is_plainly_alike(config->fallback, function))))
         return NULL;
     bool disagrees = ((target->context != NULL) & (target->context != function->context)) |
                      ((target->device != 0) & (target->device != KILN_DEVICE(function->ordinal)));

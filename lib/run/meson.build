@@ -1,1 +1,1 @@
-lib_sources += files('capture.c', 'create.c', 'inspect.c', 'launch.c', 'launch_fast.c', 'prebuild.c', 'warm.c')
+lib_sources += files('capture.c', 'create.c', 'fallback.c', 'inspect.c', 'launch.c', 'launch_fast.c', 'prebuild.c', 'warm.c')

@@ -121,6 +121,18 @@ kiln_status kiln_kernel_compile(kiln_kernel *kernel, const char *arch)
     return status;
 }
 
+kiln_status kiln_kernel_look_up(kiln_kernel *kernel, const char *name)
+{
+    struct arch arch;
+    const struct image *image;
+    const char *symbol;
+    TRY(kernel_check(kernel));
+    TRY(name ? arch_parse(name, &arch) : nearest_arch(&kernel->cache->devices, &arch));
+    struct image_request request = kernel_request(kernel, kernel_arch(kernel, arch));
+    TRY(kernel_blame_refusal(kernel, scheduler_look_up(kernel->cache->scheduler, request, &image)));
+    return kernel_find_symbol(kernel, image, &symbol);
+}
+
 kiln_status kiln_kernel_code(kiln_kernel *kernel, const char *name, kiln_code *code)
 {
     struct arch arch;

@@ -30,7 +30,7 @@
 /* The keywords of a launch, and the attribute that holds a CuPy stream's handle. */
 #define FOR_EACH_NAME(X) \
     X(grid) X(block) X(shared_bytes) X(stream) X(device) X(strided) X(fallback) X(cluster) X(cooperative) \
-    X(programmatic) X(ptr)
+    X(programmatic) X(fallback_grid) X(fallback_block) X(fallback_shared_bytes) X(ptr)
 /* clang-format on */
 
 #define DECLARE_OBJECT(name) PyObject *name;

@@ -23,6 +23,19 @@ static PyObject *kernel_spelling(PyObject *module, PyObject *args)
     return PyArg_ParseTuple(args, "O&", as_kernel, &kernel) ? PyUnicode_FromString(kiln_kernel_spelling(kernel)) : NULL;
 }
 
+static PyObject *kernel_is_stored(PyObject *module, PyObject *args)
+{
+    (void)module;
+    kiln_kernel *kernel;
+    const char *arch;
+    kiln_status status;
+    if (!PyArg_ParseTuple(args, "O&z", as_kernel, &kernel, &arch))
+        return NULL;
+    WITHOUT_GIL(status = kiln_kernel_look_up(kernel, arch));
+    /* The launch meets any other failure again, and runs the fallback. */
+    return keep_if_succeeded(PyBool_FromLong(status == KILN_OK), status == KILN_ERROR_CANCELLED ? status : KILN_OK);
+}
+
 static PyObject *compile_for_devices(PyObject *module, PyObject *capsule)
 {
     (void)module;
@@ -142,6 +155,7 @@ static PyObject *cancel_build(PyObject *module, PyObject *capsule)
 
 PyMethodDef kernel_calls[] = {
     {"get_kernel", get_kernel, METH_VARARGS, NULL},
+    {"kernel_is_stored", kernel_is_stored, METH_VARARGS, NULL},
     {"kernel_spelling", kernel_spelling, METH_VARARGS, NULL},
     {"compile_for_devices", compile_for_devices, METH_O, NULL},
     {"kernel_code", kernel_code, METH_VARARGS, NULL},

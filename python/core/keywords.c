@@ -43,9 +43,10 @@ static bool read_shape(PyObject *key, PyObject *value, kiln_dim3 *out)
 
     /* The library reads a zero in y or z as one. Here any zero is an empty grid, as for an empty array. */
     *out = (kiln_dim3){0, 1, 1};
-    if (key != names.grid)
+    bool is_grid = key == names.grid || key == names.fallback_grid;
+    if (!is_grid)
         PyErr_Format(PyExc_ValueError, "%U= wants sizes of at least 1, but got %R", key, value);
-    return key == names.grid;
+    return is_grid;
 }
 
 static bool read_flag(PyObject *value, uint32_t flag, uint32_t *flags)
@@ -86,14 +87,26 @@ static bool read_keyword(PyObject *key, PyObject *value, struct keywords *keywor
 /* A key that was put together at run time is not the interned string. */
 COLD static bool read_uninterned(PyObject *key, PyObject *value, struct keywords *keywords)
 {
-    PyObject *known[] = {names.grid,    names.block,    names.shared_bytes, names.stream,      names.device,
-                         names.strided, names.fallback, names.cluster,      names.cooperative, names.programmatic};
+    PyObject *known[] = {names.grid,
+                         names.block,
+                         names.shared_bytes,
+                         names.stream,
+                         names.device,
+                         names.strided,
+                         names.fallback,
+                         names.cluster,
+                         names.cooperative,
+                         names.programmatic,
+                         names.fallback_grid,
+                         names.fallback_block,
+                         names.fallback_shared_bytes};
     for (size_t i = 0; i < COUNT_OF(known); i++)
         if (PyUnicode_Compare(key, known[i]) == 0)
             return read_keyword(known[i], value, keywords);
     PyErr_Format(PyExc_TypeError,
                  "a launch has no keyword %R. The kernel's own arguments go by position, and the keywords are grid, "
-                 "block, shared_bytes, stream, device, strided, fallback, cluster, cooperative and programmatic",
+                 "block, shared_bytes, stream, device, strided, fallback, fallback_grid, fallback_block, "
+                 "fallback_shared_bytes, cluster, cooperative and programmatic",
                  key);
     return false;
 }
@@ -115,6 +128,14 @@ __attribute__((noinline)) static bool read_other_keyword(PyObject *key, PyObject
         return read_flag(value, KILN_LAUNCH_COOPERATIVE, &config->flags);
     if (key == names.programmatic)
         return read_flag(value, KILN_LAUNCH_PROGRAMMATIC, &config->flags);
+    PyObject **for_fallback = key == names.fallback_grid           ? &keywords->fallback_grid
+                              : key == names.fallback_block        ? &keywords->fallback_block
+                              : key == names.fallback_shared_bytes ? &keywords->fallback_shared_bytes
+                                                                   : NULL;
+    if (for_fallback) {
+        *for_fallback = value == Py_None ? NULL : value;
+        return true;
+    }
     if (key != names.strided)
         return read_uninterned(key, value, keywords);
     int strided = PyObject_IsTrue(value);
@@ -144,4 +165,14 @@ bool keywords_read(PyObject *keys_or_null, PyObject *const *values, struct keywo
         return false;
     }
     return true;
+}
+
+COLD bool keywords_read_fallback_shape(const struct keywords *keywords, kiln_launch_shape *out)
+{
+    const kiln_launch_config *config = &keywords->config;
+    *out = (kiln_launch_shape){config->grid, config->block, config->cluster, config->shared_bytes};
+    return (!keywords->fallback_grid || read_shape(names.fallback_grid, keywords->fallback_grid, &out->grid)) &&
+           (!keywords->fallback_block || read_shape(names.fallback_block, keywords->fallback_block, &out->block)) &&
+           (!keywords->fallback_shared_bytes ||
+            read_size(names.fallback_shared_bytes, keywords->fallback_shared_bytes, &out->shared_bytes));
 }

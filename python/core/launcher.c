@@ -43,15 +43,30 @@ COLD static PyObject *submit_with_fallback(struct launch *launch, struct launche
 {
     kiln_status outcome = KILN_OK;
     PyObject *failure = NULL;
-    const struct signature *own = signature_for(launcher, HANDLE_ONLY);
+    kiln_launch_shape shape;
+    const struct signature *own =
+        keywords_read_fallback_shape(&launch->keywords, &shape) ? signature_for(launcher, HANDLE_ONLY) : NULL;
+    launch->keywords.config.fallback_shape = &shape;
     launch->keywords.config.fallback = launch->signature->kernel;
     launch->keywords.config.outcome = &outcome;
     bool launched = own && submit(launch, own->kernel, &failure);
     launch->keywords.config.outcome = NULL;
+    launch->keywords.config.fallback_shape = NULL;
     if (launched && failure)
         launched = discard(PyObject_CallMethod((PyObject *)launcher, "_warn_of_fallback", "O", failure));
     Py_XDECREF(failure);
     return launched ? PyBool_FromLong(outcome == KILN_OK) : NULL;
+}
+
+/* Learning the fallback's parameters may take a compile, and a store may have the kernel. -1 after an exception. */
+COLD static int needs_fallback(const struct launch *launch, struct launcher *launcher, struct launcher *fallback)
+{
+    if (signature_find(fallback, launch->device) || signature_find(launcher, launch->device))
+        return signature_find(fallback, launch->device) != NULL;
+    PyObject *is_stored = PyObject_CallMethod((PyObject *)launcher, "_is_stored", "i", launch->device);
+    int result = is_stored ? is_stored != Py_True : -1;
+    Py_XDECREF(is_stored);
+    return result;
 }
 
 static PyObject *run(struct launch *launch, struct launcher *launcher)
@@ -59,12 +74,15 @@ static PyObject *run(struct launch *launch, struct launcher *launcher)
     struct launcher *fallback = (struct launcher *)launch->keywords.fallback;
     if (RARE(!placement_choose(launch)))
         return NULL;
-    launch->signature = signature_for(fallback ? fallback : launcher, launch->device);
+    int with_fallback = RARE(fallback) ? needs_fallback(launch, launcher, fallback) : 0;
+    if (RARE(with_fallback < 0))
+        return NULL;
+    launch->signature = signature_for(with_fallback ? fallback : launcher, launch->device);
     if (RARE(!launch->signature || !arguments_convert(launch)))
         return NULL;
-    if (RARE(fallback))
+    if (RARE(with_fallback))
         return submit_with_fallback(launch, launcher);
-    return submit(launch, launch->signature->kernel, NULL) ? Py_NewRef(Py_None) : NULL;
+    return submit(launch, launch->signature->kernel, NULL) ? Py_NewRef(RARE(fallback) ? Py_True : Py_None) : NULL;
 }
 
 static PyObject *run_and_clean_up(struct launch *launch, PyObject *launcher)

@@ -35,10 +35,17 @@ enum { HANDLE_ONLY = -2 };
 const struct signature *signature_add(struct launcher *launcher, int device);
 void signatures_free(struct launcher *launcher);
 
-static inline const struct signature *signature_for(struct launcher *launcher, int device)
+/* NULL if it has none yet. */
+static inline const struct signature *signature_find(struct launcher *launcher, int device)
 {
     const struct signature *signature = atomic_load_explicit(&launcher->signatures, memory_order_acquire);
     while (signature && (signature->device != device || signature->generation != generation))
         signature = signature->next;
+    return signature;
+}
+
+static inline const struct signature *signature_for(struct launcher *launcher, int device)
+{
+    const struct signature *signature = signature_find(launcher, device);
     return RARE(!signature) ? signature_add(launcher, device) : signature;
 }

@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import os
 import sys
+import time
 from weakref import WeakValueDictionary
 
 from . import _core, _errors
@@ -18,9 +19,12 @@ if TYPE_CHECKING:
     from ._handle import Path
     from ._kernel import Kernel
 
+    Seal = tuple[int, int]  # when it was set, and its mode
+
 _SEALS = {"off": 0, "report": 1, "refuse": 2}
 _SHARED_DIRECTORY, _IN_PROCESS = 1, 2
 _BAR_WIDTH = 24
+_REMOTE = 4  # its place among the settings
 
 # All pickles of one cache give one cache in each process.
 _by_identity: WeakValueDictionary[bytes, Cache] = WeakValueDictionary()
@@ -36,7 +40,7 @@ class Cache(HasHandle):
     Args:
         directory: the disk cache. "" keeps code in memory only.
         bundles: files made by `kiln bundle`, as paths or bytes.
-        remote: a redis:// or rediss:// URL.
+        remote: a redis:// or rediss:// URL. A pickle leaves out one that has a password.
         record: a file to which the kernels used are appended, for `warm` and `kiln bundle`.
         nvrtc: the NVRTC library, or a directory or toolkit that holds it.
         dump_directory: where sources are written, for debuggers and profilers.
@@ -78,20 +82,23 @@ class Cache(HasHandle):
         self._start(os.urandom(16), settings, None)
         self._handle()
 
-    def _start(self, identity: bytes, settings: tuple[Any, ...], seal: int | None) -> Cache:
+    def _start(self, identity: bytes, settings: tuple[Any, ...], seal: Seal | None) -> Cache:
         self._identity, self._settings, self._seal, self._handles = identity, settings, seal, {}
         return _by_identity.setdefault(identity, self)
 
     def _open(self) -> object:
         handle = _core.create_cache(*self._settings)
         if self._seal is not None:
-            _core.seal_cache(handle, self._seal)
+            _core.seal_cache(handle, self._seal[1])
         return handle
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self is _default.get(None) and self._seal is None:
             return Cache.default, ()
-        return _unpickle, (self._identity, self._settings, self._seal)
+        settings = list(self._settings)
+        if "@" in (settings[_REMOTE] or ""):  # it has a password, so another process goes by KILN_REMOTE
+            settings[_REMOTE] = None
+        return _unpickle, (self._identity, tuple(settings), self._seal)
 
     def __repr__(self) -> str:
         directory = self._settings[0]
@@ -111,8 +118,13 @@ class Cache(HasHandle):
         """Says what becomes of any later compile or link: it raises Error, or logs a warning, or runs as usual."""
         if mode not in _SEALS:
             raise ValueError(f'a seal is "refuse", "report" or "off", but got {mode!r}')
-        self._seal = _SEALS[mode]
-        _core.seal_cache(self._handle(), self._seal)
+        self._apply((max(time.time_ns(), self._seal[0] + 1 if self._seal else 0), _SEALS[mode]))
+
+    def _apply(self, seal: Seal) -> None:
+        """Pickles may arrive in any order, so the latest seal counts."""
+        if self._seal is None or seal > self._seal:
+            self._seal = seal
+            _core.seal_cache(self._handle(), seal[1])
 
     def trim(self) -> None:
         """Frees the code and the modules of programs that are no longer referred to. Waits for the device."""
@@ -147,8 +159,11 @@ class Cache(HasHandle):
             warm(list(items("kernels", kernels)), arch, device, report)
 
 
-def _unpickle(identity: bytes, settings: tuple[Any, ...], seal: int | None) -> Cache:
-    return Cache.__new__(Cache)._start(identity, settings, seal)
+def _unpickle(identity: bytes, settings: tuple[Any, ...], seal: Seal | None) -> Cache:
+    cache = Cache.__new__(Cache)._start(identity, settings, seal)
+    if seal is not None:
+        cache._apply(seal)
+    return cache
 
 
 def _draw_bar(done: int, total: int, name: str) -> None:

@@ -18,6 +18,10 @@ if TYPE_CHECKING:
 _HANDLE_ONLY = -2  # as in core/signature.h
 
 
+def _arch_of(device: int) -> str | None:
+    return None if device == _driver.ANY_DEVICE else _driver.arch_of(device)
+
+
 class Code:
     """A kernel's compiled code."""
 
@@ -48,6 +52,7 @@ class Kernel(_core.Launcher, HasHandle):
     """One kernel of a program, from `Program.kernel`. Calling it compiles and loads as needed, and launches.
 
         kernel(*arguments, grid, block, shared_bytes=0, stream=None, device=None, strided=False, fallback=None,
+               fallback_grid=None, fallback_block=None, fallback_shared_bytes=None,
                cluster=None, cooperative=False, programmatic=False)
 
     Each argument is converted to its parameter's type, and checked. The launch runs on the arrays' device and on their
@@ -61,6 +66,7 @@ class Kernel(_core.Launcher, HasHandle):
         strided: allow arrays that are not contiguous. The kernel gets the address of the first element.
         fallback: a kernel with the same parameters, which runs while this one is built in the background, or if that
             failed. The call then returns whether this kernel itself ran.
+        fallback_grid, fallback_block, fallback_shared_bytes: the fallback's own, where they are not this kernel's.
         cluster: the blocks in a cluster.
         cooperative: the whole grid is resident, and may synchronise.
         programmatic: the kernel may overlap the one before it in the stream.
@@ -107,7 +113,10 @@ class Kernel(_core.Launcher, HasHandle):
         """The extension asks once for each device."""
         if device == _HANDLE_ONLY:
             return Signature(self.name, self._handle(), None)
-        return self._signature_on(None if device == _driver.ANY_DEVICE else _driver.arch_of(device))
+        return self._signature_on(_arch_of(device))
+
+    def _is_stored(self, device: int) -> bool:
+        return _core.kernel_is_stored(self._handle(), _arch_of(device))
 
     def _warn_of_fallback(self, reason: str) -> None:
         if not self._warned:

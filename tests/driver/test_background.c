@@ -1,6 +1,8 @@
 /* Launching without waiting for a build or a load. */
 #include "rig.h"
 
+#include "support/scratch.h"
+
 static kiln_kernel *broken(void)
 {
     return kernel_of(KILN_PROGRAM_DESC(.name = "broken.cu", .source = "__global__ void put(int *, int) { oops; }"),
@@ -103,6 +105,72 @@ TEST(fallback_with_other_parameters_is_refused)
     build(generic);
     shut_compile_gate();
     assert_status(launch_put(tagged(200, "put"), CONFIG(.fallback = generic), NULL, 0), KILN_ERROR_INVALID);
+}
+
+static kiln_kernel *taking(const char *type)
+{
+    const char *source = "template <class T> __global__ void k(int *out, T value) { *out = value; }";
+    return kernel_of(KILN_PROGRAM_DESC(.source = source), scratch_printf("k<%s>", type));
+}
+
+TEST(fallback_with_other_types_of_the_same_sizes_is_refused_once_both_are_known)
+{
+    USE_COLD_CACHE();
+    kiln_kernel *generic = taking("int"), *special = taking("float"), *alike = taking("const int");
+    int *cell = cell_in(primary);
+    assert_ok(launch_put(generic, CONFIG(), cell, 7));
+    build(special);
+    build(alike);
+    for (int i = 0; i < 2; i++) {
+        assert_fails(launch_put(special, CONFIG(.fallback = generic), cell, 7), KILN_ERROR_INVALID, "parameter 1");
+        assert_ok(launch_put(alike, CONFIG(.fallback = generic), cell, 7));
+    }
+}
+
+TEST(stored_kernel_is_not_passed_over_for_a_fallback_that_must_be_compiled)
+{
+    kiln_status outcome = KILN_PENDING;
+    USE_CACHE(.directory = scratch_path("own cache"));
+    build(tagged(200, "put"));
+    USE_CACHE(.directory = scratch_path("own cache"));
+    assert_runs_in(tagged(200, "put"), 200, primary, .fallback = broken(), .outcome = &outcome);
+    assert_int_equal(outcome, KILN_OK);
+    assert_int_equal(stats_of(cache).memory_misses, 1);
+}
+
+TEST(look_up_never_waits_for_a_compiler)
+{
+    USE_COLD_CACHE();
+    kiln_fragment fragment = {0};
+    kiln_program *linked;
+    kiln_kernel *kernels[2] = {tagged(200, "put")};
+    assert_ok(kiln_program_create(cache, KILN_PROGRAM_DESC(.source = "__global__ void k() {}"), &fragment.program));
+    assert_ok(kiln_program_link(cache, KILN_LINK_DESC(.fragments = &fragment, .fragment_count = 1), &linked));
+    assert_ok(kiln_kernel_get(linked, "k", &kernels[1]));
+    shut_compile_gate();
+    for (int i = 0; i < 4; i++)
+        assert_status(kiln_kernel_look_up(kernels[i % 2], NULL), KILN_PENDING);
+    open_compile_gate();
+    build(kernels[0]);
+    assert_ok(kiln_kernel_look_up(kernels[0], NULL));
+    kiln_kernel_release(kernels[1]);
+    kiln_program_release(linked);
+    kiln_program_release(fragment.program);
+}
+
+TEST(fallback_has_its_own_shape)
+{
+    USE_COLD_CACHE();
+    kiln_kernel *generic = tagged(100, "put");
+    kiln_launch_shape shape = {.grid.x = 1, .block.x = 1};
+    kiln_launch_config config = CONFIG(.shared_bytes = 1 << 30, .fallback = generic, .fallback_shape = &shape);
+    int *cell = cell_in(primary);
+    build(generic);
+    shut_compile_gate();
+    assert_ok(launch_put(tagged(200, "put"), config, cell, 7));
+    assert_int_equal(read_cell(primary, cell), 107);
+    shape.block.x = 0;
+    assert_fails(launch_put(tagged(200, "put"), config, cell, 7), KILN_ERROR_INVALID, "fallback_shape");
 }
 
 TEST(no_load_is_pending_until_the_kernel_is_preloaded_into_that_context)
@@ -227,6 +295,10 @@ int main(void)
         RIG_TEST(fallback_goes_on_after_a_failed_build_and_the_error_can_be_read),
         RIG_TEST(no_wait_applies_to_the_fallback),
         RIG_TEST(fallback_with_other_parameters_is_refused),
+        RIG_TEST(fallback_with_other_types_of_the_same_sizes_is_refused_once_both_are_known),
+        RIG_TEST(stored_kernel_is_not_passed_over_for_a_fallback_that_must_be_compiled),
+        RIG_TEST(look_up_never_waits_for_a_compiler),
+        RIG_TEST(fallback_has_its_own_shape),
         RIG_TEST(no_load_is_pending_until_the_kernel_is_preloaded_into_that_context),
         RIG_TEST(no_load_applies_to_both_kernels),
         RIG_TEST(preloaded_kernel_first_launches_beside_one_that_never_ends),

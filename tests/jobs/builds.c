@@ -212,6 +212,28 @@ TEST(blocked_caller_goes_ahead_of_background_work)
     kiln_cache_destroy(rig.cache);
 }
 
+TEST(build_that_nobody_holds_goes_last)
+{
+    struct rig rig;
+    rig_open(&rig, 1);
+    rig_hold(&rig);
+    kiln_build *running = start(rig.cache, fill, "fill<1>", NULL);
+    rig_await(&rig, 1);
+    kiln_kernel *dropped = kernel_from(rig.cache, "template <int> __global__ void dropped() {}", "dropped<2>");
+    assert_ok(kiln_kernel_compile_async(dropped, ARCH));
+    kiln_kernel_release(dropped);
+    rig_await_queued(&rig, 1);
+    kiln_build *live = start(rig.cache, "template <int> __global__ void live() {}", "live<3>", NULL);
+    rig_await_queued(&rig, 2);
+
+    rig_resume(&rig);
+    finish(live, KILN_OK);
+    finish(running, KILN_OK);
+    rig_await(&rig, 3);
+    assert_contains(strstr(rig.started, "live<3>"), "dropped<2>");
+    kiln_cache_destroy(rig.cache);
+}
+
 TEST(blocked_caller_gets_a_compiler_when_background_work_has_them_all)
 {
     struct rig rig;
@@ -383,6 +405,7 @@ int main(void)
         cmocka_unit_test(cancelling_leaves_the_build_to_those_who_still_wait),
         cmocka_unit_test(destroying_the_cache_ends_its_builds_and_leaves_handles_releasable),
         cmocka_unit_test(blocked_caller_goes_ahead_of_background_work),
+        cmocka_unit_test(build_that_nobody_holds_goes_last),
         cmocka_unit_test(blocked_caller_gets_a_compiler_when_background_work_has_them_all),
         cmocka_unit_test(inherited_cache_gives_an_error_in_the_child),
         cmocka_unit_test(links_share_fragments_and_report_a_fragment_that_fails),

@@ -202,11 +202,27 @@ TEST(captured_fallback_is_the_kernel_that_is_held)
     kiln_kernel *generic = tagged(100, "put");
     struct recording recording = begin_capture(stream_in(primary));
     shut_compile_gate();
-    assert_ok(launch_put(tagged(200, "put"), CONFIG(.target.stream = recording.stream, .fallback = generic),
+    assert_ok(launch_put(tagged(200, "put"),
+                         CONFIG(.target.stream = recording.stream, .fallback = generic, .flags = KILN_LAUNCH_NO_WAIT),
                          recording.cell, 7));
     end_capture(&recording);
     release(generic);
     assert_holds_its_module_until_discarded(&recording, 100);
+}
+
+TEST(capture_waits_for_the_kernel_in_place_of_its_fallback)
+{
+    USE_COLD_CACHE();
+    use_once(100);
+    kiln_status outcome = KILN_PENDING;
+    struct recording recording = begin_capture(stream_in(primary));
+    assert_ok(launch_put(tagged(200, "put"),
+                         CONFIG(.target.stream = recording.stream, .fallback = tagged(100, "put"), .outcome = &outcome),
+                         recording.cell, 7));
+    end_capture(&recording);
+    assert_int_equal(outcome, KILN_OK);
+    assert_replays(&recording, 200);
+    discard(&recording);
 }
 
 TEST(capture_that_fails_lets_its_kernels_go)
@@ -298,6 +314,7 @@ int main(void)
         RIG_TEST(each_graph_holds_the_kernel_for_itself),
         RIG_TEST(kernel_captured_many_times_is_held_once),
         RIG_TEST(captured_fallback_is_the_kernel_that_is_held),
+        RIG_TEST(capture_waits_for_the_kernel_in_place_of_its_fallback),
         RIG_TEST(capture_that_fails_lets_its_kernels_go),
         RIG_TEST(graph_outlives_the_cache_and_its_module_stays_until_the_context_goes),
         RIG_TEST(cache_can_be_destroyed_while_the_driver_is_letting_a_graph_go),

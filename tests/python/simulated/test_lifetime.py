@@ -5,6 +5,7 @@ import concurrent.futures
 import gc
 import pickle
 import signal
+import socket
 import subprocess
 import sysconfig
 import threading
@@ -63,10 +64,30 @@ def test_built_kernel_runs_in_place_of_its_fallback(program, saxpy):
     assert "saxpy_too" in sim.last_launch().symbol
 
 
+def test_stored_kernel_does_not_wait_for_its_fallback(tmp_path):
+    kiln.Program(QUICK, cache=kiln.Cache(tmp_path / "cache")).kernel("quick").compile("sm_90")
+    cache = kiln.Cache(tmp_path / "cache")
+    broken = kiln.Program("__global__ void k(float *x) { oops; }", cache=cache).kernel("k")
+    quick = kiln.Program(QUICK, cache=cache).kernel("quick")
+    assert [quick(None, **ONE, fallback=broken) for _ in range(2)] == [True, True]
+    assert cache.stats()["compiles"] == 0
+
+
+def test_fallback_has_its_own_shape():
+    broken = kiln.Program("__global__ void k(float *x) { oops; }").kernel("k")
+    quick = kiln.Program(QUICK).kernel("quick")
+    assert (
+        broken(None, grid=2, block=64, device=0, fallback=quick, fallback_grid=(3, 4), fallback_shared_bytes=8) is False
+    )
+    launch = sim.last_launch()
+    assert (launch.grid, launch.block, launch.shared_bytes) == ([3, 4, 1], [64, 1, 1], 8)
+
+
 def test_fallback_with_other_types_is_refused():
     program = kiln.Program(FILL)
     program.kernel("fill<int>").compile("sm_90")
-    with pytest.raises(ValueError, match="int"):
+    program.kernel("fill<float>")(sim.InterfaceArray(), 1.0, **ONE)
+    with pytest.raises(ValueError, match="its fallback fill<float>"):
         program.kernel("fill<int>")(sim.InterfaceArray(), 1.0, **ONE, fallback=program.kernel("fill<float>"))
 
 
@@ -140,6 +161,33 @@ def test_pickles_keep_their_cache():
         assert (copy.name, copy.program.cache) == ("fill<int>", cache)
     error = pickle.loads(pickle.dumps(kiln.CompileError("log")))
     assert (type(error), error.args) == (kiln.CompileError, ("log",))
+
+
+def test_a_pickle_holds_no_password():
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        try:
+            cache = kiln.Cache("", remote=f"redis://user:made-up@127.0.0.1:{unused.getsockname()[1]}")
+        except kiln.Error as error:
+            assert "without Redis" in str(error)
+            pytest.skip("this kiln was built without Redis")
+    assert b"made-up" not in pickle.dumps(kiln.Program(QUICK, cache=cache).kernel("quick"))
+
+
+def test_the_latest_seal_holds_in_a_process_that_already_has_the_cache():
+    sim.run(f"""
+        import concurrent.futures, multiprocessing, pickle, kiln_jit as kiln
+        cache = kiln.Cache("")
+        kernels = [kiln.Program({FILL!r}, cache=cache).kernel("fill", kind) for kind in ("int", "char", "short")]
+        with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+            pool.submit(kiln.Kernel.compile, kernels[0], "sm_90").result()
+            cache.seal()
+            sealed = pickle.dumps(cache)
+            assert "sealed" in str(pool.submit(kiln.Kernel.compile, kernels[1], "sm_90").exception())
+            cache.seal("off")
+            pickle.loads(sealed)
+            pool.submit(kiln.Kernel.compile, kernels[2], "sm_90").result()
+    """)
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])

@@ -1,0 +1,101 @@
+#include "run/fallback.h"
+
+#include "image/types.h"
+#include "run/capture.h"
+
+kiln_launch_config fallback_config(const kiln_launch_config *config)
+{
+    const kiln_launch_shape *shape = config->fallback_shape;
+    kiln_launch_config own = *config;
+    if (shape) {
+        own.grid = shape->grid;
+        own.block = shape->block;
+        own.cluster = shape->cluster;
+        own.shared_bytes = shape->shared_bytes;
+    }
+    return own;
+}
+
+kiln_status fallback_check_config(const kiln_kernel *kernel, const kiln_launch_config *config)
+{
+    kiln_launch_config own = fallback_config(config);
+    if (config->fallback->cache != kernel->cache)
+        return FAIL(KILN_ERROR_INVALID, "the fallback belongs to another cache");
+    if (own.block.x == 0 || (own.grid.x == 0 && config->grid.x > 0))
+        return FAIL(KILN_ERROR_INVALID, "fallback_shape has a grid.x or a block.x of 0");
+    return launch_attributes_check(&own, &(kiln_dim3){0});
+}
+
+/* ---- Their parameters ---- */
+
+/* Among as many as both have. A type that is unknown agrees with any. */
+static uint32_t count_alike(const struct function_info *a, const struct function_info *b)
+{
+    uint32_t count = 0;
+    for (; count < a->count && count < b->count; count++) {
+        struct slot one = a->slots[count], other = b->slots[count];
+        bool is_alike = one.type == other.type || type_fits(one.type, other.type) || type_fits(other.type, one.type);
+        if (one.size != other.size || !is_alike)
+            break;
+    }
+    return count;
+}
+
+/* On a driver that cannot list parameters, a count of 0 may mean that the image does not tell either. */
+static bool counts_differ(const struct function_info *a, const struct function_info *b)
+{
+    return a->count != b->count && (a->known || (a->count > 0 && b->count > 0));
+}
+
+bool fallback_is_plainly_alike(const kiln_kernel *fallback, const struct function *function)
+{
+    const struct function *other = function_find(&fallback->functions, function->context_id);
+    return !other || (other->info.count == function->info.count &&
+                      count_alike(&other->info, &function->info) == function->info.count);
+}
+
+static kiln_status compare_parameters(const kiln_kernel *fallback, const struct function *function)
+{
+    const struct function *other = function_find(&fallback->functions, function->context_id);
+    if (!other)
+        return KILN_OK;
+    const struct function_info *own = &function->info, *its = &other->info;
+    if (counts_differ(own, its))
+        return FAIL(KILN_ERROR_INVALID, "it takes %u arguments, but its fallback %s takes %u", own->count,
+                    fallback->spelling, its->count);
+    uint32_t index = count_alike(own, its);
+    if (index == own->count || index == its->count)
+        return KILN_OK;
+    return FAIL(KILN_ERROR_INVALID, "its parameter %u is %s of %u bytes, but that of its fallback %s is %s of %u",
+                index, type_name(own->slots[index].type).text, own->slots[index].size, fallback->spelling,
+                type_name(its->slots[index].type).text, its->slots[index].size);
+}
+
+/* ---- Choosing ---- */
+
+/* For a caller who may wait, and a kernel that is being built. */
+static kiln_status wait_if_worth_it(kiln_kernel *kernel, kiln_kernel *fallback, struct target *target,
+                                    struct function **out)
+{
+    bool is_capturing;
+    TRY(capture_is_active(target, &is_capturing));
+    if (is_capturing)
+        return kernel_function_in(kernel, target, 0, out);
+    if (kernel_function_in(fallback, target, KILN_LAUNCH_NO_WAIT | BIND_STARTS_NOTHING, out) == KILN_OK)
+        return FAIL(KILN_PENDING, "%s is still being built", kernel->spelling);
+    return kernel_function_in(kernel, target, KILN_LAUNCH_NO_WAIT | BIND_AWAITS_STORES, out);
+}
+
+kiln_status fallback_choose(kiln_kernel *kernel, const kiln_launch_config *config, struct target *target,
+                            struct function **out, kiln_status *outcome)
+{
+    *outcome = kernel_function_in(kernel, target, config->flags | KILN_LAUNCH_NO_WAIT, out);
+    if (*outcome == KILN_PENDING && !(config->flags & (KILN_LAUNCH_NO_WAIT | KILN_LAUNCH_NO_LOAD))) {
+        *outcome = wait_if_worth_it(kernel, config->fallback, target, out);
+        if (*outcome == KILN_ERROR_CANCELLED)
+            return *outcome;
+    }
+    if (*outcome == KILN_OK)
+        return kernel_blame(kernel, compare_parameters(config->fallback, *out));
+    return kernel_function_in(config->fallback, target, config->flags, out);
+}
