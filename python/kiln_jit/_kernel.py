@@ -101,7 +101,7 @@ class Kernel(_core.Launcher, HasHandle):
             from contextlib import suppress
 
             # The twin is only asked. This kernel goes on sharing its globals with the rest of its own program.
-            with suppress(_errors.Error):
+            with suppress(_errors.Error, ValueError):
                 parameters = Kernel(self.program._listing_its_kernels(arch), self.name)._parameters_on(arch)
         return Signature(self.name, self._handle(), parameters)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from . import _core, _driver, _dtypes
+from . import _core, _driver, _dtypes, _errors
 from ._cache import Cache
 from ._handle import HasHandle, absolute, check_arch, text, texts
 from ._kernel import Kernel
@@ -127,10 +127,25 @@ class Program(HasHandle):
 
     def _open(self) -> object:
         if "parts" not in self._description:
-            return _core.create_program(self.cache._handle(), *self._description.values())
+            fields = (value for key, value in self._description.items() if key != "digest")
+            handle = _core.create_program(self.cache._handle(), *fields)
+            self._keep_to_one_text()
+            return handle
         name, parts, options, flags = self._description.values()
         fragments = tuple(part._handle() for part in parts)
         return _core.link_program(self.cache._handle(), name, fragments, options, flags)
+
+    def _keep_to_one_text(self) -> None:
+        """A forked child or a pickle opens the file again, and must find the same."""
+        path = self._description["path"]
+        if path is None:
+            return
+        from hashlib import sha256
+
+        with open(path, "rb") as file:
+            digest = sha256(file.read()).digest()
+        if self._description.setdefault("digest", digest) != digest:
+            raise _errors.Error(f"{os.fsdecode(path)} has changed since this Program was made; make a new one")
 
     def __repr__(self) -> str:
         name = self._description["name"] or os.fsdecode(self._description.get("path") or b"")

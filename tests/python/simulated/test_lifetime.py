@@ -163,6 +163,18 @@ def test_pickles_keep_their_cache():
     assert (type(error), error.args) == (kiln.CompileError, ("log",))
 
 
+def test_a_copy_never_runs_an_edited_file(tmp_path):
+    path = tmp_path / "k.cu"
+    path.write_text(QUICK)
+    kernel = kiln.Program(path=path).kernel("quick")
+    saved = pickle.dumps(kernel)
+    assert pickle.loads(saved).name == "quick"
+    path.write_text(QUICK + "\n__global__ void later() {}")
+    with pytest.raises(kiln.Error, match="has changed"):
+        pickle.loads(saved)
+    assert "quick" in kernel.compile("sm_90").symbol
+
+
 def test_a_pickle_holds_no_password():
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
