@@ -19,8 +19,6 @@ if TYPE_CHECKING:
     from ._handle import Path
     from ._kernel import Kernel
 
-    Seal = tuple[int, int]  # when it was set, and its mode
-
 _SEALS = {"off": 0, "report": 1, "refuse": 2}
 _SHARED_DIRECTORY, _IN_PROCESS = 1, 2
 _BAR_WIDTH = 24
@@ -82,7 +80,7 @@ class Cache(HasHandle):
         self._start(os.urandom(16), settings, None)
         self._handle()
 
-    def _start(self, identity: bytes, settings: tuple[Any, ...], seal: Seal | None) -> Cache:
+    def _start(self, identity: bytes, settings: tuple[Any, ...], seal: tuple[int, int] | None) -> Cache:
         self._identity, self._settings, self._seal, self._handles = identity, settings, seal, {}
         return _by_identity.setdefault(identity, self)
 
@@ -120,8 +118,8 @@ class Cache(HasHandle):
             raise ValueError(f'a seal is "refuse", "report" or "off", but got {mode!r}')
         self._apply((max(time.time_ns(), self._seal[0] + 1 if self._seal else 0), _SEALS[mode]))
 
-    def _apply(self, seal: Seal) -> None:
-        """Pickles may arrive in any order, so the latest seal counts."""
+    def _apply(self, seal: tuple[int, int]) -> None:
+        """A seal is when it was set, and its mode. Pickles may arrive in any order, so the latest counts."""
         if self._seal is None or seal > self._seal:
             self._seal = seal
             _core.seal_cache(self._handle(), seal[1])
@@ -159,7 +157,7 @@ class Cache(HasHandle):
             warm(list(items("kernels", kernels)), arch, device, report)
 
 
-def _unpickle(identity: bytes, settings: tuple[Any, ...], seal: Seal | None) -> Cache:
+def _unpickle(identity: bytes, settings: tuple[Any, ...], seal: tuple[int, int] | None) -> Cache:
     cache = Cache.__new__(Cache)._start(identity, settings, seal)
     if seal is not None:
         cache._apply(seal)
