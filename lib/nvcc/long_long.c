@@ -25,7 +25,7 @@ static unsigned pointee_before(const struct code_token *tokens, size_t end)
     const struct word *last = tokens[end - 1].word;
     for (; end > 0 && word_is_in(tokens[end - 1].word, "long int signed unsigned "); end--)
         longs += code_token_is(&tokens[end - 1], "long");
-    bool is_int64 = word_is_in(last, "int64_t uint64_t ") && !last->is_declared && !last->is_users_macro;
+    bool is_int64 = last && word_is_in(last, "int64_t uint64_t ") && !last->is_declared && !last->is_users_macro;
     return stars != 1 ? TO_OTHER : longs == 2 ? TO_LONG_LONG : is_int64 ? TO_INT64 : TO_OTHER;
 }
 
