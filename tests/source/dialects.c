@@ -31,8 +31,7 @@ TEST(a_source_is_nvccs_unless_it_shows_otherwise_and_takes_one_compile)
         "#include <cstdint>\n",
         "typedef unsigned long uint64_t;\n",
         "__device__ void set(long long *to) {}\n__global__ void g(int64_t *p) { set((long long *)p); }\n",
-        "__device__ void set(long long *to) {}\n__device__ void set(long *to) {}\n__global__ void g(int64_t *p) { "
-        "set(p); }\n"};
+        "__device__ void f(long long *) {}\n__device__ void f(long *) {}\n__global__ void g(int64_t *p) { f(p); }\n"};
     const char *for_nvrtc[] = {
         FOR_NVRTC, "typedef long long int64_t;\n", "typedef char int8_t;\n",
         "__device__ void set(int, long long *to) {}\n__global__ void g(int64_t *p) { set(1, p + 2); }\n",
