@@ -5,8 +5,7 @@
 
 #include <stdlib.h>
 
-static kiln_status choose_options(const struct recipe *recipe, struct arch arch, struct buffer *out,
-                                  const char **dispute)
+static kiln_status choose_options(const struct recipe *recipe, struct arch arch, struct buffer *out)
 {
     struct source **sources = calloc(recipe->input_count, sizeof *sources);
     if (!sources)
@@ -15,26 +14,11 @@ static kiln_status choose_options(const struct recipe *recipe, struct arch arch,
     for (size_t i = 0; i < recipe->input_count; i++)
         if (recipe->inputs[i].recipe)
             sources[link.fragment_count++] = recipe->inputs[i].recipe->source;
-    *dispute = lto_options_for(&link, arch.sm, out);
-    free(sources);
-    return buffer_status(out);
-}
-
-kiln_status fragments_lto_options(const struct recipe *link, struct arch arch, struct buffer *out)
-{
-    const char *dispute;
     buffer_truncate(out, 0);
-    return choose_options(link, arch, out, &dispute);
-}
-
-static kiln_status check_options(const struct recipe *link, struct arch arch)
-{
-    struct buffer options = {0};
-    const char *dispute = NULL;
-    kiln_status status = choose_options(link, arch, &options, &dispute);
-    buffer_free(&options);
-    if (status != KILN_OK || !dispute)
-        return status;
+    const char *dispute = lto_options_for(&link, arch.sm, out);
+    free(sources);
+    if (!dispute)
+        return buffer_status(out);
     return FAIL(KILN_ERROR_INVALID,
                 "its fragments' options disagree on %s, which changes results, and an LTO link has one setting for "
                 "all. Give them the same options, give the link a %s option, or link without LTO",
@@ -78,8 +62,8 @@ static kiln_status check_dialects(const struct recipe *link)
     return KILN_OK;
 }
 
-kiln_status fragments_check(const struct recipe *link, struct arch arch)
+kiln_status fragments_settle(const struct recipe *link, struct arch arch, struct buffer *lto_options)
 {
-    TRY(link->lto ? check_options(link, arch) : KILN_OK);
+    TRY(link->lto ? choose_options(link, arch, lto_options) : KILN_OK);
     return check_dialects(link);
 }

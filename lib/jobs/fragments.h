@@ -3,8 +3,6 @@
 
 #include "jobs/recipe.h"
 
-/* Replaces *out with the options of lto_options_for. */
-kiln_status fragments_lto_options(const struct recipe *link, struct arch arch, struct buffer *out);
-
-/* Fails if linking would change what a fragment means. It may read their files. */
-kiln_status fragments_check(const struct recipe *link, struct arch arch);
+/* Fails if linking would change what a fragment means. In either case it sets the options of lto_options_for. It may
+ * read the fragments' files. */
+kiln_status fragments_settle(const struct recipe *link, struct arch arch, struct buffer *lto_options);

@@ -129,12 +129,7 @@ void lookup_run(struct scheduler *scheduler, struct job *job)
         choose_ready_code(job);
         return;
     }
-    kiln_status status = job->recipe->lto ? fragments_lto_options(job->recipe, job->arch, &job->lto_options) : KILN_OK;
-    if (status != KILN_OK) {
-        job->failure = failure_create(status, false);
-        return;
-    }
-    status = job->recipe->source ? KILN_OK : fragments_check(job->recipe, job->arch);
+    kiln_status status = job->recipe->source ? KILN_OK : fragments_settle(job->recipe, job->arch, &job->lto_options);
     if (status != KILN_OK) {
         refuse_link(scheduler, job, status);
         return;

@@ -23,14 +23,10 @@ INLINE bool is_running(const kiln_cache *cache)
     return !RARE(cache_is_inherited(cache) || cache->destroyed || !cache->devices.ready);
 }
 
-INLINE bool is_released_size(size_t size)
-{
-    return size == FIRST_LAUNCH_CONFIG_SIZE || size == SIZE_THROUGH(kiln_launch_config, attribute_count);
-}
-
 INLINE bool is_usual(const kiln_kernel *kernel, const kiln_launch_config *config)
 {
-    if (RARE(!kernel || !config || (config->struct_size != sizeof *config && !is_released_size(config->struct_size))))
+    if (RARE(!kernel || !config ||
+             (config->struct_size != sizeof *config && config->struct_size != FIRST_LAUNCH_CONFIG_SIZE)))
         return false;
     const kiln_cache *cache = kernel->cache;
     const kiln_target *target = &config->target;

@@ -101,3 +101,25 @@ bool toolkit_has(const char *header)
     const char *source = scratch_printf("#if __has_include(<%s>)\n#define VALUE 1\n#endif" KERNEL, header);
     return build(KILN_PROGRAM_DESC(.source = source)).status == KILN_OK;
 }
+
+struct built build_lto_link(const kiln_program_desc *first, const kiln_program_desc *second, const char *option_or_null)
+{
+    kiln_cache *cache = open_cache(NULL);
+    kiln_fragment fragments[2] = {{0}};
+    kiln_program *linked;
+    assert_ok(kiln_program_create(cache, first, &fragments[0].program));
+    assert_ok(kiln_program_create(cache, second, &fragments[1].program));
+    struct built built = {
+        .status = kiln_program_link(cache,
+                                    KILN_LINK_DESC(.fragments = fragments, .fragment_count = 2, .flags = KILN_LINK_LTO,
+                                                   .options = &option_or_null, .option_count = option_or_null != NULL),
+                                    &linked)};
+    built.message = scratch_printf("%s", kiln_error_message());
+    if (built.status == KILN_OK)
+        built = build_kernel(cache, linked, "k", "compute_80");
+    kiln_program_release(linked);
+    kiln_program_release(fragments[0].program);
+    kiln_program_release(fragments[1].program);
+    kiln_cache_destroy(cache);
+    return built;
+}

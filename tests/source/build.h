@@ -32,6 +32,8 @@ struct built build_kernel(kiln_cache *cache, kiln_program *program, const char *
 struct built build_in(kiln_cache *cache, const kiln_program_desc *desc);
 /* In a new cache, as another run of the application would. */
 struct built build(const kiln_program_desc *desc);
+struct built build_lto_link(const kiln_program_desc *first, const kiln_program_desc *second,
+                            const char *option_or_null);
 
 #define assert_built(built, value, compiles) check_built((built), (value), (compiles), __FILE__, __LINE__)
 #define assert_value(built, value) check_built((built), (value), -1, __FILE__, __LINE__)

@@ -113,19 +113,7 @@ TEST(a_source_for_nvrtc_keeps_its_atomics_on_uint64_t)
 
 static struct built link_of(const char *first, const char *second)
 {
-    kiln_cache *cache = open_cache(NULL);
-    kiln_fragment fragments[2] = {{0}};
-    kiln_program *linked;
-    assert_ok(kiln_program_create(cache, KILN_PROGRAM_DESC(.source = first), &fragments[0].program));
-    assert_ok(kiln_program_create(cache, KILN_PROGRAM_DESC(.source = second), &fragments[1].program));
-    assert_ok(kiln_program_link(
-        cache, KILN_LINK_DESC(.fragments = fragments, .fragment_count = 2, .flags = KILN_LINK_LTO), &linked));
-    struct built built = build_kernel(cache, linked, "k", "compute_80");
-    kiln_program_release(linked);
-    kiln_program_release(fragments[0].program);
-    kiln_program_release(fragments[1].program);
-    kiln_cache_destroy(cache);
-    return built;
+    return build_lto_link(KILN_PROGRAM_DESC(.source = first), KILN_PROGRAM_DESC(.source = second), NULL);
 }
 
 TEST(fragments_that_could_disagree_are_not_linked)

@@ -76,26 +76,9 @@ TEST(arch_options_reach_the_link_from_their_architecture_up)
 
 static struct built link_with(const char *first, const char *second, const char *link_option)
 {
-    kiln_cache *cache = open_cache(NULL);
-    kiln_fragment fragments[2] = {{0}};
-    kiln_program *linked;
-    assert_ok(kiln_program_create(cache, KILN_PROGRAM_DESC(.source = MATH, OPTIONS(first)), &fragments[0].program));
-    assert_ok(kiln_program_create(cache,
-                                  KILN_PROGRAM_DESC(.source = "__device__ int g() { return 1; }", OPTIONS(second)),
-                                  &fragments[1].program));
-    struct built built = {
-        .status = kiln_program_link(cache,
-                                    KILN_LINK_DESC(.fragments = fragments, .fragment_count = 2, .flags = KILN_LINK_LTO,
-                                                   .options = &link_option, .option_count = link_option != NULL),
-                                    &linked)};
-    built.message = scratch_printf("%s", kiln_error_message());
-    if (built.status == KILN_OK)
-        built = build_kernel(cache, linked, "k", "compute_80");
-    kiln_program_release(linked);
-    kiln_program_release(fragments[0].program);
-    kiln_program_release(fragments[1].program);
-    kiln_cache_destroy(cache);
-    return built;
+    return build_lto_link(KILN_PROGRAM_DESC(.source = MATH, OPTIONS(first)),
+                          KILN_PROGRAM_DESC(.source = "__device__ int g() { return 1; }", OPTIONS(second)),
+                          link_option);
 }
 
 TEST(the_linked_code_has_its_fragments_options)
