@@ -73,7 +73,8 @@ static struct macro_state state_from_outside(const struct code *code, const stru
     if (kiln_defines(word))
         return macro && on_host == TRUTH_FALSE && !code->includes_library && !code->includes_unread ? undefined
                                                                                                     : unknown;
-    if (on_host != TRUTH_FALSE || (as_nvcc && (is_hidden(code, word) || strcmp(word->text, "__COUNTER__") == 0)))
+    if (on_host != TRUTH_FALSE ||
+        (as_nvcc && (is_hidden(code, word) || word_is_in(word, "__COUNTER__ __has_feature __has_extension "))))
         return doubtful;
     return code->includes_unread || (!macro && macro_may_be_nvidias(word)) ? unknown : undefined;
 }

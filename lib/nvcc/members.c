@@ -4,6 +4,7 @@
  * - it lets "aligned" lower a member's alignment; above that of #pragma pack, nvcc and the host disagree too;
  * - under #pragma pack, it moves a bit-field that would cross the end of its type;
  * - with both #pragma pack and "packed", it gives a bit-field or such a member another alignment;
+ * - its std::array of no items is as large as one item;
  * - before C++20, it ignores [[no_unique_address]]. */
 #include "nvcc/code.h"
 
@@ -100,6 +101,8 @@ static void check_field(struct member_check *check, const struct field *field, c
     const struct class_body *body = check->body;
     const char *name = body->tokens[field->name].word->text;
     bool may_be_packed = body->attributes.is_packed || body->attributes.is_unsure;
+    if (type && strstr(type, "array") && !strstr(type, "cuda"))
+        buffer_printf(&check->checks, "__kiln_has_items(%s) ", name);
     if (own.may_overlap)
         buffer_printf(&check->checks, "__kiln_overlapping(%s) ", name);
     if (own.aligned_count > 1)
@@ -156,7 +159,8 @@ void members_mend(struct code *code, const struct class_body *body)
     bool may_differ = body->pack || body->attributes.is_packed || body->attributes.is_unsure;
     for (const struct code_token *token = &tokens[body->brace + 1]; token < close && !may_differ;
          token = token->mark == '{' ? &tokens[token->partner + 1] : token + 1)
-        may_differ = code_token_has_trait(token, TRAIT_LAYOUT);
+        may_differ = code_token_has_trait(token, TRAIT_LAYOUT) ||
+                     (code_token_is(token, "array") && token[1].mark == '<' && !token->word->is_declared);
     if (!may_differ || close->mark != '}')
         return;
 

@@ -70,6 +70,8 @@ __device__ constexpr int __ones(unsigned long long __x) { return __x ? 1 + __one
 namespace __kiln {
 template <class _T> struct __element { typedef _T __type; };
 template <class _T, size_t _N> struct __element<_T[_N]> : __element<_T> {};
+template <class _T> struct __is_hollow { static constexpr bool __value = false; };
+template <template <class, size_t> class _A, class _T> struct __is_hollow<_A<_T, 0>> { static constexpr bool __value = sizeof(_A<_T, 0>) > 1; };
 // A derived class puts its members in its base's padding, unless the base is plain old data.
 template <class _T> struct __padded { _T __first; int __second; char __third; };
 template <class _T> struct __derived : __padded<_T> { char __fourth; };
@@ -91,6 +93,9 @@ template <class _T> __device__ constexpr bool __bits_stay(size_t __pack, bool __
     __kiln_host_layout((__alignof__(name) >= ::__kiln::__member<decltype(name)>::__when_packed && \
                         !::__kiln::__member<decltype(name)>::__is_disputed), \
                        "the host does not pack " #name ", which is not plain old data; give that member the attribute packed")
+#define __kiln_has_items(name) \
+    __kiln_host_layout(!::__kiln::__is_hollow<typename ::__kiln::__element<decltype(name)>::__type>::__value, \
+                       #name " is a std::array of no items; give it one, or leave it out")
 #define __kiln_packed_twice(name) \
     __kiln_host_layout(::__kiln::__member<decltype(name)>::__when_packed == 1, \
                        #name " is not plain old data; use #pragma pack or the attribute packed, and not both")
