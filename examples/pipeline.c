@@ -1,6 +1,7 @@
 /* A pipeline that never waits for its specialised kernel: a general one runs until that is built.
  *
- * It blurs one batch after another, checks every result, and says when it switched. */
+ * It blurs one batch after another, checks every result, and says when it switched. Both kernels read their weights
+ * from one __constant__ table, which changes as the pipeline runs. */
 #include <cuda.h>
 #include <kiln.h>
 
@@ -9,9 +10,17 @@
 #include <stdlib.h>
 #include <time.h>
 
-enum { COUNT = 1 << 16, BLOCK = 256, RADIUS = 4, BATCHES_AFTER_SWITCH = 10 };
+enum {
+    COUNT = 1 << 16,
+    BLOCK = 256,
+    RADIUS = 4,
+    TAPS = 2 * RADIUS + 1,
+    BATCHES_PER_TABLE = 4,
+    BATCHES_AFTER_SWITCH = 10
+};
 
 static const char source[] =
+    "__constant__ int weights[33];\n"
     "// Radius 0 means that it is known only at run time. Any other lets the compiler unroll the loop.\n"
     "template <int Radius> __global__ void blur(const int *in, int *out, int count, int any_radius)\n"
     "{\n"
@@ -19,11 +28,12 @@ static const char source[] =
     "    if (i >= count)\n"
     "        return;\n"
     "    for (int k = -radius; k <= radius; k++)\n"
-    "        sum += in[min(max(i + k, 0), count - 1)];\n"
+    "        sum += weights[k + radius] * in[min(max(i + k, 0), count - 1)];\n"
     "    out[i] = sum / (2 * radius + 1);\n"
     "}\n";
 
 struct pipeline {
+    kiln_program *program;
     kiln_kernel *general, *specialised;
     CUstream stream;
     CUdeviceptr in, out;
@@ -53,14 +63,14 @@ static double now_ms(void)
     return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
 }
 
-static void verify(int batch, const int *in, const int *out)
+static void verify(int batch, const int *weights, const int *in, const int *out)
 {
     for (int i = 0; i < COUNT; i++) {
         int sum = 0;
         for (int k = i - RADIUS; k <= i + RADIUS; k++)
-            sum += in[k < 0 ? 0 : k < COUNT ? k : COUNT - 1];
-        if (out[i] != sum / (2 * RADIUS + 1)) {
-            fprintf(stderr, "Batch %d: element %d is %d, not %d\n", batch, i, out[i], sum / (2 * RADIUS + 1));
+            sum += weights[k - i + RADIUS] * in[k < 0 ? 0 : k < COUNT ? k : COUNT - 1];
+        if (out[i] != sum / TAPS) {
+            fprintf(stderr, "Batch %d: element %d is %d, not %d\n", batch, i, out[i], sum / TAPS);
             exit(1);
         }
     }
@@ -69,7 +79,14 @@ static void verify(int batch, const int *in, const int *out)
 /* KILN_OK if the specialised kernel ran, KILN_PENDING if it is still building, or else why it failed to build. */
 static kiln_status process(const struct pipeline *p, int batch)
 {
-    static int in[COUNT], out[COUNT];
+    static int weights[TAPS], in[COUNT], out[COUNT];
+    if (batch % BATCHES_PER_TABLE == 0) {
+        for (int i = 0; i < TAPS; i++)
+            weights[i] = 1 + (i + batch) % 5;
+        /* One write serves the kernel that runs now, and the one that is still being built. */
+        check(kiln_program_write(p->program, &(kiln_target){.stream = p->stream}, "weights", weights, sizeof weights,
+                                 KILN_TYPE_INT32));
+    }
     for (int i = 0; i < COUNT; i++)
         in[i] = (i * 7919 + batch) % 1000;
 
@@ -83,7 +100,7 @@ static kiln_status process(const struct pipeline *p, int batch)
                       args, 4));
     CUDA(cuMemcpyDtoHAsync(out, p->out, sizeof out, p->stream));
     CUDA(cuStreamSynchronize(p->stream));
-    verify(batch, in, out);
+    verify(batch, weights, in, out);
     return outcome;
 }
 
@@ -121,14 +138,13 @@ int main(void)
     CUDA(cuMemAlloc(&p.out, COUNT * sizeof(int)));
 
     kiln_cache *cache;
-    kiln_program *program;
     char name[32];
     snprintf(name, sizeof name, "blur<%d>", RADIUS);
     /* No disk cache, so that every run has a build to wait for. */
     check(kiln_cache_create(KILN_CACHE_OPTIONS(.directory = ""), &cache));
-    check(kiln_program_create(cache, KILN_PROGRAM_DESC(.name = "blur.cu", .source = source), &program));
-    check(kiln_kernel_get(program, "blur<0>", &p.general));
-    check(kiln_kernel_get(program, name, &p.specialised));
+    check(kiln_program_create(cache, KILN_PROGRAM_DESC(.name = "blur.cu", .source = source), &p.program));
+    check(kiln_kernel_get(p.program, "blur<0>", &p.general));
+    check(kiln_kernel_get(p.program, name, &p.specialised));
     /* Start-up work, which a real pipeline would find on disk or in a bundle. */
     check(kiln_preload(&p.general, 1, NULL));
 
@@ -136,7 +152,7 @@ int main(void)
 
     kiln_kernel_release(p.specialised);
     kiln_kernel_release(p.general);
-    kiln_program_release(program);
+    kiln_program_release(p.program);
     kiln_cache_destroy(cache);
     CUDA(cuMemFree(p.out));
     CUDA(cuMemFree(p.in));

@@ -218,7 +218,7 @@ typedef struct kiln_program_desc {
     size_t header_set_count;
     const char *const *fixed_directories; /* headers under these do not change while the process runs */
     size_t fixed_directory_count;
-    /* Instantiations that share one module, and so their globals, with the non-template kernels.
+    /* Instantiations that are compiled with the non-template kernels, and share their module.
      * A variable template is listed as "&table<int>". */
     const char *const *kernels;
     size_t kernel_count;
@@ -233,6 +233,18 @@ typedef struct kiln_program_desc {
 /* Equal descriptions give the same program, unless a header on disk has changed since that one read it. */
 KILN_API kiln_status kiln_program_create(kiln_cache *cache, const kiln_program_desc *desc, kiln_program **out);
 KILN_API void kiln_program_release(kiln_program *program);
+
+/* What it takes to make the same program again in another process. The pointers stay valid while the program is held.
+ */
+typedef struct kiln_origin {
+    size_t struct_size;
+    uint64_t digest[2];         /* of its text or code, and of the user's headers on disk */
+    const char *const *options; /* the description's, in a form that does not depend on the working directory */
+    size_t option_count;
+} kiln_origin;
+
+/* Reads the program's headers now. From then on it keeps to them, whatever happens to the files. Not for a link. */
+KILN_API kiln_status kiln_program_origin(kiln_program *program, kiln_origin *origin);
 
 /* The caller's own key for a program: any bytes, at least one. It is known to this cache only, and holds nothing.
  * A program can have many keys, and a key that is set again leads to the later program. A program loses its keys when
@@ -280,7 +292,7 @@ KILN_API kiln_status kiln_program_link(kiln_cache *cache, const kiln_link_desc *
 /* name: "saxpy", "ns::fill" or "reduce<float, 256>". A wrong name is reported by the first call that builds it.
  * A non-template kernel goes by the name that it was defined with, inline namespaces included, and by no namespace if
  * it is extern "C". Any other name for it must be among the description's kernels.
- * A kernel keeps its program alive. While it is held, it keeps its code, its modules and their globals.
+ * A kernel keeps its program alive. While it is held, it keeps its code and its modules.
  * Getting and releasing one that is built normally takes no lock. Any thread may release it. */
 KILN_API kiln_status kiln_kernel_get(kiln_program *program, const char *name, kiln_kernel **out);
 KILN_API void kiln_kernel_release(kiln_kernel *kernel);
@@ -524,7 +536,8 @@ typedef struct kiln_warm_desc {
 KILN_API kiln_status kiln_cache_warm(kiln_cache *cache, const kiln_warm_desc *desc);
 
 /* The function stays valid while the kernel is held and that context lives. kiln cannot see a capture of it,
- * so whoever puts it in a graph holds the kernel. */
+ * so whoever puts it in a graph holds the kernel. Nor can it bring a __constant__ up to date for a launch of it, so
+ * this and kiln_kernel_global refuse each other where that would be needed. kiln_program_write has no such limit. */
 KILN_API kiln_status kiln_kernel_function(kiln_kernel *kernel, const kiln_target *target_or_null,
                                           struct CUfunc_st **out);
 
@@ -532,10 +545,6 @@ KILN_API kiln_status kiln_kernel_function(kiln_kernel *kernel, const kiln_target
  * A non-zero block.x on entry is the largest block to consider. With a cluster, whether the config or the kernel names
  * it, the grid is a row of whole clusters. All of the grid is resident at once, as a cooperative launch needs. */
 KILN_API kiln_status kiln_kernel_occupancy(kiln_kernel *kernel, kiln_launch_config *config);
-
-/* The device address and size of a __device__ or __constant__ variable, such as "ns::table", in the kernel's module. */
-KILN_API kiln_status kiln_kernel_global(kiln_kernel *kernel, const kiln_target *target_or_null, const char *name,
-                                        void **address_or_null, size_t *size_or_null);
 
 /* attribute: a CUfunction_attribute. A setting lasts while the kernel is held, in that context only.
  * The limit on dynamic shared memory is only ever raised. */
@@ -548,6 +557,46 @@ KILN_API kiln_status kiln_kernel_set_attribute(kiln_kernel *kernel, const kiln_t
  * again after an eviction. It builds and loads nothing. The next call on the kernel in each context applies it, and
  * fails if the driver refuses it. */
 KILN_API kiln_status kiln_kernel_configure(kiln_kernel *kernel, int attribute, int value);
+
+/* ---- Globals ---- */
+
+/* All of a program's kernels see one copy of each __device__, __managed__ and __constant__ variable in each context. A
+ * value that was set stays while the program, or any kernel of it, is held. A name is such as "ns::table". */
+
+enum {
+    KILN_WRITE_ALL_CONTEXTS = 1u << 0, /* those that come later too; it takes no target */
+    KILN_WRITE_WHOLE = 1u << 1,        /* refuse data that is shorter than the variable */
+};
+
+/* Sets the variable's first bytes from host or device memory, and waits for no compile. flags may also hold the type
+ * word of the data's elements, to have that checked. It first waits for the target's stream if one is named, and
+ * otherwise for the context. Every launch that follows sees the value, and data is free again on return.
+ * What the program's text does not tell is checked once there is code; a launch then fails until the write is redone.
+ */
+KILN_API kiln_status kiln_program_write(kiln_program *program, const kiln_target *target_or_null, const char *name,
+                                        const void *data, size_t size, uint32_t flags);
+
+/* Waits in the same way, and copies the variable's first bytes out. It builds and loads as needed. */
+KILN_API kiln_status kiln_program_read(kiln_program *program, const kiln_target *target_or_null, const char *name,
+                                       void *data, size_t size);
+
+enum { KILN_MAX_RANK = 8 };
+
+typedef struct kiln_variable {
+    size_t struct_size;
+    size_t size;
+    uint32_t type; /* of one element, with KILN_TYPE_CONST if it cannot be written; or KILN_TYPE_UNKNOWN */
+    uint32_t rank; /* how many bounds it has as an array */
+    size_t extents[KILN_MAX_RANK];
+} kiln_variable;
+
+/* Asks a module that is loaded, or else builds as kiln_program_kernels does. */
+KILN_API kiln_status kiln_program_variable(kiln_program *program, const char *name, kiln_variable *variable);
+
+/* The device address and size of a variable. Loads the kernel. What is written there reaches all of the program's
+ * kernels in stream order, and in a graph. For a __constant__, that costs some of their launches a copy. */
+KILN_API kiln_status kiln_kernel_global(kiln_kernel *kernel, const kiln_target *target_or_null, const char *name,
+                                        void **address_or_null, size_t *size_or_null);
 
 /* kiln_launch(k, KILN_LAUNCH_CONFIG(.grid.x = blocks, .block.x = 256), args, 3). C++ has kiln.hpp. */
 #ifndef __cplusplus

@@ -1,5 +1,6 @@
 # No test touches the user's own cache, and all use the toolkit that they were built with.
-test_env = {'KILN_CACHE_DIR': '', 'CUDA_HOME': import('fs').parent(toolkit_headers)}
+test_env = {'KILN_CACHE_DIR': '', 'CUDA_HOME': import('fs').parent(toolkit_headers),
+  'TEST_KILN': kiln_command.full_path()}
 
 # test(NAME + '_on_gpu', on_gpu, args: program, env: test_env, suite: 'gpu') is a skip where there is no GPU.
 on_gpu = find_program('support/on_gpu.py')

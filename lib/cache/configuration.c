@@ -65,7 +65,7 @@ static void mark_functions(const kiln_kernel *kernel)
     DL_FOREACH (kernel->unit->kernels, other)
         if (strcmp(other->name, kernel->name) == 0)
             for (struct function *function = other->functions.first; function; function = function->next)
-                function->unconfigured = true;
+                function->needs |= NEEDS_SETTINGS;
     mutex_unlock(&kernel->cache->lock);
 }
 
@@ -103,12 +103,12 @@ kiln_status configuration_apply(const kiln_kernel *kernel, struct function *func
     kiln_status status = KILN_OK;
     ASSERT_NO_LOCKS();
     mutex_lock(&kernel->cache->configuration_lock);
-    const struct configuration *configuration = function->unconfigured ? find(kernel) : NULL;
+    const struct configuration *configuration = function->needs & NEEDS_SETTINGS ? find(kernel) : NULL;
     for (int i = 0; configuration && i < ATTRIBUTE_COUNT && status == KILN_OK; i++)
         if (configuration->is_set >> i & 1)
             status = apply_one(function, target, i, configuration->values[i]);
-    if (status == KILN_OK && function->unconfigured)
-        function->unconfigured = false;
+    if (status == KILN_OK && function->needs & NEEDS_SETTINGS)
+        function->needs &= (unsigned char)~NEEDS_SETTINGS;
     mutex_unlock(&kernel->cache->configuration_lock);
     return status;
 }

@@ -1,8 +1,8 @@
 /* From a kernel to its image for an architecture, and to its function in a context. */
 #pragma once
 
+#include "cache/access.h"
 #include "cache/configuration.h"
-#include "cache/objects.h"
 
 /* No kernel has this name, but a handle to it holds the unit of a program's non-template kernels. */
 #define ANY_PLAIN_KERNEL "__kiln_any"
@@ -44,12 +44,14 @@ enum { BIND_STARTS_NOTHING = 1 << 29, BIND_AWAITS_STORES = 1 << 30 };
  * Of the launch flags, KILN_LAUNCH_NO_WAIT and KILN_LAUNCH_NO_LOAD count. The target may be left entered. */
 kiln_status kernel_bind(kiln_kernel *kernel, struct target *target, uint32_t flags, struct function **out);
 
-/* The kernel's function in the target's context. Only a miss or a new setting takes a lock. */
+/* The kernel's function in the target's context. Only a miss, a new setting or a new write takes a lock. */
 static inline kiln_status kernel_function_in(kiln_kernel *kernel, struct target *target, uint32_t flags,
                                              struct function **out)
 {
     *out = function_find(&kernel->functions, target->id);
     if (!*out)
         TRY(kernel_bind(kernel, target, flags, out));
-    return (*out)->unconfigured ? kernel_blame(kernel, configuration_apply(kernel, *out, target)) : KILN_OK;
+    if ((*out)->needs & NEEDS_SETTINGS)
+        TRY(kernel_blame(kernel, configuration_apply(kernel, *out, target)));
+    return (*out)->needs & NEEDS_WRITES ? kernel_blame(kernel, access_make_ready(*out, target)) : KILN_OK;
 }

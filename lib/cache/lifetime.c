@@ -4,6 +4,7 @@
 #include "cache/keys.h"
 #include "cache/settings.h"
 #include "cache/signature.h"
+#include "cache/writes.h"
 
 #include <stdlib.h>
 
@@ -66,6 +67,22 @@ static void count_program_hits(kiln_program *program)
     hit_entry_open(program->entry);
 }
 
+static void pin(struct unit *unit)
+{
+    leave_idle(unit->program->cache, &unit->idle);
+    module_owner_pin(&unit->owner, true);
+    LL_PREPEND2(unit->program->pinned, unit, next_pinned);
+}
+
+static void unpin_all(kiln_program *program)
+{
+    for (struct unit *unit; (unit = program->pinned);) {
+        program->pinned = unit->next_pinned;
+        module_owner_pin(&unit->owner, false);
+        join_idle(program->cache, &unit->idle);
+    }
+}
+
 void program_release(kiln_program *program)
 {
     ASSERT_LOCKED(&program->cache->lock);
@@ -73,6 +90,7 @@ void program_release(kiln_program *program)
         count_program_hits(program);
     ASSERT(program->holders > 0);
     if (--program->holders == 0) {
+        unpin_all(program);
         join_idle(program->cache, &program->idle);
         recharge(program);
     }
@@ -96,7 +114,8 @@ void unit_release(struct unit *unit)
     module_owner_release(&unit->owner);
     if (unit->owner.holders == 0) {
         unit->recipe->is_idle = true;
-        join_idle(unit->program->cache, &unit->idle);
+        if (!unit->owner.is_pinned)
+            join_idle(unit->program->cache, &unit->idle);
         program_release(unit->program);
     }
 }
@@ -175,6 +194,7 @@ void program_free(kiln_program *program)
         image_release(kept->image);
         free(kept);
     }
+    writes_free(program);
     free(program->ready_name);
     free(program->fragments);
     free((void *)program->link.name);
@@ -207,7 +227,7 @@ void cache_free(kiln_cache *cache)
 
 /* True if the idle unit is not in use, and cannot be got without the lock. If not, it is held or at the back of every
  * idle list. */
-static bool close_unit(struct unit *unit, bool spare_if_used)
+static bool close_kernels(struct unit *unit, bool spare_if_used)
 {
     kiln_kernel *kernel;
     bool used = false;
@@ -233,9 +253,34 @@ static bool close_unit(struct unit *unit, bool spare_if_used)
     return false;
 }
 
+static bool close_whole_program(kiln_program *program)
+{
+    if (program->holders == 0)
+        count_program_hits(program);
+    for (struct unit *unit = program->units; unit && program->holders == 0; unit = unit->hh.next)
+        close_kernels(unit, false);
+    return program->holders == 0;
+}
+
+/* As close_kernels, but the unit may also be pinned. */
+static bool close_unit(struct unit *unit, bool spare_if_used)
+{
+    kiln_program *program = unit->program;
+    if (!close_kernels(unit, spare_if_used))
+        return false;
+    if (!module_owner_has_anchor(&unit->owner))
+        return true;
+    if (!close_whole_program(program)) {
+        pin(unit);
+        return false;
+    }
+    module_table_drop_globals(&program->cache->modules, &program->globals);
+    return true;
+}
+
 bool unit_owner_close(struct module_owner *owner, bool spare_if_used)
 {
-    return close_unit((struct unit *)((char *)owner - offsetof(struct unit, owner)), spare_if_used);
+    return close_unit(unit_of_owner(owner), spare_if_used);
 }
 
 static void evict_unit(kiln_cache *cache, struct unit *unit)
@@ -250,7 +295,7 @@ static void evict_unit(kiln_cache *cache, struct unit *unit)
     unit_free(unit);
 }
 
-/* As close_unit. */
+/* As close_kernels. */
 static bool close_program(kiln_program *program, bool spare_if_used)
 {
     if (spare_if_used && program->entry && hit_entry_take_used(program->entry)) {

@@ -9,7 +9,11 @@
  * from then on, the entries open again, and the unit is no longer idle. Otherwise an entry stays closed until its
  * kernel is next got. A budget also passes over a unit that had a hit since it last stood first in line.
  *
- * A program that has had a key (keys.h) has an entry too, and is treated in the same way. */
+ * A program that has had a key (keys.h) has an entry too, and is treated in the same way.
+ *
+ * A unit whose module anchors some of the program's globals (context/variables.h) is evicted only if the whole program
+ * proves to be idle, and then all of its globals go together. Otherwise the unit is *pinned*: it leaves the idle lists
+ * until the program loses its last holder. */
 #pragma once
 
 #include "cache/objects.h"

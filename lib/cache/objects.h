@@ -92,6 +92,10 @@ struct kiln_program {
 
     kiln_kernel *kernels;
     struct unit *units;
+
+    struct program_globals globals;
+    struct write *writes; /* see writes.h */
+    struct unit *pinned;  /* see lifetime.h */
 };
 
 struct unit {
@@ -99,6 +103,7 @@ struct unit {
     kiln_program *program;
     struct module_owner owner;
     UT_hash_handle hh; /* by owner.hash */
+    struct unit *next_pinned;
     struct recipe *recipe;
     kiln_kernel *kernels;
     size_t input_count;
@@ -123,6 +128,11 @@ struct kiln_kernel {
     size_t size;
     char spelling[];
 };
+
+static inline struct unit *unit_of_owner(struct module_owner *owner)
+{
+    return (struct unit *)((char *)owner - offsetof(struct unit, owner));
+}
 
 static inline bool cache_is_inherited(const kiln_cache *cache)
 {

@@ -190,6 +190,28 @@ void kiln_program_release(kiln_program *program)
     cache_unlock(cache);
 }
 
+kiln_status kiln_program_origin(kiln_program *program, kiln_origin *origin)
+{
+    DEFER_CANCELLATION();
+    struct hash digest;
+    kiln_origin found = {0};
+    REQUIRE(program);
+    REQUIRE(origin);
+    TRY(cache_check(program->cache));
+    if (program->fragments)
+        return FAIL(KILN_ERROR_INVALID, "%s is a link; ask each of its fragments", program->label);
+    if (program->source) {
+        TRY(user_files_hash(program->source, &digest));
+        found.options = source_description(program->source)->options;
+        found.option_count = source_description(program->source)->option_count;
+    } else {
+        digest = hash_bytes(program->ready->code, program->ready->code_size);
+    }
+    found.digest[0] = digest.low;
+    found.digest[1] = digest.high;
+    return struct_size_write(origin, &found, sizeof found, "kiln_origin");
+}
+
 /* ---- The caller's keys ---- */
 
 /* Elsewhere a size of 0 means that the text ends with a NUL. Taken as empty, all such keys would be one. */

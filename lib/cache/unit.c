@@ -78,7 +78,10 @@ static kiln_status find_or_create(kiln_program *program, const char *instantiati
         if (!unit)
             return FAIL_NO_MEMORY();
         unit->program = program;
-        unit->owner = (struct module_owner){.hash = hash, .label = program->label};
+        unit->owner = (struct module_owner){.hash = hash,
+                                            .label = program->label,
+                                            .globals = &program->globals,
+                                            .has_one_kernel = instantiation != NULL};
         kiln_status status =
             program->fragments ? plan_link(unit, instantiation) : plan_compile(unit, instantiation, output);
         if (status == KILN_OK) {

@@ -1,5 +1,6 @@
 #include "compile/probe.h"
 
+#include "image/resources.h"
 #include "text/declarations.h"
 
 /* Every name is a reserved one, out of the way of the program's macros. Facts are enumerators, since NVRTC would make a
@@ -34,15 +35,21 @@ static const char preamble[] =
     "template <class... __kT> __device__\n"
     "  __list<void(__kT...), __kFacts<__kT>::__kV..., __kTo<__kT>::__kV...> *__kOf(int, void (*)(__kT...));\n"
     "__device__ void __kOf(...);\n"
+    "template <class __kT, __kN... __kE> struct __kShape { typedef void (*__kF)(__kT *, __list<void, __kE...> *); };\n"
+    "template <class __kT> struct __kShape<__kT &> : __kShape<__kT> {};\n"
+    "template <class __kT> struct __kShape<__kT[]> : __kShape<__kT> {};\n"
+    "template <class __kT, decltype(sizeof 0) __kS, __kN... __kE> struct __kShape<__kT[__kS], __kE...>\n"
+    "  : __kShape<__kT, __kE..., __kS> {};\n"
     "template <class> __global__ void __tell();\n"
     "}\n"
     /* NVRTC sorts the name expressions, and one that came before the caller's would change its __LINE__. */
     "namespace zzz__kiln_probe = __kiln_probe;\n";
 
-static void ask(struct probe *probe, const char *scope, const char *name, int name_size, const char *call)
+static void ask(struct probe *probe, const char *prefix, const char *scope, const char *name, int name_size,
+                const char *call)
 {
-    buffer_printf(&probe->questions, SIGNATURE_PREFIX "%s%.*s%czzz__kiln_probe::__tell<decltype(%s)>%c", scope,
-                  name_size, name, '\0', call, '\0');
+    buffer_printf(&probe->questions, "%s%s%.*s%czzz__kiln_probe::__tell<decltype(%s)>%c", prefix, scope, name_size,
+                  name, '\0', call, '\0');
     probe->count++;
 }
 
@@ -66,7 +73,7 @@ static void ask_about_definition(struct probe *probe, const struct kernel_scan *
     buffer_append(&probe->text, "\n", 1);
     buffer_truncate(call, 0);
     buffer_printf(call, "%s__kiln_probe%zu::__kAsk(0)", scope, number);
-    ask(probe, scope, name, size, buffer_text(call));
+    ask(probe, SIGNATURE_PREFIX, scope, name, size, buffer_text(call));
 }
 
 static void ask_about_text(struct probe *probe, const char *text, struct buffer *call)
@@ -77,6 +84,50 @@ static void ask_about_text(struct probe *probe, const char *text, struct buffer 
             ask_about_definition(probe, &scan, call);
     probe->text.failed |= scan.scope.failed;
     buffer_free(&scan.scope);
+}
+
+/* A qualified name finds the decoy only if an #if has left the variable out. */
+static void ask_about_variable(struct probe *probe, const struct kernel_scan *scan, struct buffer *call)
+{
+    const char *scope = buffer_text(&scan->scope), *name = scan->name.start;
+    int size = (int)(scan->name.end - name);
+    size_t depth = 0;
+    for (const struct token *head = scan->heads; head < scan->heads + scan->depth; head++) {
+        bool is_namespace = *head->start != '"';
+        buffer_append(&probe->text, head->start, is_namespace ? (size_t)(head->end - head->start) : 0);
+        depth += is_namespace;
+    }
+    buffer_printf(&probe->text,
+                  " namespace __kiln_probe_else { __device__ void %.*s(); } using namespace __kiln_probe_else; ", size,
+                  name);
+    for (; depth > 0; depth--)
+        buffer_append(&probe->text, "}", 1);
+    buffer_append(&probe->text, "\n", 1);
+    buffer_truncate(call, 0);
+    buffer_printf(call, "__kiln_probe::__kOf(0, __kiln_probe::__kShape<decltype((::%s%.*s))>::__kF())", scope, size,
+                  name);
+    ask(probe, TYPE_PREFIX, scope, name, size, buffer_text(call));
+}
+
+/* The decoy would make the variable's name ambiguous there. */
+static bool is_in_names(const struct compile_request *request, struct token name)
+{
+    size_t size = (size_t)(name.end - name.start);
+    for (size_t i = 0; i < request->name_count; i++)
+        for (struct token token = token_at(request->names[i]); token.kind != TOKEN_END; token = token_after(token))
+            if ((size_t)(token.end - token.start) == size && memcmp(token.start, name.start, size) == 0)
+                return true;
+    return false;
+}
+
+static void ask_about_variables(struct probe *probe, const struct compile_request *request, struct buffer *call)
+{
+    struct variable_scan variables = {.scan.at = request->input->outline};
+    while (variable_scan_next(&variables) && !variables.scan.scope.failed)
+        if (!variables.scan.is_template && !is_in_names(request, variables.scan.name))
+            ask_about_variable(probe, &variables.scan, call);
+    probe->text.failed |= variables.scan.scope.failed;
+    buffer_free(&variables.scan.scope);
 }
 
 /* These would mean something else the second time. */
@@ -96,11 +147,16 @@ static bool would_change_code(const struct compile_request *request)
     return false;
 }
 
-kiln_status probe_prepare(const struct compile_request *request, struct probe *out)
+bool probe_can_ask(const struct compile_request *request)
+{
+    return request->pch.role != PCH_MAKE && !would_change_code(request);
+}
+
+kiln_status probe_prepare(const struct compile_request *request, const char *overlooked, struct probe *out)
 {
     struct buffer call = {0};
     *out = (struct probe){0};
-    if (request->pch.role == PCH_MAKE || would_change_code(request))
+    if (!probe_can_ask(request))
         return KILN_OK;
 
     buffer_append(&out->text, preamble, strlen(preamble));
@@ -109,15 +165,42 @@ kiln_status probe_prepare(const struct compile_request *request, struct probe *o
         buffer_truncate(&call, 0);
         buffer_printf(&call, "__kiln_probe::__kOf(0, %s)", name);
         if (can_be_repeated(name))
-            ask(out, "", name, (int)strlen(name), buffer_text(&call));
+            ask(out, SIGNATURE_PREFIX, "", name, (int)strlen(name), buffer_text(&call));
     }
     ask_about_text(out, request->input->text, &call);
+    ask_about_text(out, overlooked, &call);
+    if (request->input->outline) {
+        ask_about_text(out, request->input->outline, &call);
+        ask_about_variables(out, request, &call);
+    }
 
     bool failed = call.failed || out->text.failed || out->questions.failed;
     buffer_free(&call);
     if (failed || out->count == 0)
         probe_free(out);
     return failed ? FAIL_NO_MEMORY() : KILN_OK;
+}
+
+/* A C++ kernel's symbol tells its parameters, so it needs no second compile. */
+kiln_status probe_list_overlooked(const struct probe *probe, const struct image *image, struct buffer *out)
+{
+    struct name_table asked = {0};
+    FOR_EACH_QUESTION (probe, key, expression) {
+        const char *scope_end = strrchr(key, ':');
+        if (string_starts_with(key, SIGNATURE_PREFIX))
+            name_table_add(&asked, scope_end ? scope_end + 1 : without_ampersand(key + strlen(SIGNATURE_PREFIX)), key);
+    }
+    kiln_status status = name_table_sort(&asked);
+    FOR_EACH_SYMBOL (&image->symbols[SYMBOL_KERNEL], symbol, qualified) {
+        struct buffer sizes = {0};
+        if (status == KILN_OK && strcmp(symbol, qualified) == 0 && !name_table_find(&asked, symbol, NULL) &&
+            resources_list_parameters(image, symbol, &sizes) && sizes.size > 0)
+            buffer_printf(out, "__global__ void %s() {}\n", symbol);
+        out->failed |= sizes.failed;
+        buffer_free(&sizes);
+    }
+    buffer_free(&asked.pairs);
+    return status == KILN_OK ? buffer_status(out) : status;
 }
 
 void probe_free(struct probe *probe)

@@ -1,4 +1,4 @@
-/* Having a compile say what types its kernels' parameters have, at no cost and with the same code.
+/* Having a compile say what types its kernels' parameters and its variables have, at no cost and with the same code.
  *
  * For each kernel there is one more name expression: a kernel template that is declared and never defined, given the
  * kernel's type. NVRTC's lowered name for it is the answer, which image/parameters.c reads. */
@@ -14,7 +14,11 @@ struct probe {
     size_t count;
 };
 
-kiln_status probe_prepare(const struct compile_request *request, struct probe *out);
+bool probe_can_ask(const struct compile_request *request);
+/* It asks about the request's names, and about what its text, its outline and `overlooked` define. */
+kiln_status probe_prepare(const struct compile_request *request, const char *overlooked, struct probe *out);
+/* Appends a definition for each extern "C" kernel of the image that has parameters, and was not asked about. */
+kiln_status probe_list_overlooked(const struct probe *probe, const struct image *image, struct buffer *out);
 void probe_free(struct probe *probe);
 
 /* Whether a compile's verdict or log may differ from what it would be with no probe. */

@@ -28,7 +28,8 @@ struct compile_request {
     enum output output;
     const char *const *names; /* name expressions */
     size_t name_count;
-    bool batch; /* the names were asked for one by one, so the result must pass the check of a batch */
+    bool batch;             /* the names were asked for one by one, so the result must pass the check of a batch */
+    bool has_plain_kernels; /* those that are no templates will be launched from this image */
     struct pch_step pch;
     const atomic_bool *cancelled;
 };

@@ -127,13 +127,29 @@ static bool read_code(struct linking *l, struct buffer *code)
     return true;
 }
 
+static bool tells_uses(const struct image *input)
+{
+    return name_table_find(&input->by_expression, USES_PREFIX, NULL) > 0;
+}
+
+/* A fragment that does not say what it uses may use anything. */
+static void gather_names(const struct link_request *request, struct buffer *names)
+{
+    bool all_tell = true;
+    for (size_t i = 0; i < request->input_count; i++)
+        all_tell &= tells_uses(request->inputs[i]);
+    for (size_t i = 0; i < request->input_count; i++) {
+        const struct image *input = request->inputs[i];
+        for (size_t j = 0; j < image_names_and_notes(input); j++)
+            if (all_tell || !string_starts_with(input->names[j].expression, USES_PREFIX))
+                buffer_append(names, &input->names[j], sizeof *input->names);
+    }
+}
+
 static kiln_status make_image(struct linking *l, const struct buffer *code)
 {
     struct buffer names = {0};
-    for (size_t i = 0; i < l->request->input_count; i++) {
-        const struct image *input = l->request->inputs[i];
-        buffer_append(&names, input->names, image_names_and_signatures(input) * sizeof *input->names);
-    }
+    gather_names(l->request, &names);
     kiln_status status = buffer_status(&names);
     if (status == KILN_OK)
         status = image_create(&(struct image){.kind = l->arch.ptx ? KILN_CODE_PTX : KILN_CODE_CUBIN,

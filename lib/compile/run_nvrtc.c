@@ -2,6 +2,7 @@
 
 #include "compile/batch_check.h"
 #include "compile/probe.h"
+#include "compile/uses.h"
 #include "image/parameters.h"
 #include "text/directives.h"
 
@@ -19,6 +20,7 @@ struct nvrtc_call {
     nvrtc_program program;
     struct file_hooks hooks;
     struct probe probe;
+    bool probe_harms;
 };
 
 static kiln_status check(const struct nvrtc_call *t, int result)
@@ -249,33 +251,55 @@ static kiln_status report_on_pch(struct nvrtc_call *t, int verdict)
     return KILN_OK;
 }
 
+static void add_name(struct buffer *names, const char *expression, const char *symbol)
+{
+    buffer_append(names, &(struct lowered_name){expression, symbol}, sizeof(struct lowered_name));
+}
+
+static kiln_status list_names(struct nvrtc_call *t, const struct buffer *uses, struct buffer *names)
+{
+    const char *symbol;
+    for (size_t i = 0; i < t->request->name_count; i++) {
+        TRY(check(t, t->nvrtc->lowered_name(t->program, t->request->names[i], &symbol)));
+        add_name(names, t->request->names[i], symbol);
+    }
+    FOR_EACH_QUESTION (&t->probe, key, expression)
+        if (t->nvrtc->lowered_name(t->program, expression, &symbol) == NVRTC_OK && parameters_is_signature(symbol))
+            add_name(names, key, symbol);
+    for (const char *key = buffer_text(uses); *key; key = symbol + strlen(symbol) + 1)
+        add_name(names, key, symbol = key + strlen(key) + 1);
+    return buffer_status(names);
+}
+
+/* LTO-IR comes with no PTX. */
+static kiln_status find_uses(struct nvrtc_call *t, uint32_t kind, const struct buffer *code, struct buffer *uses)
+{
+    struct buffer own = {0};
+    kiln_status status = kind == KILN_CODE_CUBIN ? read_output(t, &t->nvrtc->ptx, true, &own) : KILN_OK;
+    const struct buffer *ptx = kind == KILN_CODE_PTX ? code : &own;
+    if (status == KILN_OK && ptx->size > 0)
+        status = uses_find(ptx->data, t->request->output != OUTPUT_MODULE, uses);
+    buffer_free(&own);
+    return status;
+}
+
 static kiln_status make_image(struct nvrtc_call *t, uint32_t kind, const struct buffer *code)
 {
-    const struct compile_request *request = t->request;
-    struct lowered_name *names = calloc(request->name_count + t->probe.count + 1, sizeof *names);
-    size_t count = request->name_count;
-    if (!names)
-        return FAIL_NO_MEMORY();
-    kiln_status status = KILN_OK;
-    for (size_t i = 0; i < request->name_count && status == KILN_OK; i++) {
-        names[i].expression = request->names[i];
-        status = check(t, t->nvrtc->lowered_name(t->program, request->names[i], &names[i].symbol));
-    }
-    FOR_EACH_QUESTION (&t->probe, key, expression) {
-        names[count].expression = key;
-        count += t->nvrtc->lowered_name(t->program, expression, &names[count].symbol) == NVRTC_OK &&
-                 parameters_is_signature(names[count].symbol);
-    }
+    struct buffer uses = {0}, names = {0};
+    kiln_status status = find_uses(t, kind, code, &uses);
+    if (status == KILN_OK)
+        status = list_names(t, &uses, &names);
     if (status == KILN_OK)
         status = image_create(&(struct image){.kind = kind,
                                               .arch = t->arch,
                                               .code = code->data,
                                               .code_size = code->size,
                                               .log = t->result->log.data,
-                                              .names = names,
-                                              .name_count = count},
+                                              .names = (const struct lowered_name *)names.data,
+                                              .name_count = names.size / sizeof(struct lowered_name)},
                               &t->result->image);
-    free(names);
+    buffer_free(&uses);
+    buffer_free(&names);
     return status;
 }
 
@@ -316,26 +340,32 @@ static kiln_status call_nvrtc(struct nvrtc_call *t, int *verdict)
     return read_log(t);
 }
 
-/* Where the probe may have had a part in the verdict or the log, a compile without it has the last word. */
-static kiln_status call_with_probe(struct nvrtc_call *t, int *verdict)
+static void start_again(struct nvrtc_call *t, const struct file_hooks *fresh)
 {
-    const struct file_hooks fresh = t->hooks;
-    TRY(probe_prepare(t->request, &t->probe));
-    TRY(call_nvrtc(t, verdict));
-    if (t->probe.count == 0 || !probe_may_have_harmed(*verdict == NVRTC_OK, buffer_text(&t->result->log)))
-        return KILN_OK;
     probe_free(&t->probe);
     t->nvrtc->destroy(&t->program);
     t->program = NULL;
-    t->hooks = fresh;
+    t->hooks = *fresh;
     buffer_truncate(&t->result->log, 0);
+}
+
+/* Where the probe may have had a part in the verdict or the log, a compile without it has the last word. */
+static kiln_status call_with_probe(struct nvrtc_call *t, const char *overlooked, int *verdict)
+{
+    const struct file_hooks fresh = t->hooks;
+    TRY(probe_prepare(t->request, overlooked, &t->probe));
+    TRY(call_nvrtc(t, verdict));
+    t->probe_harms = t->probe.count > 0 && probe_may_have_harmed(*verdict == NVRTC_OK, buffer_text(&t->result->log));
+    if (!t->probe_harms)
+        return KILN_OK;
+    start_again(t, &fresh);
     return call_nvrtc(t, verdict);
 }
 
-static kiln_status run(struct nvrtc_call *t)
+static kiln_status run_once(struct nvrtc_call *t, const char *overlooked)
 {
     int verdict;
-    TRY(call_with_probe(t, &verdict));
+    TRY(call_with_probe(t, overlooked, &verdict));
     TRY(check_batch(t, verdict == NVRTC_OK));
     if (t->request->pch.role != PCH_NONE)
         TRY(report_on_pch(t, verdict));
@@ -346,6 +376,29 @@ static kiln_status run(struct nvrtc_call *t)
         return KILN_OK;
     TRY(check(t, verdict));
     return collect_image(t);
+}
+
+/* The image may show kernels that the reading could not see, as from a macro with several definitions. Only the
+ * module of the plain kernels has use for their types. */
+static kiln_status run(struct nvrtc_call *t)
+{
+    const struct file_hooks fresh = t->hooks;
+    struct buffer overlooked = {0};
+    TRY(run_once(t, ""));
+    if (!t->result->image || t->probe_harms || !t->request->has_plain_kernels || !probe_can_ask(t->request))
+        return KILN_OK;
+    kiln_status status = probe_list_overlooked(&t->probe, t->result->image, &overlooked);
+    if (status == KILN_OK && overlooked.size > 0) {
+        struct image *first = t->result->image;
+        t->result->image = NULL;
+        start_again(t, &fresh);
+        status = run_once(t, overlooked.data);
+        bool is_worse = t->result->image && t->probe_harms;
+        image_release(is_worse ? t->result->image : first);
+        t->result->image = is_worse ? first : t->result->image;
+    }
+    buffer_free(&overlooked);
+    return status;
 }
 
 kiln_status run_nvrtc(const struct nvrtc *nvrtc, const struct compile_request *request, struct file_server server,

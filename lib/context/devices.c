@@ -95,6 +95,20 @@ kiln_status device_arch(struct devices *devices, struct device *device, struct a
     return KILN_OK;
 }
 
+kiln_status devices_nearest_arch(struct devices *devices, struct arch *out)
+{
+    struct device *device;
+    cu_context current;
+    TRY(devices_start(devices));
+    TRY(DRIVER_CALL(&devices->driver, cuCtxGetCurrent, &current));
+    if (current)
+        TRY(device_of_current_context(devices, &device));
+    else
+        TRY(device_by_ordinal(devices, devices->default_device ? devices->default_device - KILN_DEVICE(0) : 0,
+                              &device));
+    return device_arch(devices, device, out);
+}
+
 kiln_status device_is_active(struct devices *devices, const struct device *device, bool *active)
 {
     unsigned flags;

@@ -42,6 +42,8 @@ kiln_status device_check_name(int32_t named, const char *field);
 kiln_status device_by_ordinal(struct devices *devices, int ordinal, struct device **out);
 kiln_status device_of_current_context(struct devices *devices, struct device **out);
 kiln_status device_arch(struct devices *devices, struct device *device, struct arch *out);
+/* That of the current context's device, else of the default device, else of device 0. It starts the devices. */
+kiln_status devices_nearest_arch(struct devices *devices, struct arch *out);
 
 kiln_status device_is_active(struct devices *devices, const struct device *device, bool *active);
 /* Starts it if need be, and keeps it retained until devices_finish. */

@@ -18,6 +18,14 @@ struct function_info {
     uint32_t shared_limit, max_shared; /* of dynamic shared memory: as loaded, and as far as it can be raised */
 };
 
+enum {
+    NEEDS_SETTINGS = 1 << 0,   /* its kernel may have settings that it lacks */
+    NEEDS_WRITES = 1 << 1,     /* its program may have writes that have not reached this context */
+    NEEDS_CONSTANTS = 1 << 2,  /* each launch must first copy a __constant__ from its home */
+    NEEDS_GIVING_OUT = 1 << 3, /* kiln_kernel_function must first see to its module's __constant__ variables */
+    NEEDS_OF_LAUNCH = NEEDS_SETTINGS | NEEDS_WRITES | NEEDS_CONSTANTS,
+};
+
 /* It is rewritten only while its context_id is FUNCTION_VACANT, and leaves its list only when the kernel is freed. So a
  * reader who holds the kernel, and finds the id of a context that is alive, may use the rest without a lock. */
 struct function {
@@ -27,7 +35,8 @@ struct function {
     cu_context context; /* the module's, and its device's ordinal: copied here to save a launch three cache lines */
     int ordinal;
     atomic_bool shared_raised;
-    atomic_bool unconfigured;      /* its kernel may have settings that it lacks */
+    atomic_bool is_given_out;      /* by kiln_kernel_function */
+    atomic_uchar needs;            /* NEEDS_ bits, which send a call down the general path */
     _Atomic uint64_t last_capture; /* 1 + the id of the last capture whose graph was given the kernel */
 
     /* Under the module table's lock. */
@@ -69,6 +78,14 @@ __attribute__((cold)) kiln_status function_explain_launch(const struct function 
 static inline bool function_allows_shared(const struct function *function, uint32_t bytes)
 {
     return bytes <= function->info.shared_limit || (function->shared_raised && bytes <= function->info.max_shared);
+}
+
+/* It writes only the first time, so that threads do not contend. */
+static inline cu_function function_give_out(const struct function *function)
+{
+    if (!atomic_load_explicit(&function->is_given_out, memory_order_relaxed))
+        ((struct function *)function)->is_given_out = true;
+    return function->info.handle;
 }
 
 /* The driver's launch and nothing else: the shared memory is allowed, and the context is current if it has to be. */

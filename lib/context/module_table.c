@@ -53,7 +53,9 @@ kiln_status module_add_function(struct module *module, struct function_list *lis
     function->context = module->context->module_context.context;
     function->ordinal = module->context->module_context.device->ordinal;
     function->shared_raised = false;
-    function->unconfigured = true;
+    function->needs = NEEDS_SETTINGS | (module->globals.copies ? NEEDS_WRITES : 0) |
+                      (module->globals.has_constants ? NEEDS_GIVING_OUT : 0);
+    function->is_given_out = false;
     function->last_capture = 0;
     function->module = module;
     DL_APPEND2(module->functions, function, module_prev, module_next);
@@ -62,14 +64,11 @@ kiln_status module_add_function(struct module *module, struct function_list *lis
     return KILN_OK;
 }
 
-cu_module function_module(const struct function *function)
+void module_mark_functions(const struct module *module, unsigned char needs)
 {
-    return function->module->handle;
-}
-
-const struct image *function_image(const struct function *function)
-{
-    return function->module->image;
+    struct function *function;
+    DL_FOREACH2 (module->functions, function, module_next)
+        function->needs |= needs;
 }
 
 /* ---- Owners ---- */
@@ -81,21 +80,42 @@ static void leave_idle(struct module *module)
     module->idle_prev = module->idle_next = NULL;
 }
 
-void module_owner_hold(struct module_owner *owner)
+/* Puts its modules at the back of their idle lists, or takes them off. */
+static void place_modules(struct module_owner *owner)
 {
     struct module *module;
+    DL_FOREACH2 (owner->modules, module, owner_next) {
+        leave_idle(module);
+        if (owner->holders == 0 && !owner->is_pinned)
+            DL_APPEND2(module->context->idle, module, idle_prev, idle_next);
+    }
+}
+
+void module_owner_hold(struct module_owner *owner)
+{
     if (owner->holders++ == 0)
-        DL_FOREACH2 (owner->modules, module, owner_next)
-            leave_idle(module);
+        place_modules(owner);
 }
 
 void module_owner_release(struct module_owner *owner)
 {
-    struct module *module;
     ASSERT(owner->holders > 0);
     if (--owner->holders == 0)
-        DL_FOREACH2 (owner->modules, module, owner_next)
-            DL_APPEND2(module->context->idle, module, idle_prev, idle_next);
+        place_modules(owner);
+}
+
+void module_owner_pin(struct module_owner *owner, bool is_pinned)
+{
+    owner->is_pinned = is_pinned;
+    place_modules(owner);
+}
+
+bool module_owner_has_anchor(const struct module_owner *owner)
+{
+    const struct module *module = owner->modules;
+    while (module && !module->globals.is_anchor)
+        module = module->owner_next;
+    return module != NULL;
 }
 
 static void disown(struct module_table *table, struct module *module)
@@ -105,6 +125,7 @@ static void disown(struct module_table *table, struct module *module)
         return;
     while (module->functions)
         function_clear(module->functions);
+    module_globals_leave(&module->globals);
     HASH_DEL(table->modules, module);
     DL_DELETE2(module->owner->modules, module, owner_prev, owner_next);
     module->owner = NULL;
@@ -121,6 +142,18 @@ void module_owner_finish(struct module_table *table, struct module_owner *owner)
         struct module *module = owner->modules;
         disown(table, module);
         module_cancel_unload(module);
+    }
+}
+
+void module_table_drop_globals(struct module_table *table, struct program_globals *globals)
+{
+    struct module_globals *each, *next;
+    ASSERT_LOCKED(table->lock);
+    DL_FOREACH_SAFE (globals->modules, each, next) {
+        if (each->copies) {
+            disown(table, module_of_globals(each));
+            module_cancel_unload(module_of_globals(each));
+        }
     }
 }
 
@@ -211,17 +244,17 @@ kiln_status module_add(struct module_table *table, struct module_owner *owner,
     }
     module->owner = owner;
     DL_APPEND2(owner->modules, module, owner_prev, owner_next);
+    module_globals_enter(&module->globals, owner->globals, module_context->id);
     context->owned_count++;
     *out = module;
     return KILN_OK;
 }
 
-void module_set_loaded(struct module_table *table, struct module *module, cu_module handle, const struct image *image)
+void module_set_loaded(struct module_table *table, struct module *module, const struct image *image)
 {
     ASSERT_LOCKED(table->lock);
     ASSERT(module->state == MODULE_LOADING);
     module->state = MODULE_READY;
-    module->handle = handle;
     module->image = image;
     module->size = image->code_size;
     COUNTER(table->common, module_loads)++;

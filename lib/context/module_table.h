@@ -7,13 +7,16 @@
 #include "base/table.h"
 #include "context/function.h"
 #include "context/load_failure.h"
-#include "image/image.h"
+#include "context/variables.h"
 
-/* A unit, as this layer sees it: it has one module in each context, and so one set of globals there.
+/* A unit, as this layer sees it: it has one module in each context.
  * No two owners that exist at once have the same hash. */
 struct module_owner {
     struct hash hash;
     const char *label;
+    struct program_globals *globals;
+    bool has_one_kernel;  /* its image may have others, which it never launches */
+    bool is_pinned;       /* its modules stay off the idle lists, though it has no holders */
     size_t holders;       /* only modules without any are evicted */
     atomic_size_t graphs; /* how many of the holders are captured graphs, which may outlive the cache */
     struct module *modules;
@@ -21,8 +24,8 @@ struct module_owner {
 };
 
 /* An owner without holders may still be in use, by holds that took no lock. This is asked before one of its modules is
- * evicted. True means that it is not in use, and stays so until the lock is dropped. Otherwise it now has holders, or
- * was spared as recently used, and its modules went to the back. */
+ * evicted. True means that it is not in use, and stays so until the lock is dropped. Otherwise it now has holders or
+ * is pinned, or was spared as recently used, and its modules went to the back. */
 typedef bool module_owner_closer(struct module_owner *owner, bool spare_if_used);
 
 struct module_table {
@@ -54,7 +57,7 @@ struct module {
     } key;
     UT_hash_handle hh; /* in the table while it has an owner */
     enum module_state state;
-    cu_module handle;
+    struct module_globals globals; /* with its handle */
     size_t size;
     struct context_modules *context;
     struct module_owner *owner; /* NULL in an orphan: its owner was freed, so it only waits to be unloaded */
@@ -63,18 +66,25 @@ struct module {
     struct module *prev, *next, *idle_prev, *idle_next, *owner_prev, *owner_next;
 };
 
-/* ---- For a caller who holds the function's kernel, without the lock ---- */
-
-cu_module function_module(const struct function *function);
-const struct image *function_image(const struct function *function);
+static inline struct module *module_of_globals(struct module_globals *globals)
+{
+    return (struct module *)((char *)globals - offsetof(struct module, globals));
+}
 
 /* ---- With the lock held ---- */
 
 void module_owner_hold(struct module_owner *owner);
 void module_owner_release(struct module_owner *owner);
+void module_owner_pin(struct module_owner *owner, bool is_pinned);
+bool module_owner_has_anchor(const struct module_owner *owner);
 /* The owner is about to be freed, after its function lists. Its modules go at the next chance. */
 void module_owner_finish(struct module_table *table, struct module_owner *owner);
 void function_list_finish(struct function_list *list);
+
+/* For a program that nobody holds: its modules that have variables all go at the next chance, and their values too. */
+void module_table_drop_globals(struct module_table *table, struct program_globals *globals);
+/* Sets NEEDS_ bits in each of its functions. */
+void module_mark_functions(const struct module *module, unsigned char needs);
 
 /* Takes out the modules of the context that has, or had, this address. */
 void module_table_forget(struct module_table *table, cu_context address);
@@ -82,7 +92,7 @@ void module_table_forget(struct module_table *table, cu_context address);
 struct module *module_find(struct module_table *table, const struct module_owner *owner, cu_id context);
 kiln_status module_add(struct module_table *table, struct module_owner *owner,
                        const struct module_context *module_context, struct module **out);
-void module_set_loaded(struct module_table *table, struct module *module, cu_module handle, const struct image *image);
+void module_set_loaded(struct module_table *table, struct module *module, const struct image *image);
 /* Takes over the info, on failure too. */
 kiln_status module_add_function(struct module *module, struct function_list *list, struct function_info *info,
                                 struct function **out);

@@ -1,8 +1,7 @@
 #include "context/modules.h"
 
 #include "base/nvtx.h"
-
-enum { LOG_SIZE = 4096 };
+#include "context/binding.h"
 
 void modules_init(struct module_table *table, struct common *common, struct devices *devices, pthread_mutex_t *lock,
                   module_owner_closer *close_owner)
@@ -13,51 +12,32 @@ void modules_init(struct module_table *table, struct common *common, struct devi
 
 /* ---- Unloading ---- */
 
-/* In any stricter mode, an unload would invalidate every thread's stream capture. */
-static kiln_status unload_relaxed(const struct driver *driver, cu_module handle, bool *gone)
+struct unloading {
+    cu_module handle;
+    bool was_there, is_gone;
+};
+
+static kiln_status call_unload(struct target *target, void *user)
 {
-    int mode = DRV_STREAM_CAPTURE_MODE_RELAXED;
-    TRY(DRIVER_CALL(driver, cuThreadExchangeStreamCaptureMode, &mode));
-    kiln_status status = DRIVER_CALL(driver, cuModuleUnload, handle);
-    *gone = status == KILN_OK;
-    /* The mode is the caller's state, so a failure to put it back gets a second try. */
-    if (driver->cuThreadExchangeStreamCaptureMode(&mode) != 0)
-        TRY(DRIVER_CALL(driver, cuThreadExchangeStreamCaptureMode, &mode));
-    return status;
+    struct unloading *unloading = user;
+    TRY(DRIVER_CALL(&target->devices->driver, cuModuleUnload, unloading->handle));
+    unloading->is_gone = true;
+    return KILN_OK;
 }
 
-/* `alive` is a retained primary, the current context or NULL. If it is not the module's context, the module is given up
- * as gone. */
-static kiln_status unload_in(struct devices *devices, cu_context alive, const struct module *module, bool *gone)
+static kiln_status unload_in(struct target *target, void *user)
 {
-    struct target target = {.devices = devices, .context = alive};
-    /* Another thread may have destroyed the current context, and the driver says so safely when given no handle. */
-    cu_context asked = module->context->module_context.is_primary ? alive : NULL;
-    kiln_status status = alive ? DRIVER_CALL(&devices->driver, cuCtxGetId, asked, &target.id) : KILN_ERROR_CONTEXT;
-    if (status == KILN_ERROR_CONTEXT || (status == KILN_OK && target.id != module->key.context)) {
-        *gone = true;
-        return KILN_OK;
-    }
-    TRY(status);
-    TRY(target_enter(&target));
-    return target_leave(&target, unload_relaxed(&devices->driver, module->handle, gone));
+    ((struct unloading *)user)->was_there = true;
+    return target_relaxed(target, call_unload, user);
 }
 
-/* Touching a destroyed context corrupts the heap, and only an active primary or the current one is sure to exist. */
+/* A module whose context cannot be reached is given up as gone. */
 static kiln_status unload(struct devices *devices, const struct module *module, bool *gone)
 {
-    const struct module_context *module_context = &module->context->module_context;
-    cu_context context;
-
-    ASSERT_NO_LOCKS();
+    struct unloading unloading = {.handle = module->globals.handle};
     ASSERT(module->state == MODULE_UNLOADING);
-    if (!module_context->is_primary) {
-        TRY(DRIVER_CALL(&devices->driver, cuCtxGetCurrent, &context));
-        return unload_in(devices, context == module_context->context ? context : NULL, module, gone);
-    }
-    TRY(device_borrow(devices, module_context->device, &context));
-    kiln_status status = unload_in(devices, context, module, gone);
-    TRY(device_return(devices, module_context->device, context));
+    kiln_status status = target_revisit(devices, &module->context->module_context, unload_in, &unloading);
+    *gone = unloading.is_gone || (status == KILN_OK && !unloading.was_there);
     return status;
 }
 
@@ -132,6 +112,12 @@ void modules_forget_context(struct module_table *table, cu_context context)
     mutex_unlock(table->lock);
 }
 
+static bool is_needed_by_graph(const struct module *module)
+{
+    return module->owner &&
+           (module->owner->graphs > 0 || (module->globals.is_anchor && module->owner->globals->graphs > 0));
+}
+
 void modules_finish(struct module_table *table)
 {
     struct module *unloading = NULL, *module;
@@ -140,7 +126,7 @@ void modules_finish(struct module_table *table)
     mutex_lock(table->lock);
     DL_FOREACH (table->contexts, context)
         DL_FOREACH (context->modules, module)
-            if (!module->owner || module->owner->graphs == 0)
+            if (!is_needed_by_graph(module))
                 module_begin_unload(table, module, &unloading);
     mutex_unlock(table->lock);
     finish_unloading(table, unloading);
@@ -155,57 +141,93 @@ void modules_finish(struct module_table *table)
 
 /* ---- Loading ---- */
 
-/* Only PTX has a log, from the driver's own compile. */
-static int call_driver(const struct driver *driver, const struct image *image, cu_module *handle, char log[LOG_SIZE])
-{
-    int options[] = {DRV_JIT_ERROR_LOG_BUFFER, DRV_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
-    void *values[] = {log, (void *)(uintptr_t)(LOG_SIZE - 1)};
-    if (image->kind == KILN_CODE_PTX)
-        return driver->cuModuleLoadDataEx(handle, image->code, COUNT_OF(options), options, values);
-    return driver->cuModuleLoadData(handle, image->code);
-}
-
-/* Loads a module that this thread has just added, and wakes those who wait for it. A failure removes it. */
-static kiln_status load(struct module_table *table, struct module *module, struct load_request *request)
+static kiln_status call_driver(struct module_table *table, struct module *module, struct binding *binding,
+                               struct load_request *request)
 {
     const struct driver *driver = &table->devices->driver;
     const struct image *image = request->image;
     cu_module handle = NULL;
-    char log[LOG_SIZE] = "";
+    char log[LOAD_LOG_SIZE] = "";
     uint64_t start = clock_now();
 
     ASSERT_NO_LOCKS();
     nvtx_begin("load", request->owner->label);
-    int result = call_driver(driver, image, &handle, log);
+    int result = binding_load(binding, driver, image, &handle, log);
     if (result == DRV_ERROR_OUT_OF_MEMORY && make_room(table, module->context))
-        result = call_driver(driver, image, &handle, log);
+        result = binding_load(binding, driver, image, &handle, log);
     nvtx_end();
     COUNTER(table->common, load_ns) += clock_now() - start;
 
+    TRY(buffer_status(&binding->cubin));
     kiln_status status = driver_check(driver, "cuModuleLoadData", result);
-    if (status != KILN_OK) {
+    if (status == KILN_OK) {
+        module->globals.handle = handle;
+    } else {
         error_set("%s, for %s code on device %d", kiln_error_message(), arch_name(image->arch).text,
                   module->context->module_context.device->ordinal);
         load_explain(driver, image, result, log);
     }
     request->refused = load_refuses_code(result);
+    return status;
+}
+
+/* In the program's turn, if there are any globals. */
+static kiln_status load_with_globals(struct module_table *table, struct target *target, struct module *module,
+                                     const struct buffer *globals, struct load_request *request)
+{
+    struct binding binding = {0};
+    mutex_lock(table->lock);
+    kiln_status status = binding_plan(&binding, &module->globals, globals);
+    mutex_unlock(table->lock);
+    if (status == KILN_OK)
+        status = binding_find_addresses(&binding, &table->devices->driver);
+    if (status == KILN_OK)
+        status = call_driver(table, module, &binding, request);
+    if (status == KILN_OK)
+        status = binding_copy_constants(&binding, target);
+    binding_free(&binding);
+    return status;
+}
+
+/* Loads a module that this thread has just added, and wakes those who wait for it. A failure removes it. */
+static kiln_status load(struct module_table *table, struct target *target, struct module *module,
+                        struct load_request *request)
+{
+    struct module_owner *owner = request->owner;
+    struct turn turn = {.context = module->key.context};
+    struct module *unloading = NULL;
+    struct buffer globals = {0};
+
+    kiln_status status = globals_list(request->image, owner->has_one_kernel ? request->symbol : NULL, &globals);
+    if (globals.size > 0) {
+        mutex_lock(table->lock);
+        turn_begin(owner->globals, &turn, &table->loaded, table->lock);
+        mutex_unlock(table->lock);
+    }
+    if (status == KILN_OK)
+        status = load_with_globals(table, target, module, &globals, request);
 
     mutex_lock(table->lock);
-    if (status == KILN_OK)
-        module_set_loaded(table, module, handle, image);
-    else
+    if (module->globals.handle)
+        module_set_loaded(table, module, request->image);
+    if (!module->globals.handle)
         module_remove(table, module);
+    else if (status != KILN_OK)
+        module_begin_unload(table, module, &unloading);
+    if (globals.size > 0)
+        turn_end(owner->globals, &turn, &table->loaded);
     pthread_cond_broadcast(&table->loaded);
     mutex_unlock(table->lock);
+    buffer_free(&globals);
 
+    finish_unloading(table, unloading);
     if (status == KILN_OK)
         keep_to_budget(table, module->context);
     return status;
 }
 
-/* Gives the owner's module in this context: one that is loaded, that another thread was loading, or a new one. */
-static kiln_status find_or_load(struct module_table *table, const struct module_context *module_context,
-                                struct load_request *request, struct module **out)
+kiln_status modules_load(struct module_table *table, struct target *target, const struct module_context *module_context,
+                         struct load_request *request, struct module **out)
 {
     kiln_status status = KILN_OK;
 
@@ -221,7 +243,7 @@ static kiln_status find_or_load(struct module_table *table, const struct module_
     else
         status = FAIL(KILN_PENDING, "it is not loaded into the target; see kiln_preload");
     mutex_unlock(table->lock);
-    return status == KILN_OK && !ready ? load(table, *out, request) : status;
+    return status == KILN_OK && !ready ? load(table, target, *out, request) : status;
 }
 
 static kiln_status add_function(struct module_table *table, struct target *target,
@@ -233,16 +255,19 @@ static kiln_status add_function(struct module_table *table, struct target *targe
 
     ASSERT_NO_LOCKS();
     ASSERT(target->entered);
-    TRY(find_or_load(table, module_context, request, &module));
-    kiln_status status =
-        function_info_read(target, module_context->device, module->handle, module->image, request->symbol, &info);
+    TRY(modules_load(table, target, module_context, request, &module));
+    kiln_status status = function_info_read(target, module_context->device, module->globals.handle, module->image,
+                                            request->symbol, &info);
     /* With lazy loading, this is when the kernel's code takes device memory. */
     if (status == KILN_ERROR_NO_MEMORY && request->may_load && make_room(table, module->context))
-        status =
-            function_info_read(target, module_context->device, module->handle, module->image, request->symbol, &info);
+        status = function_info_read(target, module_context->device, module->globals.handle, module->image,
+                                    request->symbol, &info);
     TRY(status);
 
+    bool may_write = module->globals.copies && globals_may_be_written(module->image, request->symbol);
     mutex_lock(table->lock);
+    if (may_write)
+        module_globals_note_writer(&module->globals);
     status = module_add_function(module, request->functions, &info, out);
     mutex_unlock(table->lock);
     return status;

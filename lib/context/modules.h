@@ -24,6 +24,10 @@ struct load_request {
     bool refused;  /* set if the driver will never load this image */
 };
 
+/* Gives the owner's module in this context: one that is loaded, that another thread was loading, or a new one. The
+ * target is entered. */
+kiln_status modules_load(struct module_table *table, struct target *target, const struct module_context *module_context,
+                         struct load_request *request, struct module **out);
 /* Adds the kernel's function in this context to its list. If the module is not there, one thread loads it. */
 kiln_status modules_bind(struct module_table *table, struct target *target, const struct module_context *module_context,
                          struct load_request *request, struct function **out);

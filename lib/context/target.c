@@ -16,6 +16,59 @@ kiln_status target_pop(struct target *target, kiln_status status)
     return status;
 }
 
+/* `alive` is a retained primary, the current context or NULL. */
+static kiln_status visit_if_same(struct devices *devices, cu_context alive, const struct module_context *context,
+                                 target_visitor *visitor, void *user)
+{
+    struct target target = {.devices = devices, .context = alive};
+    /* Another thread may have destroyed the current context, and the driver says so safely when given no handle. */
+    cu_context asked = context->is_primary ? alive : NULL;
+    kiln_status status = alive ? DRIVER_CALL(&devices->driver, cuCtxGetId, asked, &target.id) : KILN_ERROR_CONTEXT;
+    if (status == KILN_ERROR_CONTEXT || (status == KILN_OK && target.id != context->id))
+        return KILN_OK;
+    TRY(status);
+    TRY(target_enter(&target));
+    return target_leave(&target, visitor(&target, user));
+}
+
+kiln_status target_revisit(struct devices *devices, const struct module_context *context, target_visitor *visitor,
+                           void *user)
+{
+    cu_context alive;
+    ASSERT_NO_LOCKS();
+    if (!context->is_primary) {
+        TRY(DRIVER_CALL(&devices->driver, cuCtxGetCurrent, &alive));
+        return visit_if_same(devices, alive == context->context ? alive : NULL, context, visitor, user);
+    }
+    TRY(device_borrow(devices, context->device, &alive));
+    kiln_status status = visit_if_same(devices, alive, context, visitor, user);
+    TRY(device_return(devices, context->device, alive));
+    return status;
+}
+
+kiln_status target_relaxed(struct target *target, target_visitor *visitor, void *user)
+{
+    const struct driver *driver = &target->devices->driver;
+    int mode = DRV_STREAM_CAPTURE_MODE_RELAXED;
+    TRY(DRIVER_CALL(driver, cuThreadExchangeStreamCaptureMode, &mode));
+    kiln_status status = visitor(target, user);
+    /* The mode is the caller's state, so a failure to put it back gets a second try. */
+    if (driver->cuThreadExchangeStreamCaptureMode(&mode) != 0)
+        TRY(DRIVER_CALL(driver, cuThreadExchangeStreamCaptureMode, &mode));
+    return status;
+}
+
+kiln_status target_is_capturing(struct target *target, bool *out)
+{
+    int capturing = 0;
+    if (stream_can_be_captured(target->stream)) {
+        TRY(target_enter(target));
+        TRY(DRIVER_CALL(&target->devices->driver, cuStreamIsCapturing, target->stream, &capturing));
+    }
+    *out = capturing == DRV_STREAM_CAPTURE_STATUS_ACTIVE;
+    return KILN_OK;
+}
+
 kiln_status target_find_device(struct target *target, struct device **device)
 {
     TRY(target_enter(target));

@@ -56,6 +56,17 @@ static inline kiln_status target_leave(struct target *target, kiln_status status
     return target->pushed ? target_pop(target, status) : status;
 }
 
-/* Both enter the target. */
+typedef kiln_status target_visitor(struct target *target, void *user);
+
+/* Enters a context that was known earlier, and calls the visitor there. Touching a destroyed context corrupts the heap,
+ * and only an active primary or the current one is sure to exist, so it does nothing for any other. */
+kiln_status target_revisit(struct devices *devices, const struct module_context *context, target_visitor *visitor,
+                           void *user);
+/* Calls the visitor in relaxed capture mode. In any other, an unload or a wait would invalidate every thread's capture.
+ */
+kiln_status target_relaxed(struct target *target, target_visitor *visitor, void *user);
+
+/* These may enter the target. */
+kiln_status target_is_capturing(struct target *target, bool *out);
 kiln_status target_find_device(struct target *target, struct device **device);
 kiln_status target_find_module_context(struct target *target, struct module_context *module_context);

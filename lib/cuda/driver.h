@@ -9,6 +9,7 @@
 typedef struct CUctx_st *cu_context;
 typedef struct CUfunc_st *cu_function;
 typedef struct CUgraph_st *cu_graph;
+typedef struct CUlinkState_st *cu_link;
 typedef struct CUmod_st *cu_module;
 typedef struct CUstream_st *cu_stream;
 typedef struct CUuserObject_st *cu_user_object;
@@ -55,6 +56,10 @@ enum {
 
     DRV_JIT_ERROR_LOG_BUFFER = 5,
     DRV_JIT_ERROR_LOG_BUFFER_SIZE_BYTES = 6,
+    DRV_JIT_GLOBAL_SYMBOL_NAMES = 17,
+    DRV_JIT_GLOBAL_SYMBOL_ADDRESSES = 18,
+    DRV_JIT_GLOBAL_SYMBOL_COUNT = 19,
+    DRV_JIT_INPUT_PTX = 1,
 
     DRV_STREAM_NON_BLOCKING = 1,
     DRV_STREAM_LEGACY = 1,
@@ -95,10 +100,17 @@ struct cu_launch_config {
     X(cuCtxGetDevice, "", (int *))                                                                                     \
     X(cuCtxPushCurrent, "_v2", (cu_context))                                                                           \
     X(cuCtxPopCurrent, "_v2", (cu_context *))                                                                          \
+    X(cuCtxSynchronize, "", (void))                                                                                    \
     X(cuStreamCreate, "", (cu_stream *, unsigned))                                                                     \
     X(cuStreamDestroy, "_v2", (cu_stream))                                                                             \
+    X(cuStreamSynchronize, "", (cu_stream))                                                                            \
     X(cuStreamGetCtx, "", (cu_stream, cu_context *))                                                                   \
     X(cuPointerGetAttributes, "", (unsigned, const int *, void **, unsigned long long))                                \
+    X(cuMemcpyAsync, "", (unsigned long long, unsigned long long, size_t, cu_stream))                                  \
+    X(cuLinkCreate, "_v2", (unsigned, int *, void **, cu_link *))                                                      \
+    X(cuLinkAddData, "_v2", (cu_link, int, const void *, size_t, const char *, unsigned, int *, void **))              \
+    X(cuLinkComplete, "", (cu_link, void **, size_t *))                                                                \
+    X(cuLinkDestroy, "", (cu_link))                                                                                    \
     X(cuModuleLoadData, "", (cu_module *, const void *))                                                               \
     X(cuModuleLoadDataEx, "", (cu_module *, const void *, unsigned, int *, void **))                                   \
     X(cuModuleUnload, "", (cu_module))                                                                                 \

@@ -104,15 +104,6 @@ static kiln_status list_real_paths(struct input_lists *lists)
     return KILN_OK;
 }
 
-static bool may_ask_for_headers(const struct source *source)
-{
-    bool asks = source->options.forced_count > 0 || strstr(source->text.clean.data, "include") ||
-                strstr(source->text.clean.data, "\\\n");
-    for (size_t i = 0; i < source->options.passed_count && !asks; i++)
-        asks = strstr(source->options.passed[i].text, "include");
-    return asks;
-}
-
 static kiln_status apply_reading(struct input_lists *lists, struct compile_input *out)
 {
     struct watch *watch = lists->watch;
@@ -120,6 +111,7 @@ static kiln_status apply_reading(struct input_lists *lists, struct compile_input
     TRY(user_files_read(watch));
     out->text = reading->files[0].text ? reading->files[0].text : out->text;
     out->text = reading->ending[0] ? arena_printf(&watch->arena, "%s%s", out->text, reading->ending) : out->text;
+    out->outline = reading->outline;
     out->is_stateful = reading->is_stateful;
     if (reading->needs_default_device)
         ADD_OPTION(lists, "-default-device");
@@ -152,7 +144,7 @@ kiln_status prepare_input(struct watch *watch, struct compile_input *out)
     /* NVRTC looks for a quoted name beside this path, and would else look in the working directory. */
     if (watch->blind && source->desc.path)
         out->path = source->desc.path;
-    else if (watch->reading.ending[0] || may_ask_for_headers(source))
+    else if (watch->reading.ending[0] || source_may_include(source))
         out->path = arena_printf(arena, MADE_UP_PATH "%d/%s", ROOT_BESIDE, path_base(out->name));
 
     for (size_t i = 0; i < source->options.passed_count; i++)

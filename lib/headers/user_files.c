@@ -3,6 +3,7 @@
 #include "base/path.h"
 #include "cuda/toolkit_names.h"
 #include "headers/dependencies.h"
+#include "headers/manifest.h"
 #include "nvcc/reading.h"
 #include "nvcc/stand_ins.h"
 #include "source/dump.h"
@@ -209,15 +210,31 @@ bool user_files_were_missed(struct watch *watch, bool was_accepted)
            !hash_equal(digest, watch->reading_digest);
 }
 
-static kiln_status find_traits(struct watch *watch, struct program_traits *out)
+static struct hash hash_files(const struct watch *watch)
+{
+    const struct dependency *dependencies = (const struct dependency *)watch->dependencies.data;
+    struct hasher hasher;
+    hasher_start(&hasher, "user's files");
+    for (size_t i = 0; i < watch->dependencies.size / sizeof *dependencies; i++) {
+        if (dependencies[i].kind != DEPENDENCY_CONTENTS || !root_is_callers(dependencies[i].root))
+            continue;
+        hasher_string(&hasher, dependencies[i].name);
+        hasher_hash(&hasher, dependencies[i].contents.hash);
+    }
+    return hasher_finish(&hasher);
+}
+
+static kiln_status find_traits(struct watch *watch, struct program_traits *out, struct buffer *outline)
 {
     struct reading_request request;
     const char *reason;
     TRY(settle_dialect(watch, &reason, NULL));
     TRY(make_request(watch, &request));
     request.names = "";
-    TRY(reading_find_traits(&request, watch->dialect, out));
-    return dependencies_note_paths(watch);
+    TRY(reading_find_traits(&request, watch->dialect, out, outline));
+    TRY(dependencies_note_paths(watch));
+    out->files = hash_files(watch);
+    return KILN_OK;
 }
 
 kiln_status user_files_find_traits(struct source *source, struct program_traits *out)
@@ -231,12 +248,43 @@ kiln_status user_files_find_traits(struct source *source, struct program_traits 
         return KILN_OK;
 
     struct watch *watch;
+    struct buffer outline = {0};
     TRY(watch_create(source, NULL, &(struct watch_goal){0}, &watch));
-    kiln_status status = find_traits(watch, out);
+    kiln_status status = find_traits(watch, out, &outline);
     watch_free(watch);
     mutex_lock(&source->lock);
-    if (status == KILN_OK && source->traits.size == 0)
+    if (status == KILN_OK && source->traits.size == 0) {
         buffer_append(&source->traits, out, sizeof *out);
+        status = buffer_status(&source->traits);
+        if (status == KILN_OK) {
+            source->outline = outline;
+            outline = (struct buffer){0};
+        } else {
+            buffer_free(&source->traits);
+        }
+    }
     mutex_unlock(&source->lock);
+    buffer_free(&outline);
     return status;
+}
+
+kiln_status user_files_find_outline(struct source *source, const char **out)
+{
+    struct program_traits traits;
+    TRY(user_files_find_traits(source, &traits));
+    *out = buffer_text(&source->outline);
+    return KILN_OK;
+}
+
+kiln_status user_files_hash(struct source *source, struct hash *out)
+{
+    struct program_traits traits = {0};
+    struct hasher hasher;
+    if (source_may_include(source))
+        TRY(user_files_find_traits(source, &traits));
+    hasher_start(&hasher, "text");
+    hasher_hash(&hasher, source->text.hash);
+    hasher_hash(&hasher, traits.files);
+    *out = hasher_finish(&hasher);
+    return KILN_OK;
 }

@@ -75,20 +75,36 @@ static size_t hidden_scope(const char *text)
     return end ? (size_t)(end + 2 - text) : 0;
 }
 
-bool demangle_name(const char *symbol, struct buffer *out)
+static void append_visible(const char *at, const char *end, struct buffer *out)
+{
+    while (at < end) {
+        size_t hidden = hidden_scope(at);
+        buffer_append(out, at, hidden ? 0 : 1);
+        at += hidden ? hidden : 1;
+    }
+}
+
+static bool demangle_part(const char *symbol, bool only_name, struct buffer *out)
 {
     struct buffer whole = {0};
     bool done = demangle(symbol, &whole);
     if (done) {
-        const char *end = whole.data + whole.size, *parameters = demangled_opening(whole.data, end - 1);
-        const char *at = whole.data + (string_starts_with(whole.data, "void ") ? strlen("void ") : 0);
-        while (at < (parameters ? parameters : end)) {
-            size_t hidden = hidden_scope(at);
-            buffer_append(out, at, hidden ? 0 : 1);
-            at += hidden ? hidden : 1;
-        }
+        const char *end = whole.data + whole.size;
+        const char *parameters = only_name ? demangled_opening(whole.data, end - 1) : NULL;
+        size_t skipped = only_name && string_starts_with(whole.data, "void ") ? strlen("void ") : 0;
+        append_visible(whole.data + skipped, parameters ? parameters : end, out);
     }
     out->failed |= whole.failed;
     buffer_free(&whole);
     return done;
+}
+
+bool demangle_name(const char *symbol, struct buffer *out)
+{
+    return demangle_part(symbol, true, out);
+}
+
+bool demangle_visible(const char *symbol, struct buffer *out)
+{
+    return demangle_part(symbol, false, out);
 }

@@ -37,24 +37,36 @@ bool elf_symbol(const struct elf *elf, size_t index, Elf64_Sym *symbol, const ch
     return true;
 }
 
-bool elf_find_section(const struct elf *elf, const char *prefix, const char *rest, Elf64_Shdr *out)
-{
-    Elf64_Shdr names;
-    size_t length = strlen(prefix);
-    if (!read_section(elf, elf->header.e_shstrndx, &names))
-        return false;
-    for (size_t i = 0; i < elf->header.e_shnum && read_section(elf, i, out); i++) {
-        uint64_t name = names.sh_offset + out->sh_name;
-        if (name < elf->size && strncmp(elf->data + name, prefix, length) == 0 &&
-            strcmp(elf->data + name + length, rest) == 0)
-            return true;
-    }
-    return false;
-}
-
 static bool holds(const struct elf *elf, uint64_t offset, uint64_t size)
 {
     return offset <= elf->size && size <= elf->size - offset;
+}
+
+const char *elf_section(const struct elf *elf, size_t index, Elf64_Shdr *out)
+{
+    Elf64_Shdr names;
+    if (index >= elf->header.e_shnum || !read_section(elf, elf->header.e_shstrndx, &names) ||
+        !read_section(elf, index, out))
+        return NULL;
+    uint64_t name = names.sh_offset + out->sh_name;
+    return name < elf->size ? elf->data + name : "";
+}
+
+const char *elf_bytes(const struct elf *elf, const Elf64_Shdr *section, uint64_t offset, uint64_t size)
+{
+    bool is_held = section->sh_type != SHT_NOBITS && holds(elf, section->sh_offset, section->sh_size) &&
+                   offset <= section->sh_size && size <= section->sh_size - offset;
+    return is_held ? elf->data + section->sh_offset + offset : NULL;
+}
+
+bool elf_find_section(const struct elf *elf, const char *prefix, const char *rest, Elf64_Shdr *out)
+{
+    size_t length = strlen(prefix);
+    const char *name;
+    for (size_t i = 0; (name = elf_section(elf, i, out)); i++)
+        if (strncmp(name, prefix, length) == 0 && strcmp(name + length, rest) == 0)
+            return true;
+    return false;
 }
 
 /* Some of CUDA's own types of section have a size and no bytes, as SHT_NOBITS has. */

@@ -21,6 +21,11 @@ bool elf_open(struct elf *elf, const void *data, size_t size);
 /* False past the last one. A symbol whose name lies outside the bytes has the name NULL. */
 bool elf_symbol(const struct elf *elf, size_t index, Elf64_Sym *symbol, const char **name);
 
+/* Gives the section's name; NULL past the last one. */
+const char *elf_section(const struct elf *elf, size_t index, Elf64_Shdr *out);
+/* Part of a section. NULL if the file does not hold it. */
+const char *elf_bytes(const struct elf *elf, const Elf64_Shdr *section, uint64_t offset, uint64_t size);
+
 /* The header of the section whose name is the prefix and then the rest. */
 bool elf_find_section(const struct elf *elf, const char *prefix, const char *rest, Elf64_Shdr *out);
 

@@ -18,11 +18,11 @@ static const char *place(char **next, const char *text)
     return start;
 }
 
-static size_t place_names(const struct image *contents, bool signatures, struct lowered_name *out, char **next)
+static size_t place_names(const struct image *contents, bool notes, struct lowered_name *out, char **next)
 {
     size_t count = 0;
     for (size_t i = 0; i < contents->name_count; i++) {
-        if (string_starts_with(contents->names[i].expression, SIGNATURE_PREFIX) != signatures)
+        if ((contents->names[i].expression[0] == '#') != notes)
             continue;
         out[count].expression = place(next, contents->names[i].expression);
         out[count++].symbol = place(next, contents->names[i].symbol);
@@ -33,11 +33,11 @@ static size_t place_names(const struct image *contents, bool signatures, struct 
 static kiln_status index_names(struct image *image)
 {
     for (int kind = 0; kind < SYMBOL_KINDS; kind++) {
-        TRY(symbol_list_read(image->kind, image->code, image->code_size, kind, &image->symbols[kind].lowered));
+        TRY(symbol_list_read(image->kind, image->code, image->code_size, kind, &image->symbols[kind].lowered, NULL));
         TRY(symbol_table_index(&image->symbols[kind]));
         image->footprint += symbol_table_footprint(&image->symbols[kind]);
     }
-    for (size_t i = 0; i < image->name_count; i++)
+    for (size_t i = 0; i < image_names_and_notes(image); i++)
         name_table_add(&image->by_expression, without_ampersand(image->names[i].expression), image->names[i].symbol);
     image->footprint += image->by_expression.pairs.capacity;
     return name_table_sort(&image->by_expression);
@@ -61,7 +61,7 @@ kiln_status image_create(const struct image *contents, struct image **out)
     memcpy(code, contents->code, contents->code_size);
     code[contents->code_size] = '\0';
     size_t name_count = place_names(contents, false, names, &next);
-    size_t signature_count = place_names(contents, true, names + name_count, &next);
+    size_t note_count = place_names(contents, true, names + name_count, &next);
     *image = (struct image){.kind = contents->kind,
                             .arch = contents->arch,
                             .code = code,
@@ -69,7 +69,7 @@ kiln_status image_create(const struct image *contents, struct image **out)
                             .log = place(&next, log),
                             .names = names,
                             .name_count = name_count,
-                            .signature_count = signature_count,
+                            .note_count = note_count,
                             .footprint = size,
                             .references = 1};
     kiln_status status = index_names(image);
@@ -108,8 +108,8 @@ void image_encode(const struct image *image, struct buffer *out)
     buffer_put_string(out, image->arch.sm ? arch_name(image->arch).text : "");
     buffer_put_bytes(out, image->code, image->code_size);
     buffer_put_string(out, image->log);
-    buffer_put_u32(out, (uint32_t)image_names_and_signatures(image));
-    for (size_t i = 0; i < image_names_and_signatures(image); i++) {
+    buffer_put_u32(out, (uint32_t)image_names_and_notes(image));
+    for (size_t i = 0; i < image_names_and_notes(image); i++) {
         buffer_put_string(out, image->names[i].expression);
         buffer_put_string(out, image->names[i].symbol);
     }

@@ -20,9 +20,11 @@ struct lowered_name {
     const char *symbol;
 };
 
-/* A lowered name whose expression starts so is a signature, which tells a kernel's parameters: see parameters.c. A
- * release that knows nothing of them takes it for a name that nobody asks for. */
-#define SIGNATURE_PREFIX "#signature "
+/* A lowered name whose expression starts with # is a note: something more that the compile found out. A release that
+ * knows nothing of it takes it for a name that nobody asks for. */
+#define SIGNATURE_PREFIX "#signature " /* then a kernel's name: its parameters; see parameters.c */
+#define TYPE_PREFIX "#type "           /* then a variable's name: its type; see variable_type.c */
+#define USES_PREFIX "#uses "           /* then a kernel's symbol: its variables; see globals.h */
 
 /* Hears that an image is about to be freed. */
 struct image_watcher {
@@ -35,12 +37,12 @@ struct image {
     const void *code; /* aligned to 16, with a NUL after it that code_size leaves out */
     size_t code_size;
     const char *log;
-    const struct lowered_name *names; /* the signatures follow them */
+    const struct lowered_name *names; /* the notes follow them */
     size_t name_count;
 
-    size_t signature_count;
+    size_t note_count;
     struct symbol_table symbols[SYMBOL_KINDS];
-    struct name_table by_expression;                       /* from each of names to its symbol */
+    struct name_table by_expression;                       /* from each of names, and each note, to its symbol */
     struct equivalents *_Atomic equivalents[SYMBOL_KINDS]; /* NULL until symbols.c needs them */
     size_t footprint;
     struct image_watcher *watcher; /* or NULL */
@@ -49,15 +51,15 @@ struct image {
     atomic_size_t results; /* how many arch_results keep it; a batch shares one image, whose memory counts once */
 };
 
-/* Copies all that the fields up to name_count point to, and moves the signatures among the names to their end.
+/* Copies all that the fields up to name_count point to, and moves the notes among the names to their end.
  * A NULL log is "". */
 kiln_status image_create(const struct image *contents, struct image **out);
 struct image *image_retain(struct image *image);
 void image_release(struct image *image);
 
-static inline size_t image_names_and_signatures(const struct image *image)
+static inline size_t image_names_and_notes(const struct image *image)
 {
-    return image->name_count + image->signature_count;
+    return image->name_count + image->note_count;
 }
 
 /* The bytes are part of the stored formats. Bad ones give KILN_ERROR_INVALID. */

@@ -1,5 +1,6 @@
-lib_sources += files('demangle.c', 'elf.c', 'equivalent.c', 'fatbin.c', 'image.c', 'image_table.c', 'name_table.c', 'parameters.c',
-  'ptx.c', 'ready.c', 'resources.c', 'symbol_list.c', 'symbol_table.c', 'symbols.c', 'types.c')
+lib_sources += files('demangle.c', 'elf.c', 'equivalent.c', 'fatbin.c', 'globals.c', 'image.c', 'image_table.c',
+  'name_table.c', 'parameters.c', 'ptx.c', 'ready.c', 'resources.c', 'symbol_list.c', 'symbol_table.c', 'symbols.c',
+  'types.c', 'variable_type.c')
 
 # GCC's demangler is one object of plain C in its C++ support library. Taking only that keeps libstdc++ out of the
 # host's process, and a name of kiln's own keeps it apart from the host's copy.

@@ -79,8 +79,9 @@ static const char *find_signature(const struct image *image, const char *symbol)
 {
     const struct lowered_name *signatures = image->names + image->name_count;
     const char *found = NULL;
-    for (size_t i = 0; i < image->signature_count; i++) {
-        if (!stands_for(image, signatures[i].expression + strlen(SIGNATURE_PREFIX), symbol))
+    for (size_t i = 0; i < image->note_count; i++) {
+        if (!string_starts_with(signatures[i].expression, SIGNATURE_PREFIX) ||
+            !stands_for(image, signatures[i].expression + strlen(SIGNATURE_PREFIX), symbol))
             continue;
         if (found && strcmp(found, signatures[i].symbol) != 0)
             return NULL;
@@ -168,6 +169,28 @@ static bool settle(bool read, const struct parameters *in_code, struct parameter
     return read;
 }
 
+static kiln_status point_to_spellings(struct parameters *out)
+{
+    out->list.failed |= out->spellings.failed;
+    TRY(buffer_status(&out->list));
+    const char *spelling = buffer_text(&out->spellings);
+    for (size_t i = 0; i < parameters_count(out); i++) {
+        parameters_list(out)[i].name = "";
+        parameters_list(out)[i].spelling = spelling;
+        spelling += *spelling ? strlen(spelling) + 1 : 0;
+    }
+    return KILN_OK;
+}
+
+kiln_status parameters_read_signature(const char *signature, struct parameters *out)
+{
+    *out = (struct parameters){0};
+    out->known = parameters_is_signature(signature) && read_signature(signature, out);
+    if (!out->known)
+        buffer_truncate(&out->list, 0);
+    return point_to_spellings(out);
+}
+
 kiln_status parameters_read(const struct image *image, const char *symbol, struct parameters *out)
 {
     struct parameters in_code = {0};
@@ -180,15 +203,7 @@ kiln_status parameters_read(const struct image *image, const char *symbol, struc
         out->known = in_code.known;
         buffer_append(&out->list, buffer_text(&in_code.list), in_code.list.size);
     }
-    out->list.failed |= in_code.list.failed || out->spellings.failed;
+    out->list.failed |= in_code.list.failed;
     parameters_free(&in_code);
-    TRY(buffer_status(&out->list));
-
-    const char *spelling = buffer_text(&out->spellings);
-    for (size_t i = 0; i < parameters_count(out); i++) {
-        parameters_list(out)[i].name = "";
-        parameters_list(out)[i].spelling = spelling;
-        spelling += *spelling ? strlen(spelling) + 1 : 0;
-    }
-    return KILN_OK;
+    return point_to_spellings(out);
 }

@@ -14,6 +14,8 @@ struct parameters {
 
 /* Free *out on failure too. */
 kiln_status parameters_read(const struct image *image, const char *symbol, struct parameters *out);
+/* The same, from a signature alone. */
+kiln_status parameters_read_signature(const char *signature, struct parameters *out);
 void parameters_free(struct parameters *parameters);
 
 static inline size_t parameters_count(const struct parameters *parameters)

@@ -1,11 +1,24 @@
 /* Listing the kernels and the variables that a cubin or PTX defines. */
 #pragma once
 
-#include "base/buffer.h"
+#include "image/elf.h"
 
 enum symbol_kind { SYMBOL_KERNEL, SYMBOL_VARIABLE, SYMBOL_KINDS };
 
-/* Appends each one's lowered name and a NUL. code_kind is a KILN_CODE_ value, and other kinds of code list nothing.
- * A NUL follows the code. */
+/* Where a variable lies. */
+struct symbol_place {
+    uint64_t size;
+    bool is_constant; /* it is __constant__ */
+    /* In a cubin only. The bytes are NULL if they all start as zero. */
+    uint32_t section;
+    uint64_t offset;
+    const char *bytes;
+};
+
+/* Appends each one's lowered name and a NUL, and perhaps each variable's symbol_place. code_kind is a KILN_CODE_ value,
+ * and other kinds of code list nothing. A NUL follows the code. */
 kiln_status symbol_list_read(uint32_t code_kind, const void *code, size_t size, enum symbol_kind kind,
-                             struct buffer *list);
+                             struct buffer *list, struct buffer *places_or_null);
+
+/* Whether a cubin's symbol is such a variable. */
+bool symbol_is_variable(const Elf64_Sym *symbol);

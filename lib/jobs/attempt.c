@@ -110,6 +110,7 @@ static kiln_status compile_once(struct attempt *attempt, struct watch *watch, co
                                       .names = goal->names,
                                       .name_count = goal->name_count,
                                       .batch = attempt->count > 1,
+                                      .has_plain_kernels = !attempt->jobs[0]->recipe->instantiation,
                                       .cancelled = attempt->cancelled};
     if (request.batch && (result->must_split = batch_check_request(&request)))
         return KILN_OK;

@@ -31,8 +31,8 @@ static struct hash link_hash(const struct job *job)
         hasher_number(&hasher, input->kind);
         hasher_bytes(&hasher, input->code, input->code_size);
         /* The result carries these, and equal code does not mean that a name stands for the same symbol. */
-        hasher_number(&hasher, image_names_and_signatures(input));
-        for (size_t j = 0; j < image_names_and_signatures(input); j++) {
+        hasher_number(&hasher, image_names_and_notes(input));
+        for (size_t j = 0; j < image_names_and_notes(input); j++) {
             hasher_string(&hasher, input->names[j].expression);
             hasher_string(&hasher, input->names[j].symbol);
         }

@@ -304,12 +304,18 @@ bool code_uses_file_names(const struct code *code);
 
 void code_find_own_types(struct code *code, struct own_types *out);
 
+/* ---- outline.c ---- */
+
+/* See struct reading. */
+void code_write_outline(struct code *code, struct buffer *out);
+
 /* ---- These mark what is to be written otherwise ---- */
 
 void code_blank_host_code(struct code *code); /* blank.c */
 void code_settle_doubts(struct code *code);   /* doubts.c */
 void code_imitate_gnu(struct code *code);     /* gnu.c */
 void code_mend_layouts(struct code *code);    /* classes.c */
+void code_keep_statics(struct code *code);    /* statics.c */
 
 /* An identifier that nothing declares. wording.c turns NVRTC's complaint into a sentence about the construct. */
 #define REFUSAL(construct) "__kiln_refuses_" construct

@@ -48,12 +48,14 @@ static kiln_status check_options(const struct code *code)
     return KILN_OK;
 }
 
-kiln_status reading_find_traits(const struct reading_request *request, enum dialect dialect, struct program_traits *out)
+kiln_status reading_find_traits(const struct reading_request *request, enum dialect dialect, struct program_traits *out,
+                                struct buffer *outline)
 {
     struct arena scratch = {0};
     struct code *code = analyse(request, dialect, &scratch);
     *out = (struct program_traits){.dialect = dialect};
     if (!scratch.failed) {
+        code_write_outline(code, outline);
         code_find_own_types(code, &out->types);
         code_mend_layouts(code);
         out->asks_for_compiler = code_asks_for_compiler(code);
@@ -61,7 +63,7 @@ kiln_status reading_find_traits(const struct reading_request *request, enum dial
     }
     kiln_status status = scratch.failed ? KILN_OK : check_options(code);
     TRY(finish(code, &scratch));
-    return status;
+    return status == KILN_OK ? buffer_status(outline) : status;
 }
 
 /* ---- For a compile ---- */
@@ -76,6 +78,7 @@ static void mark_changes(struct code *code)
     code_settle_doubts(code);
     code_mend_layouts(code);
     code_imitate_gnu(code);
+    code_keep_statics(code);
 }
 
 static void write_file(struct code *code, const struct code_file *file, struct arena *arena, struct buffer *out)
@@ -114,6 +117,10 @@ static void write_reading(struct code *code, struct arena *arena, struct reading
 
 static void complete(struct code *code, struct arena *arena, struct reading *out)
 {
+    struct buffer outline = {0};
+    if (!code->arena->failed)
+        code_write_outline(code, &outline);
+    out->outline = arena_take(arena, &outline);
     if (!code->arena->failed && code->dialect != DIALECT_RAW)
         mark_changes(code);
     if (!code->arena->failed)

@@ -16,6 +16,6 @@ kiln_status reading_try_as_nvrtc(const struct reading_request *request, struct a
 kiln_status reading_make(const struct reading_request *request, enum dialect dialect, struct arena *arena,
                          struct reading *out);
 
-/* Fails if the program's names give one of its options a second reading. */
-kiln_status reading_find_traits(const struct reading_request *request, enum dialect dialect,
-                                struct program_traits *out);
+/* Appends the outline too. Fails if the program's names give one of its options a second reading. */
+kiln_status reading_find_traits(const struct reading_request *request, enum dialect dialect, struct program_traits *out,
+                                struct buffer *outline);

@@ -43,6 +43,8 @@ struct reading {
     size_t file_count;
     const char *preamble; /* to be read before all else; or "" */
     const char *ending;   /* to follow the text: it declares what the names need */
+    /* The program's namespaces, device variables and plain kernels, as C++ with its macros expanded and few bodies. */
+    const char *outline;
     bool needs_default_device, needs_int128;
     bool has_host_integers; /* libcu++'s <cuda/std/cstdint> must give way to kiln's */
     bool has_host_code;
@@ -58,4 +60,5 @@ struct program_traits {
     bool asks_for_compiler; /* it tests a macro that differs between the dialects */
     bool has_layout_attributes;
     struct own_types types;
+    struct hash files; /* of the user's headers that it includes; whoever finds the files sets this */
 };

@@ -5,6 +5,7 @@ static void let_go(void *argument)
 {
     kiln_kernel *kernel = argument;
     kernel->unit->owner.graphs--;
+    kernel->unit->program->globals.graphs--;
     kiln_kernel_release(kernel);
 }
 
@@ -13,6 +14,7 @@ static kiln_status give_to_graph(kiln_kernel *kernel, const struct driver *drive
     cu_user_object object;
     kernel->cache->was_captured = true;
     kernel->unit->owner.graphs++;
+    kernel->unit->program->globals.graphs++;
     kernel_retain(kernel);
 
     kiln_status status =
@@ -27,17 +29,6 @@ static kiln_status give_to_graph(kiln_kernel *kernel, const struct driver *drive
     return status;
 }
 
-kiln_status capture_is_active(struct target *target, bool *out)
-{
-    int capturing = 0;
-    if (stream_can_be_captured(target->stream)) {
-        TRY(target_enter(target));
-        TRY(DRIVER_CALL(&target->devices->driver, cuStreamIsCapturing, target->stream, &capturing));
-    }
-    *out = capturing == DRV_STREAM_CAPTURE_STATUS_ACTIVE;
-    return KILN_OK;
-}
-
 kiln_status capture_hold_kernel(kiln_kernel *kernel, struct function *function, const struct target *target)
 {
     const struct driver *driver = &target->devices->driver;
@@ -45,11 +36,6 @@ kiln_status capture_hold_kernel(kiln_kernel *kernel, struct function *function, 
     uint64_t capture;
     cu_graph graph;
 
-    if (!stream_can_be_captured(target->stream))
-        return KILN_OK;
-    TRY(DRIVER_CALL(driver, cuStreamIsCapturing, target->stream, &capturing));
-    if (capturing != DRV_STREAM_CAPTURE_STATUS_ACTIVE)
-        return KILN_OK;
     TRY(DRIVER_CALL(driver, cuStreamGetCaptureInfo, target->stream, &capturing, &capture, &graph, NULL, NULL));
     if (capturing != DRV_STREAM_CAPTURE_STATUS_ACTIVE || function->last_capture == capture + 1)
         return KILN_OK;

@@ -1,7 +1,6 @@
 #include "run/fallback.h"
 
 #include "image/types.h"
-#include "run/capture.h"
 
 kiln_launch_config fallback_config(const kiln_launch_config *config)
 {
@@ -78,7 +77,7 @@ static kiln_status wait_if_worth_it(kiln_kernel *kernel, kiln_kernel *fallback, 
                                     struct function **out)
 {
     bool is_capturing;
-    TRY(capture_is_active(target, &is_capturing));
+    TRY(target_is_capturing(target, &is_capturing));
     if (is_capturing)
         return kernel_function_in(kernel, target, 0, out);
     if (kernel_function_in(fallback, target, KILN_LAUNCH_NO_WAIT | BIND_STARTS_NOTHING, out) == KILN_OK)

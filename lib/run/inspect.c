@@ -3,7 +3,6 @@
 #include "cache/program.h"
 #include "context/target_choose.h"
 #include "run/launch.h"
-#include "text/kernel_name.h"
 
 #include <limits.h>
 
@@ -31,11 +30,20 @@ kiln_status inspect_function(kiln_kernel *kernel, const kiln_target *named, cu_f
     if (!out)
         return FAIL(KILN_ERROR_INVALID, "kiln_kernel_function: out is NULL");
     kiln_status status = target_leave(&target, locate(kernel, named, &target, &function));
-    *out = status == KILN_OK && function ? function->info.handle : NULL;
+    if (status == KILN_OK && (function->needs & NEEDS_GIVING_OUT))
+        status = kernel_blame(kernel, access_give_out(function));
+    *out = status == KILN_OK && function ? function_give_out(function) : NULL;
     return status;
 }
 
 /* ---- Preloading ---- */
+
+kiln_status inspect_load(kiln_kernel *kernel, const kiln_target *named)
+{
+    struct target target;
+    struct function *function;
+    return target_leave(&target, locate(kernel, named, &target, &function));
+}
 
 static kiln_status request_for(kiln_kernel *kernel, const kiln_target *named, struct image_request *out)
 {
@@ -49,7 +57,6 @@ static kiln_status request_for(kiln_kernel *kernel, const kiln_target *named, st
 kiln_status kiln_preload(kiln_kernel *const *kernels, size_t count, const kiln_target *named)
 {
     struct image_request request;
-    cu_function function;
     kiln_status status = KILN_OK;
     if (count > 0)
         REQUIRE(kernels);
@@ -58,7 +65,7 @@ kiln_status kiln_preload(kiln_kernel *const *kernels, size_t count, const kiln_t
         TRY(scheduler_request_urgently(kernels[i]->cache->scheduler, request));
     }
     for (size_t i = 0; i < count && status == KILN_OK; i++)
-        status = inspect_function(kernels[i], named, &function);
+        status = inspect_load(kernels[i], named);
     for (size_t i = 0; i < count && status == KILN_ERROR_CANCELLED; i++)
         if (request_for(kernels[i], named, &request) == KILN_OK)
             scheduler_abandon(kernels[i]->cache->scheduler, request);
@@ -132,18 +139,19 @@ kiln_status kiln_kernel_occupancy(kiln_kernel *kernel, kiln_launch_config *confi
 
 /* ---- Globals ---- */
 
-static kiln_status find_global(const kiln_program *program, const struct function *function,
-                               const struct target *target, const char *spelling, unsigned long long *address,
-                               size_t *size)
+static kiln_status find_global(const kiln_program *program, const struct function *function, struct target *target,
+                               const char *spelling, uint64_t *address, size_t *size)
 {
     struct buffer name = {0};
-    const char *symbol = NULL;
-    kiln_status status = kernel_name_canonical(spelling, &name);
+    struct image_variable found;
+    kiln_status status = program_spell(program, spelling, false, &name);
     if (status == KILN_OK)
-        status = program_find_symbol(program, function_image(function), SYMBOL_VARIABLE, name.data, &symbol);
+        status = access_look_up(program, function->module->image, name.data, &found);
     buffer_free(&name);
     TRY(status);
-    return DRIVER_CALL(&target->devices->driver, cuModuleGetGlobal, address, size, function_module(function), symbol);
+    TRY(access_expose(function->module, target, &found.global, address));
+    *size = found.global.size;
+    return KILN_OK;
 }
 
 kiln_status kiln_kernel_global(kiln_kernel *kernel, const kiln_target *named, const char *name, void **address_out,
@@ -151,7 +159,7 @@ kiln_status kiln_kernel_global(kiln_kernel *kernel, const kiln_target *named, co
 {
     struct target target;
     struct function *function;
-    unsigned long long address = 0;
+    uint64_t address = 0;
     size_t size = 0;
 
     REQUIRE(name);

@@ -34,12 +34,17 @@ static kiln_status check_config(const kiln_kernel *kernel, const kiln_launch_con
 static kiln_status launch_function(const struct launch *launch, kiln_kernel *kernel, struct function *function,
                                    const kiln_launch_config *config, struct target *target)
 {
+    bool is_captured;
     if (launch->checked)
         TRY(function_check_args(function, launch->args, launch->arg_count));
     else if (!launch->params && function->info.count > 0)
         return FAIL(KILN_ERROR_INVALID, "params is NULL, but the kernel takes %u", function->info.count);
     TRY(target_enter(target));
-    TRY(capture_hold_kernel(kernel, function, target));
+    TRY(target_is_capturing(target, &is_captured));
+    if (is_captured)
+        TRY(capture_hold_kernel(kernel, function, target));
+    if (is_captured || (function->needs & NEEDS_CONSTANTS))
+        TRY(access_copy_constants(function, target, is_captured));
     return function_launch(function, target, config, launch->params);
 }
 

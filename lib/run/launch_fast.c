@@ -120,7 +120,8 @@ INLINE const struct function *usual_function(const kiln_kernel *kernel, const ki
         return NULL;
     bool disagrees = ((target->context != NULL) & (target->context != function->context)) |
                      ((target->device != 0) & (target->device != KILN_DEVICE(function->ordinal)));
-    return RARE(disagrees || function->unconfigured || !function_allows_shared(function, config->shared_bytes))
+    return RARE(disagrees || (function->needs & NEEDS_OF_LAUNCH) ||
+                !function_allows_shared(function, config->shared_bytes))
                ? NULL
                : function;
 }
@@ -205,8 +206,8 @@ kiln_status kiln_kernel_function(kiln_kernel *kernel, const kiln_target *named, 
     bool usual = !RARE(!kernel || named || !out || !is_running(kernel->cache) ||
                        !has_current_context(&kernel->cache->devices.driver));
     const struct function *function = usual ? function_in(kernel, NULL) : NULL;
-    if (RARE(!function || function->unconfigured))
+    if (RARE(!function || function->needs))
         return inspect_function(kernel, named, out);
-    *out = function->info.handle;
+    *out = function_give_out(function);
     return KILN_OK;
 }

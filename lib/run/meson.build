@@ -1,1 +1,2 @@
-lib_sources += files('capture.c', 'create.c', 'fallback.c', 'inspect.c', 'launch.c', 'launch_fast.c', 'prebuild.c', 'warm.c')
+lib_sources += files('capture.c', 'create.c', 'fallback.c', 'inspect.c', 'launch.c', 'launch_fast.c', 'prebuild.c',
+  'values.c', 'warm.c')

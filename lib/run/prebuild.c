@@ -74,20 +74,6 @@ static kiln_status choose_archs(kiln_kernel *kernel, const char *name, struct ar
     return KILN_OK;
 }
 
-static kiln_status nearest_arch(struct devices *devices, struct arch *arch)
-{
-    struct device *device;
-    cu_context current;
-    TRY(devices_start(devices));
-    TRY(DRIVER_CALL(&devices->driver, cuCtxGetCurrent, &current));
-    if (current)
-        TRY(device_of_current_context(devices, &device));
-    else
-        TRY(device_by_ordinal(devices, devices->default_device ? devices->default_device - KILN_DEVICE(0) : 0,
-                              &device));
-    return device_arch(devices, device, arch);
-}
-
 /* ---- Without a handle ---- */
 
 static kiln_status get_code(kiln_kernel *kernel, struct arch arch, const struct image **image, const char **symbol)
@@ -127,7 +113,7 @@ kiln_status kiln_kernel_look_up(kiln_kernel *kernel, const char *name)
     const struct image *image;
     const char *symbol;
     TRY(kernel_check(kernel));
-    TRY(name ? arch_parse(name, &arch) : nearest_arch(&kernel->cache->devices, &arch));
+    TRY(name ? arch_parse(name, &arch) : devices_nearest_arch(&kernel->cache->devices, &arch));
     struct image_request request = kernel_request(kernel, kernel_arch(kernel, arch));
     TRY(kernel_blame_refusal(kernel, scheduler_look_up(kernel->cache->scheduler, request, &image)));
     return kernel_find_symbol(kernel, image, &symbol);
@@ -141,7 +127,7 @@ kiln_status kiln_kernel_code(kiln_kernel *kernel, const char *name, kiln_code *c
     const struct signature *signature;
     TRY(kernel_check(kernel));
     REQUIRE(code);
-    TRY(name ? arch_parse(name, &arch) : nearest_arch(&kernel->cache->devices, &arch));
+    TRY(name ? arch_parse(name, &arch) : devices_nearest_arch(&kernel->cache->devices, &arch));
     TRY(get_code(kernel, kernel_arch(kernel, arch), &image, &symbol));
     TRY(signature_get(kernel, image, symbol, &signature));
 
@@ -172,7 +158,7 @@ kiln_status kiln_program_kernels(kiln_program *program, const char *name, const 
     *count = 0;
     REQUIRE(program);
     TRY(cache_check(program->cache));
-    TRY(name ? arch_parse(name, &arch) : nearest_arch(&program->cache->devices, &arch));
+    TRY(name ? arch_parse(name, &arch) : devices_nearest_arch(&program->cache->devices, &arch));
 
     TRY(kiln_kernel_get(program, ANY_PLAIN_KERNEL, &any));
     struct image_request request = {any->unit->recipe, kernel_arch(any, arch), NULL};
@@ -211,7 +197,7 @@ kiln_status kiln_program_code(kiln_program *program, const char *name, uint32_t 
         return FAIL(KILN_ERROR_INVALID, "%s has no source to compile; kiln_kernel_code gives its code", program->label);
     if (kind < KILN_CODE_CUBIN || kind > KILN_CODE_LTO_IR)
         return FAIL(KILN_ERROR_INVALID, "kind must be KILN_CODE_CUBIN, KILN_CODE_PTX or KILN_CODE_LTO_IR");
-    TRY(name ? arch_parse(name, &arch) : nearest_arch(&program->cache->devices, &arch));
+    TRY(name ? arch_parse(name, &arch) : devices_nearest_arch(&program->cache->devices, &arch));
     if (arch.ptx && kind == KILN_CODE_CUBIN)
         return FAIL(KILN_ERROR_INVALID, "%s gives PTX; for a cubin, name sm_%u", name, arch.sm);
     arch.ptx |= kind == KILN_CODE_PTX;

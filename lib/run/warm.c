@@ -5,6 +5,7 @@
 #include "cache/kernel.h"
 #include "cache/replay.h"
 #include "context/target_choose.h"
+#include "run/inspect.h"
 #include "store/record.h"
 
 #include <stdlib.h>
@@ -107,12 +108,11 @@ static kiln_status finish_next(struct warm_up *warm_up)
     const kiln_warm_desc *desc = warm_up->desc;
     struct interruption interruption = interruption_of(&warm_up->cache->common.options);
     struct warm_kernel *entry;
-    cu_function function;
 
     TRY(take_ended(warm_up, interruption, &entry));
     if (!entry->failure) {
         kernel_keep_warm(entry->kernel);
-        kiln_status status = warm_up->loads ? kiln_kernel_function(entry->kernel, &desc->target, &function) : KILN_OK;
+        kiln_status status = warm_up->loads ? inspect_load(entry->kernel, &desc->target) : KILN_OK;
         entry->failure = status == KILN_OK ? NULL : failure_create(status, false);
     }
     const struct failure *failure = entry->failure;

@@ -282,6 +282,7 @@ void source_release(struct source *source)
     buffer_free(&source->adopted);
     buffer_free(&source->exact_names);
     buffer_free(&source->traits);
+    buffer_free(&source->outline);
     buffer_free(&source->last_names);
     text_free(&source->text);
     arena_free(&source->arena);
@@ -291,6 +292,15 @@ void source_release(struct source *source)
 const kiln_program_desc *source_description(const struct source *source)
 {
     return &source->desc;
+}
+
+bool source_may_include(const struct source *source)
+{
+    bool asks = source->options.forced_count > 0 || strstr(source->text.clean.data, "include") ||
+                strstr(source->text.clean.data, "\\\n");
+    for (size_t i = 0; i < source->options.passed_count && !asks; i++)
+        asks = strstr(source->options.passed[i].text, "include");
+    return asks;
 }
 
 bool source_needs_bundled_headers(const struct source *source)

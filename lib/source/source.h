@@ -28,6 +28,8 @@ const kiln_program_desc *source_description(const struct source *source);
 /* The main text, whether it was given or read from a path. */
 const char *source_text(const struct source *source);
 const struct options *source_options(const struct source *source);
+/* False only if nothing in it can ask for a header. */
+bool source_may_include(const struct source *source);
 
 /* Covers the description, but no absolute path: equal on hosts that keep the same sources in different places. */
 struct hash source_hash(const struct source *source);

@@ -34,6 +34,7 @@ struct source {
     struct buffer adopted;     /* the hashes of the manifests that were found to hold */
     struct buffer exact_names; /* what builds have found out for headers/paths.c */
     struct buffer traits;      /* for headers/user_files.c, once they are known */
+    struct buffer outline;     /* set with them, and never changed after */
     struct buffer last_names;  /* of the latest build, for its precompiled header */
 };
 

@@ -100,12 +100,13 @@ static struct image *rename_kernels(struct image *image, const struct image_id *
                                               .code = image->code,
                                               .code_size = image->code_size,
                                               .log = image->log,
-                                              .name_count = image_names_and_signatures(image)};
+                                              .name_count = image_names_and_notes(image)};
     struct lowered_name *names = arena_copy(&arena, image->names, contents.name_count * sizeof *names);
     for (size_t i = 0; names && i < contents.name_count; i++) {
         const char *prefix = i < image->name_count ? "" : SIGNATURE_PREFIX;
         for (size_t j = 0; j < wanted->name_count; j++)
-            if (strcmp(image->names[i].expression + strlen(prefix), stored->names[j]) == 0)
+            if (string_starts_with(image->names[i].expression, prefix) &&
+                strcmp(image->names[i].expression + strlen(prefix), stored->names[j]) == 0)
                 names[i].expression = arena_printf(&arena, "%s%s", prefix, wanted->names[j]);
     }
     contents.names = names;

@@ -98,10 +98,12 @@ void message_put_compile(struct buffer *out, const struct compile_request *reque
     put_arch(out, request->arch);
     buffer_put_u32(out, request->output);
     buffer_put_u32(out, request->batch);
+    buffer_put_u32(out, request->has_plain_kernels);
     put_strings(out, request->names, request->name_count);
     buffer_put_string(out, input->name);
     buffer_put_string(out, input->path ? input->path : "");
     buffer_put_string(out, input->text);
+    buffer_put_string(out, input->outline ? input->outline : "");
     buffer_put_hash(out, input->seed);
     buffer_put_u32(out, input->watched);
     buffer_put_u32(out, request->pch.role);
@@ -127,10 +129,12 @@ kiln_status message_get_compile(struct reader *reader, struct compile_request *r
     request->arch = get_arch(reader);
     request->output = reader_u32(reader);
     request->batch = reader_u32(reader);
+    request->has_plain_kernels = reader_u32(reader);
     request->names = get_strings(reader, &request->name_count, arrays);
     input->name = reader_string(reader);
     input->path = get_path(reader);
     input->text = reader_string(reader);
+    input->outline = reader_string(reader);
     input->seed = reader_hash(reader);
     input->watched = reader_u32(reader);
     request->pch.role = reader_u32(reader);

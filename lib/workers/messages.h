@@ -6,7 +6,7 @@
 #include <sys/types.h>
 
 /* The number changes with anything in this file or in channel.h. */
-#define WORKER_VERSION KILN_VERSION " (protocol 3)"
+#define WORKER_VERSION KILN_VERSION " (protocol 4)"
 
 /* A decoded message points into the frame, and into arrays that are kept here. */
 struct message_arrays {

@@ -108,12 +108,11 @@ static PyObject *kernel_global(PyObject *module, PyObject *args)
     kiln_target target;
     const char *name;
     void *address;
-    size_t size;
     kiln_status status;
     if (!PyArg_ParseTuple(args, "O&O&s", as_kernel, &kernel, as_target, &target, &name))
         return NULL;
-    WITHOUT_GIL(status = kiln_kernel_global(kernel, &target, name, &address, &size));
-    return succeeded(status) ? Py_BuildValue("Nn", PyLong_FromVoidPtr(address), (Py_ssize_t)size) : NULL;
+    WITHOUT_GIL(status = kiln_kernel_global(kernel, &target, name, &address, NULL));
+    return succeeded(status) ? PyLong_FromVoidPtr(address) : NULL;
 }
 
 static PyObject *kernel_occupancy(PyObject *module, PyObject *args)

@@ -51,6 +51,7 @@ static bool fill(PyObject *module)
         return PyErr_NoMemory() != NULL;
     return intern_names() && PyModule_AddFunctions(module, cache_calls) == 0 &&
            PyModule_AddFunctions(module, program_calls) == 0 && PyModule_AddFunctions(module, kernel_calls) == 0 &&
+           PyModule_AddFunctions(module, variable_calls) == 0 &&
            PyModule_AddStringConstant(module, "version", kiln_version()) == 0 &&
            PyModule_AddObjectRef(module, "Launcher", launcher_type_create()) == 0;
 }

@@ -134,10 +134,26 @@ static PyObject *program_code(PyObject *module, PyObject *args)
     return succeeded(status) ? PyBytes_FromStringAndSize(code.data, (Py_ssize_t)code.size) : NULL;
 }
 
+static PyObject *program_origin(PyObject *module, PyObject *capsule)
+{
+    (void)module;
+    kiln_program *program;
+    kiln_origin origin = {.struct_size = sizeof origin};
+    kiln_status status;
+    if (!as_program(capsule, &program))
+        return NULL;
+    WITHOUT_GIL(status = kiln_program_origin(program, &origin));
+    PyObject *options = succeeded(status) ? PyTuple_New((Py_ssize_t)origin.option_count) : NULL;
+    for (size_t i = 0; options && i < origin.option_count; i++) {
+        PyObject *option = PyBytes_FromString(origin.options[i]);
+        if (!option || PyTuple_SetItem(options, (Py_ssize_t)i, option) < 0)
+            Py_CLEAR(options);
+    }
+    return options ? Py_BuildValue("y#N", origin.digest, (Py_ssize_t)sizeof origin.digest, options) : NULL;
+}
+
 PyMethodDef program_calls[] = {
-    {"create_program", create_program, METH_VARARGS, NULL},
-    {"link_program", link_program, METH_VARARGS, NULL},
-    {"program_kernels", program_kernels, METH_VARARGS, NULL},
-    {"program_code", program_code, METH_VARARGS, NULL},
-    {0},
+    {"program_origin", program_origin, METH_O, NULL},   {"create_program", create_program, METH_VARARGS, NULL},
+    {"link_program", link_program, METH_VARARGS, NULL}, {"program_kernels", program_kernels, METH_VARARGS, NULL},
+    {"program_code", program_code, METH_VARARGS, NULL}, {0},
 };

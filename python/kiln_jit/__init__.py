@@ -13,7 +13,7 @@ from ._errors import CompileError, Error
 from ._kernel import Code, Kernel
 from ._program import Program
 from ._signature import Parameter
-from ._variable import Variable
+from ._variable import ProgramVariable, Variable
 
 # typing alone takes longer to import than this package, so no module here imports it.
 TYPE_CHECKING = False
@@ -30,11 +30,22 @@ else:
         return Build
 
 
-__all__ = ["Build", "Cache", "Code", "CompileError", "Error", "Kernel", "Parameter", "Program", "Variable"]
+__all__ = [
+    "Build",
+    "Cache",
+    "Code",
+    "CompileError",
+    "Error",
+    "Kernel",
+    "Parameter",
+    "Program",
+    "ProgramVariable",
+    "Variable",
+]
 __version__: str = _core.version
 
 # Tracebacks and pickles name the classes as users do.
-for _class in (Cache, Code, CompileError, Error, Kernel, Parameter, Program, Variable):
+for _class in (Cache, Code, CompileError, Error, Kernel, Parameter, Program, ProgramVariable, Variable):
     _class.__module__ = __name__
 
 _core.set_hooks(

@@ -105,7 +105,7 @@ def _describe(array: Any) -> Description | None:
         raise ValueError("it is masked, and a pointer cannot carry the mask")
     address, read_only = interface["data"]
     dtype, stream = _dtypes.from_typestr(interface["typestr"]), interface.get("stream")
-    strided = _is_strided(interface["shape"], interface.get("strides"), (dtype >> 8 & 0xFF) // 8 * (dtype >> 16))
+    strided = _is_strided(interface["shape"], interface.get("strides"), _dtypes.item_size(dtype))
     return address or 0, _driver.device_of(address or 0), dtype, strided, read_only, stream or 0, stream is not None
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from ctypes import CDLL, addressof, byref, c_char_p, c_int, c_size_t, c_uint64, c_void_p, create_string_buffer
+from ctypes import CDLL, addressof, byref, c_char_p, c_int, c_uint64, c_void_p
 
 from ._errors import Error
 
@@ -69,6 +69,12 @@ def arch_of(device: int) -> str:
     return f"sm_{major}{minor}"
 
 
+def current_device() -> int | None:
+    context = c_void_p()
+    _call("cuCtxGetCurrent", byref(context))
+    return _ask("cuCtxGetDevice") if context else None
+
+
 def device_of(address: int) -> int:
     """An ordinal, or ON_HOST; or ANY_DEVICE for pinned memory and the null pointer."""
     kind, ordinal = c_int(), c_int()
@@ -121,16 +127,3 @@ def make_wait(stream: int, other: int) -> None:
 
 def synchronize(stream: int) -> None:
     _call("cuStreamSynchronize", c_void_p(stream))
-
-
-def read(address: int, size: int) -> bytes:
-    data = create_string_buffer(size)
-    _call("cuCtxSynchronize")
-    _call("cuMemcpyDtoH_v2", data, c_uint64(address), c_size_t(size))
-    return data.raw
-
-
-def write(address: int, data: bytes) -> None:
-    _call("cuCtxSynchronize")
-    _call("cuMemcpyHtoD_v2", c_uint64(address), data, c_size_t(len(data)))
-    synchronize(0)  # the copy may still be under way, and other streams would not wait for it

@@ -75,10 +75,31 @@ def from_typestr(typestr: str) -> int:
     return _dtype(_RECORD if kind == "V" else _FOREIGN, 8, min(size, 0xFFFF))
 
 
+def item_size(dtype: int) -> int:
+    return (dtype >> 8 & 0xFF) * (dtype >> 16) // 8
+
+
+def word_of(dtype: int) -> int | None:
+    """A record's is unknown, which is 0. None if no C++ type is like it."""
+    name = _NAME_BY_DTYPE.get(dtype)
+    return _TABLE[name][1] if name else 0 if dtype & 0xFF == _RECORD else None
+
+
+def for_numpy(word: int) -> tuple[Any, tuple[int, ...]] | None:
+    """The dtype, and the shape of a vector's lanes. NumPy has some only once ml_dtypes has been imported."""
+    import numpy
+
+    lanes = (word & LANES_MASK) >> 16
+    as_complex = _NAME_BY_TYPE.get(word & ~CONST) if word & COMPLEX else None
+    name = as_complex or ("uint64" if word & ELEMENT_MASK == _ADDRESS else element_name(word))
+    if name not in numpy.sctypeDict:
+        return None
+    return numpy.dtype(name), (lanes,) if lanes and not as_complex else ()
+
+
 def describe(dtype: int) -> str:
-    size = (dtype >> 8 & 0xFF) * (dtype >> 16) // 8
     items = "records" if dtype & 0xFF == _RECORD else "items of another type"
-    return _NAME_BY_DTYPE.get(dtype) or f"{size}-byte {items}"
+    return _NAME_BY_DTYPE.get(dtype) or f"{item_size(dtype)}-byte {items}"
 
 
 def element_name(word: int) -> str | None:

@@ -96,18 +96,8 @@ class Kernel(_core.Launcher, HasHandle):
             return f"<kiln_jit.Kernel {self.name}, which does not build>"
 
     def _signature_on(self, arch: str | None) -> Signature:
-        parameters = self._parameters_on(arch)
-        if parameters and not all(parameter._word for parameter in parameters):
-            from contextlib import suppress
-
-            # The twin is only asked. This kernel goes on sharing its globals with the rest of its own program.
-            with suppress(_errors.Error, ValueError):
-                parameters = Kernel(self.program._listing_its_kernels(arch), self.name)._parameters_on(arch)
-        return Signature(self.name, self._handle(), parameters)
-
-    def _parameters_on(self, arch: str | None) -> tuple[Parameter, ...] | None:
         rows = _core.kernel_parameters(self._handle(), arch)
-        return None if rows is None else tuple(Parameter(*row) for row in rows)
+        return Signature(self.name, self._handle(), None if rows is None else tuple(Parameter(*row) for row in rows))
 
     def _signature(self, device: int) -> Signature:
         """The extension asks once for each device."""
@@ -142,7 +132,6 @@ class Kernel(_core.Launcher, HasHandle):
         if arch is None:
             _core.compile_for_devices(self._handle())
         code = Code(*_core.kernel_code(self._handle(), arch))
-        self._signature_on(arch)  # which may take a compile of its own
         self.program._named_arch = arch
         return code
 
@@ -168,8 +157,8 @@ class Kernel(_core.Launcher, HasHandle):
         return _core.kernel_occupancy(self._handle(), device, *limits)
 
     def variable(self, name: str, *, device: object = None) -> Variable:
-        """A __device__ or __constant__ variable of the kernel's module, such as "ns::table"."""
-        return Variable(self, name, *_core.kernel_global(self._handle(), device, name))
+        """Loads the kernel, and gives a variable's bytes and address on that device. See also `Program.variable`."""
+        return Variable(self, name, device)
 
     def as_torch_op(self) -> Callable[..., None]:
         """The kernel as a custom operator of PyTorch, which `torch.compile(fullgraph=True)` can trace.

@@ -8,6 +8,7 @@ from . import _core, _driver, _dtypes, _errors
 from ._cache import Cache
 from ._handle import HasHandle, absolute, check_arch, text, texts
 from ._kernel import Kernel
+from ._variable import ProgramVariable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ class Program(HasHandle):
         name: for diagnostics.
         options: as for nvcc or NVRTC, such as ["-DTILE=32", "--use_fast_math"].
         headers: the text of headers, by the name that #include uses.
-        kernels: instantiations that share one module, and so their globals, with the kernels that are no templates.
+        kernels: instantiations to compile with the kernels that are no templates, into one module.
         arch_specific: build for the device's own suffix, as sm_90a on sm_90.
         reading: by default, a source means what it means to nvcc, unless it shows that it was written for NVRTC.
             "nvcc" or "nvrtc" forces a dialect.
@@ -110,6 +111,12 @@ class Program(HasHandle):
         program.__setstate__((cache, description))
         return program
 
+    def __copy__(self) -> Program:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Program:
+        return self
+
     def __getstate__(self) -> tuple[Cache, dict[str, Any]]:
         return self.cache, self._description
 
@@ -127,25 +134,20 @@ class Program(HasHandle):
 
     def _open(self) -> object:
         if "parts" not in self._description:
-            fields = (value for key, value in self._description.items() if key != "digest")
-            handle = _core.create_program(self.cache._handle(), *fields)
-            self._keep_to_one_text()
-            return handle
+            return self._open_with_one_text()
         name, parts, options, flags = self._description.values()
         fragments = tuple(part._handle() for part in parts)
         return _core.link_program(self.cache._handle(), name, fragments, options, flags)
 
-    def _keep_to_one_text(self) -> None:
-        """A forked child or a pickle opens the file again, and must find the same."""
-        path = self._description["path"]
-        if path is None:
-            return
-        from hashlib import sha256
-
-        with open(path, "rb") as file:
-            digest = sha256(file.read()).digest()
+    def _open_with_one_text(self) -> object:
+        """A forked child or a pickle opens the files again, and must find the same."""
+        fields = (value for key, value in self._description.items() if key != "digest")
+        handle = _core.create_program(self.cache._handle(), *fields)
+        digest, options = _core.program_origin(handle)
         if self._description.setdefault("digest", digest) != digest:
-            raise _errors.Error(f"{os.fsdecode(path)} has changed since this Program was made; make a new one")
+            raise _errors.Error(f"the file or a header of {self!r} has changed since it was made; make a new one")
+        self._description["options"] = options
+        return handle
 
     def __repr__(self) -> str:
         name = self._description["name"] or os.fsdecode(self._description.get("path") or b"")
@@ -187,15 +189,9 @@ class Program(HasHandle):
         kernel = self._kernels.setdefault(kernel.name, kernel)
         return self._kernels.setdefault(key, kernel)
 
-    def _listing_its_kernels(self, arch: str | None) -> Program:
-        """This program with each kernel named, so that a compile tells the types of those from macros and headers."""
-        description = self._description
-        path = description.get("path")
-        if not description.get("source") and (path is None or os.fsdecode(path).endswith(_CODE_SUFFIXES)):
-            return self
-        listed = _core.program_kernels(self._handle(), arch)
-        names = [name.encode() for name, is_template in listed if not is_template and not name.startswith("_Z")]
-        return self._from(self.cache, {**description, "kernels": (*description["kernels"], *names)})
+    def variable(self, name: str) -> ProgramVariable:
+        """A __device__, __managed__ or __constant__ variable, such as "ns::table". This compiles nothing."""
+        return ProgramVariable(self, name)
 
 
 def _is_file_name(source: str) -> bool:

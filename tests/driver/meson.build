@@ -1,10 +1,10 @@
 rig_dep = declare_dependency(dependencies: [test_dep, cuda_headers, cc.find_library('dl', required: false)],
-  link_with: static_library('rig', 'elsewhere.c', 'kernels.c', 'nvcc.c', 'rig.c',
+  link_with: static_library('rig', 'elsewhere.c', 'kernels.c', 'nvcc.c', 'rig.c', 'tables.c',
     dependencies: [test_dep, cuda_headers], include_directories: public_include))
 
 # These run on the simulator as CUDA 13 and as CUDA 12, and again on the real driver where there is one.
-foreach name : ['architectures', 'attributes', 'background', 'facts', 'launch', 'lifetimes', 'linked', 'ready',
-    'startup', 'targets', 'typed', 'warm']
+foreach name : ['architectures', 'attributes', 'background', 'facts', 'globals', 'launch', 'lifetimes', 'linked',
+    'ready', 'startup', 'targets', 'typed', 'warm', 'writes']
   program = executable('test_' + name, 'test_@0@.c'.format(name), dependencies: [rig_dep, kiln_dep],
     kwargs: links_driver)
   test(name, program, env: sim_env, suite: 'driver', timeout: 600)

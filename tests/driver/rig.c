@@ -1,6 +1,7 @@
 #include "rig.h"
 
 #include "support/scratch.h"
+#include "tables.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -11,9 +12,10 @@ const struct sim *sim;
 kiln_cache *cache;
 CUcontext primary;
 
+static kiln_program *programs[MOST];
 static kiln_kernel *kernels[MOST];
 static CUcontext contexts[MOST], primaries[MOST_DEVICES];
-static size_t kernel_count, context_count;
+static size_t program_count, kernel_count, context_count;
 
 void check_driver(CUresult result, const char *file, int line)
 {
@@ -126,6 +128,22 @@ void use_cache(kiln_cache_options options)
     assert_ok(kiln_cache_create(&options, &cache));
 }
 
+kiln_program *program_of(const kiln_program_desc *desc)
+{
+    assert_true(program_count < MOST);
+    assert_ok(kiln_program_create(cache, desc, &programs[program_count]));
+    return programs[program_count++];
+}
+
+void release_program(kiln_program *program)
+{
+    size_t at = 0;
+    while (programs[at] != program)
+        assert_true(++at < program_count);
+    programs[at] = programs[--program_count];
+    kiln_program_release(program);
+}
+
 static kiln_kernel **kernel_slot(void)
 {
     assert_true(kernel_count < MOST);
@@ -162,6 +180,12 @@ void release(kiln_kernel *kernel)
         assert_true(++at < kernel_count);
     kernels[at] = kernels[--kernel_count];
     kiln_kernel_release(kernel);
+}
+
+void release_all_kernels(void)
+{
+    while (kernel_count)
+        release(kernels[0]);
 }
 
 void use_once(int tag)
@@ -322,6 +346,37 @@ void check_runs_in(kiln_kernel *kernel, int tag, CUcontext context, kiln_launch_
     _assert_int_equal(read_cell(context, cell), 7 + tag, file, line);
 }
 
+int result_in(CUcontext context, kiln_kernel *kernel, int value)
+{
+    int *cell = cell_in(context);
+    assert_ok(launch_put(kernel, CONFIG(.target.context = context), cell, value));
+    return read_cell(context, cell);
+}
+
+int result_of(kiln_program *program, const char *name, int value)
+{
+    kiln_kernel *kernel = kernel_in(program, name);
+    int result = result_in(current(), kernel, value);
+    release(kernel);
+    return result;
+}
+
+CUgraphExec graph_of(kiln_kernel *kernel, CUstream stream, int *out, int value)
+{
+    CUcontext context;
+    CUgraph graph;
+    CUgraphExec executable;
+    CU(cuStreamGetCtx(stream, &context));
+    CU(cuCtxPushCurrent(context));
+    CU(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    assert_ok(launch_put(kernel, CONFIG(.target.stream = stream), out, value));
+    CU(cuStreamEndCapture(stream, &graph));
+    CU(cuGraphInstantiate(&executable, graph, 0));
+    CU(cuGraphDestroy(graph));
+    pop();
+    return executable;
+}
+
 struct spin *start_spinning(kiln_kernel *kernel, CUstream stream)
 {
     struct spin *spin;
@@ -344,8 +399,10 @@ void stop_spinning(struct spin *spin, CUstream stream)
 int rig_start_without_cuda(void **state)
 {
     sim = sim_find();
-    if (sim)
+    if (sim) {
         kernels_teach(sim);
+        tables_teach(sim);
+    }
     print_message("on the %s driver\n", sim ? "simulated" : "real");
     return scratch_setup(state) || !shared_directory() ? -1 : 0;
 }
@@ -390,8 +447,9 @@ int rig_teardown(void **state)
         sim->fail_calls(NULL, 0, 0, CUDA_SUCCESS);
         sim->limit_modules(0);
     }
-    while (kernel_count)
-        release(kernels[0]);
+    release_all_kernels();
+    while (program_count)
+        release_program(programs[0]);
     destroy_cache();
     while (current())
         pop();

@@ -37,10 +37,13 @@ void use_cache(kiln_cache_options options);
 void destroy_cache(void);
 const char *shared_directory(void);
 
+kiln_program *program_of(const kiln_program_desc *desc);
+void release_program(kiln_program *program); /* before the teardown would */
 kiln_kernel *tagged(int tag, const char *name);
 kiln_kernel *kernel_of(const kiln_program_desc *desc, const char *name);
 kiln_kernel *kernel_in(kiln_program *program, const char *name);
 void release(kiln_kernel *kernel); /* before the teardown would */
+void release_all_kernels(void);
 /* Gets a tagged program's put, checks that it runs in the current context, and releases it. */
 void use_once(int tag);
 
@@ -84,6 +87,14 @@ void assert_stack_is(struct stack expected);
     check_runs_in((kernel), (tag), (context), CONFIG(__VA_ARGS__), __FILE__, __LINE__)
 void check_runs_in(kiln_kernel *kernel, int tag, CUcontext context, kiln_launch_config config, const char *file,
                    int line);
+
+/* Launches one thread of a kernel that is like put, in that context, and gives what it stored. */
+int result_in(CUcontext context, kiln_kernel *kernel, int value);
+/* The same in the current context, for a kernel that is got by name and then released. */
+int result_of(kiln_program *program, const char *name, int value);
+
+/* Captures one such launch, in the stream's context. */
+CUgraphExec graph_of(kiln_kernel *kernel, CUstream stream, int *out, int value);
 
 /* Starts a tagged program's spin, with its flags in the current context. It must still be running when stopped. */
 struct spin *start_spinning(kiln_kernel *kernel, CUstream stream);

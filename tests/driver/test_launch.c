@@ -75,7 +75,7 @@ static kiln_kernel *feature(const char *name)
     return kernel_of(KILN_PROGRAM_DESC(.name = "features.cu", .source = features), name);
 }
 
-static int result_of(kiln_kernel *kernel, kiln_launch_config config, int value)
+static int result_with(kiln_kernel *kernel, kiln_launch_config config, int value)
 {
     int *cell = cell_in(primary);
     assert_ok(launch_put(kernel, config, cell, value));
@@ -173,8 +173,8 @@ TEST(launch_takes_as_many_arguments_as_the_kernel_has)
 
 TEST(zero_in_y_or_z_means_one)
 {
-    assert_int_equal(result_of(feature("shape"), CONFIG(.grid.x = 2, .block.x = 3), 0), 1211311);
-    assert_int_equal(result_of(feature("shape"), CONFIG(.grid = {2, 3, 4}, .block = {5, 6, 7}), 0), 1234567);
+    assert_int_equal(result_with(feature("shape"), CONFIG(.grid.x = 2, .block.x = 3), 0), 1211311);
+    assert_int_equal(result_with(feature("shape"), CONFIG(.grid = {2, 3, 4}, .block = {5, 6, 7}), 0), 1234567);
 }
 
 TEST(empty_grid_is_refused_unless_allowed)
@@ -188,7 +188,7 @@ TEST(empty_grid_is_refused_unless_allowed)
 
 static void assert_shared_fits(unsigned bytes)
 {
-    assert_int_equal(result_of(feature("staged"), CONFIG(.shared_bytes = bytes), (int)bytes - 1), 7);
+    assert_int_equal(result_with(feature("staged"), CONFIG(.shared_bytes = bytes), (int)bytes - 1), 7);
 }
 
 TEST(shared_memory_limit_is_raised_counting_static_use)
@@ -233,7 +233,7 @@ TEST(cluster_launch_forms_clusters)
 {
     need_no_compute_sanitizer();
     need_sm(90);
-    assert_int_equal(result_of(feature("shape"), CONFIG(.grid = {4, 2, 1}, .cluster = {2, 2, 0}), 0), 4421111);
+    assert_int_equal(result_with(feature("shape"), CONFIG(.grid = {4, 2, 1}, .cluster = {2, 2, 0}), 0), 4421111);
     assert_fails(launch_put(feature("shape"), CONFIG(.grid.x = 3, .cluster.x = 2), NULL, 0), KILN_ERROR_DRIVER,
                  "CUDA_ERROR_INVALID_CLUSTER_SIZE");
 }
@@ -244,7 +244,7 @@ TEST(cooperative_launch_fits_the_occupancy_grid_and_no_more)
     kiln_kernel *kernel = tagged(100, "put");
     kiln_launch_config config = CONFIG(.flags = KILN_LAUNCH_COOPERATIVE);
     assert_ok(kiln_kernel_occupancy(kernel, &config));
-    assert_int_equal(result_of(kernel, config, 7), 107);
+    assert_int_equal(result_with(kernel, config, 7), 107);
     config.grid.x++;
     assert_fails(launch_put(kernel, config, NULL, 0), KILN_ERROR_DRIVER, "COOPERATIVE_LAUNCH_TOO_LARGE");
 }
@@ -270,14 +270,14 @@ TEST(occupancy_honours_the_block_limit_and_shared_memory)
         CONFIG(.shared_bytes = device_attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN) - STATIC_SHARED);
     assert_ok(kiln_kernel_occupancy(feature("staged"), &config));
     assert_int_equal(config.grid.x, processors);
-    assert_int_equal(result_of(feature("staged"), config, 0), 7);
+    assert_int_equal(result_with(feature("staged"), config, 0), 7);
 }
 
 TEST(kernels_run_by_plain_namespaced_and_template_name)
 {
     assert_runs_in(tagged(100, "put"), 100, primary);
     assert_runs_in(tagged(100, "add<2 + 3>"), 105, primary);
-    assert_int_equal(result_of(feature("ns::scale"), CONFIG(), 10), 21);
+    assert_int_equal(result_with(feature("ns::scale"), CONFIG(), 10), 21);
     assert_fails(launch_put(feature("scales"), CONFIG(), NULL, 0), KILN_ERROR_NOT_FOUND, "ns::scale");
     assert_contains(kiln_error_message(), "staged");
 }
@@ -307,7 +307,7 @@ TEST(globals_are_found_by_name_and_belong_to_one_context)
     assert_ok(kiln_kernel_global(kernel, NULL, "ns::factor", &address, &size));
     assert_int_equal(size, sizeof(int));
     CU(cuMemcpyHtoD((CUdeviceptr)address, &(int){5}, size));
-    assert_int_equal(result_of(kernel, CONFIG(), 10), 51);
+    assert_int_equal(result_with(kernel, CONFIG(), 10), 51);
     assert_ok(kiln_kernel_global(kernel, &other, "ns::factor", &address, NULL));
     assert_int_equal(read_cell(other.context, address), 2);
     assert_fails(kiln_kernel_global(kernel, NULL, "ns::absent", &address, NULL), KILN_ERROR_NOT_FOUND, "ns::absent");
@@ -325,7 +325,7 @@ TEST(plain_and_listed_kernels_share_their_globals)
     assert_int_equal(stats_of(cache).module_loads, 1);
 }
 
-TEST(other_instantiations_have_their_own_globals_even_from_one_batch)
+TEST(instantiations_from_one_batch_share_them_too)
 {
     USE_COLD_CACHE(.max_compiles = 1);
     kiln_kernel *kernels[] = {tagged(100, "put"), tagged(100, "add<1>"), tagged(100, "add<2>")};
@@ -335,7 +335,7 @@ TEST(other_instantiations_have_their_own_globals_even_from_one_batch)
     assert_runs_in(kernels[2], 102, primary);
     assert_runs_in(kernels[2], 102, primary);
     for (int i = 0; i < 3; i++)
-        assert_int_equal(runs_in(kernels[i], primary), i);
+        assert_int_equal(runs_in(kernels[i], primary), 3);
 }
 
 TEST(listed_variable_template_is_found)
@@ -382,7 +382,7 @@ int main(void)
         RIG_TEST(function_can_be_launched_by_the_caller),
         RIG_TEST(globals_are_found_by_name_and_belong_to_one_context),
         RIG_TEST(plain_and_listed_kernels_share_their_globals),
-        RIG_TEST(other_instantiations_have_their_own_globals_even_from_one_batch),
+        RIG_TEST(instantiations_from_one_batch_share_them_too),
         RIG_TEST(listed_variable_template_is_found),
         RIG_TEST(attribute_is_set_in_one_context_only),
     };

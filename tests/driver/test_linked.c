@@ -70,7 +70,7 @@ TEST(linked_kernel_follows_the_target_to_another_device)
 
 static const char user_100[] = "__device__ int tag = 100; __device__ int user(int value) { return value + tag; }";
 
-static kiln_program *program_of(const kiln_program_desc *desc)
+static kiln_program *new_program(const kiln_program_desc *desc)
 {
     kiln_program *program;
     assert_ok(kiln_program_create(cache, desc, &program));
@@ -91,13 +91,14 @@ static kiln_kernel *join(kiln_fragment first, kiln_fragment second, uint64_t fla
     return kernel;
 }
 
-#define FRAGMENT(...) ((kiln_fragment){.program = program_of(KILN_PROGRAM_DESC(__VA_ARGS__))})
+#define FRAGMENT(...) ((kiln_fragment){.program = new_program(KILN_PROGRAM_DESC(__VA_ARGS__))})
 
 TEST(code_that_was_read_out_links_with_no_source)
 {
     kiln_program *parts[] = {
-        program_of(KILN_PROGRAM_DESC(.source = engine, .kernels = (const char *[]){"put_again<1>"}, .kernel_count = 1)),
-        program_of(KILN_PROGRAM_DESC(.source = user_100))};
+        new_program(
+            KILN_PROGRAM_DESC(.source = engine, .kernels = (const char *[]){"put_again<1>"}, .kernel_count = 1)),
+        new_program(KILN_PROGRAM_DESC(.source = user_100))};
     for (uint32_t kind = KILN_CODE_CUBIN; kind <= KILN_CODE_LTO_IR; kind++) {
         kiln_code first = {.struct_size = sizeof first}, second = first, again = first;
         assert_ok(kiln_program_code(parts[0], NULL, kind, &first));
@@ -189,7 +190,7 @@ TEST(kernel_that_launches_a_kernel_is_linked_with_the_device_runtime_and_stored)
     assert_runs_in(kernel_of(desc, "put"), 100, primary);
     const kiln_kernel_name *names;
     size_t count;
-    kiln_program *program = program_of(desc);
+    kiln_program *program = new_program(desc);
     assert_ok(kiln_program_kernels(program, NULL, &names, &count));
     assert_int_equal(count, 3);
     kiln_program_release(program);

@@ -163,15 +163,27 @@ TEST(every_form_of_kernel_tells_its_parameters)
         {"_Z5twicePi", "int *|i|8"},
         {"a::dependent<Box<double>>", "double *|out|8, unsigned int|n|4"},
         {"pack<int, P>", "int||4, P||16"},
-        {"made", "||8, ||4"},
+        {"made", "double *||8, int||4"},
     };
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
         kiln_kernel *kernel = kernel_in(program_of(SOURCE(many_kernels)), rows[i][0]);
         assert_string_equal(describe(code_of(kernel, ARCH)), rows[i][1]);
         assert_string_equal(describe(code_of(kernel, "compute_80")), rows[i][1]);
     }
-    kiln_code listed = build(SOURCE(many_kernels, .kernels = (const char *[]){"made"}, .kernel_count = 1), "made");
-    assert_string_equal(describe(listed), "double *||8, int||4");
+}
+
+TEST(c_kernel_tells_its_parameters_from_a_header_and_from_a_macro_with_two_definitions)
+{
+    kiln_header header = {.name = "h.h",
+                          .text = "namespace n { extern \"C\" __global__ void from_header(short *s) {} }"};
+    assert_string_equal(describe(build(SOURCE("#include <h.h>", .headers = &header, .header_count = 1), "from_header")),
+                        "short *|s|8");
+    const char *source = "#if __CUDA_ARCH__ >= 900\n#define MAKE(name) extern \"C\" __global__ void name(double *) {}\n"
+                         "#else\n#define MAKE(name) extern \"C\" __global__ void name(float *) {}\n#endif\n"
+                         "MAKE(made)\n";
+    kiln_kernel *kernel = kernel_in(program_of(SOURCE(source)), "made");
+    assert_string_equal(describe(code_of(kernel, "sm_90")), "double *||8");
+    assert_string_equal(describe(code_of(kernel, "sm_80")), "float *||8");
 }
 
 TEST(a_file_written_for_nvcc_tells_them_too)
@@ -414,6 +426,7 @@ int main(void)
         OWN_TEST(asking_does_not_move_a_names_line),
         OWN_TEST(each_kind_of_type_is_recognised),
         OWN_TEST(every_form_of_kernel_tells_its_parameters),
+        OWN_TEST(c_kernel_tells_its_parameters_from_a_header_and_from_a_macro_with_two_definitions),
         OWN_TEST(a_file_written_for_nvcc_tells_them_too),
         OWN_TEST(each_kernel_of_a_batch_has_its_own),
         OWN_TEST(a_link_keeps_its_fragments_types),

@@ -4,7 +4,7 @@ if '-DHAVE_NVTX' in lib_args
   profiler = shared_module('profiler', 'profiler.c', dependencies: [cuda_headers, dependency('threads')])
 endif
 
-foreach name : ['budgets', 'counters', 'dlclose', 'exit', 'graphs']
+foreach name : ['budgets', 'counters', 'dlclose', 'exit', 'globals_model', 'graphs']
   program = executable('test_' + name, 'test_@0@.c'.format(name),
     dependencies: name == 'dlclose' ? [rig_dep, kiln_dep.partial_dependency(includes: true)] : server_deps,
     kwargs: links_driver)

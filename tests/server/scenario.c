@@ -121,6 +121,18 @@ static kiln_status ask_about_the_kernel(struct scene *scene)
     return expect(*(int *)tag == TAG && threads == 1024 && config.block.x == 1024 && strcmp(code.symbol, "put") == 0);
 }
 
+/* It keeps its value, so a step that fails changes nothing for the next. */
+static kiln_status write_a_variable(struct scene *scene)
+{
+    kiln_target target = {.context = scene->context};
+    int tag = TAG;
+    TRY(kiln_program_write(scene->program, NULL, "tag", &tag, sizeof tag, KILN_WRITE_ALL_CONTEXTS));
+    TRY(kiln_program_write(scene->program, &target, "tag", &tag, sizeof tag, KILN_TYPE_INT32));
+    tag = 0;
+    TRY(kiln_program_read(scene->program, &target, "tag", &tag, sizeof tag));
+    return expect(tag == TAG);
+}
+
 static kiln_status build_in_the_background(struct scene *scene)
 {
     kiln_build *build;
@@ -227,8 +239,8 @@ static kiln_status destroy_all(struct scene *scene)
 const struct step running_steps[] = {
     STEP(create_cache), STEP(create_headers), STEP(create_program),
     STEP(launch_in_another_context), STEP(launch_on_another_device), STEP(launch_in_the_current_context),
-    STEP(start_a_primary), STEP(ask_about_the_kernel), STEP(build_in_the_background), STEP(preload_and_evict),
-    STEP(launch_past_the_budget), STEP(launch_a_linked_kernel), STEP(ask_for_a_wrong_name),
+    STEP(start_a_primary), STEP(write_a_variable), STEP(ask_about_the_kernel), STEP(build_in_the_background),
+    STEP(preload_and_evict), STEP(launch_past_the_budget), STEP(launch_a_linked_kernel), STEP(ask_for_a_wrong_name),
     SHELTERED(begin_capture), STEP(capture), STEP(trim), SHELTERED(replay),
     STEP(launch_after_the_trim), STEP(destroy_all), {0},
 };

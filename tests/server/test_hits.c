@@ -103,7 +103,7 @@ TEST(short_path_takes_a_named_device_to_mean_what_the_general_launch_does)
 
 /* ---- By name ---- */
 
-static kiln_program *program_of(kiln_kernel *kernel)
+static kiln_program *owner_of(kiln_kernel *kernel)
 {
     return kernel->unit->program;
 }
@@ -130,7 +130,7 @@ static void release_without_lock(kiln_kernel *kernel)
 static kiln_kernel *held_by_a_hit(int tag)
 {
     kiln_kernel *first = tagged(tag, "add<1>");
-    kiln_program *program = program_of(first);
+    kiln_program *program = owner_of(first);
     kiln_kernel *keeps_program = kernel_in(program, "wrong_name");
     assert_runs_in(first, tag + 1, primary);
     release(first);
@@ -142,7 +142,7 @@ static kiln_kernel *held_by_a_hit(int tag)
 
 TEST(get_and_release_by_name_take_no_lock_with_or_without_other_holders)
 {
-    kiln_program *program = program_of(tagged(100, "add<1>"));
+    kiln_program *program = owner_of(tagged(100, "add<1>"));
     kiln_kernel *first = kernel_in(program, "put");
     assert_runs_in(first, 100, primary);
     release_without_lock(get_without_lock(program, "put"));
@@ -158,7 +158,7 @@ TEST(hit_by_name_takes_no_lock_while_what_is_held_passes_the_budget)
     kiln_kernel *kernel = tagged(100, "put");
     assert_runs_in(kernel, 100, primary);
     use_once(200);
-    release_without_lock(get_without_lock(program_of(kernel), "put"));
+    release_without_lock(get_without_lock(owner_of(kernel), "put"));
 }
 
 static void *release_and_count_locks(void *kernel)

@@ -21,6 +21,13 @@ static void *add_variable(struct code *code, const char *symbol, size_t size)
     return variable->data;
 }
 
+static void add_undefined(struct code *code, const char *symbol, size_t size)
+{
+    free(add_variable(code, symbol, size));
+    code->variables[code->variable_count - 1].data = NULL;
+    code->variables[code->variable_count - 1].is_undefined = true;
+}
+
 static void set_param(struct kernel *kernel, unsigned index, unsigned offset, unsigned size)
 {
     if (index >= MAX_PARAMS)
@@ -37,7 +44,8 @@ void code_free(struct code *code)
         free(code->kernels[i].symbol);
     for (size_t i = 0; i < code->variable_count; i++) {
         free(code->variables[i].symbol);
-        free(code->variables[i].data);
+        if (!code->variables[i].is_undefined)
+            free(code->variables[i].data);
     }
     free(code->kernels);
     free(code->variables);
@@ -145,9 +153,11 @@ bool code_read_cubin(const void *image, struct code *code)
     for (size_t at = 0; at < table.sh_size; at += sizeof(Elf64_Sym)) {
         Elf64_Sym symbol;
         memcpy(&symbol, elf.bytes + table.sh_offset + at, sizeof symbol);
+        const char *name = string_at(&elf, table.sh_link, symbol.st_name);
+        if (symbol.st_shndx == SHN_UNDEF && symbol.st_info == ELF64_ST_INFO(STB_GLOBAL, STT_OBJECT) && name[0] != '.')
+            add_undefined(code, name, symbol.st_size);
         if (symbol.st_shndx == SHN_UNDEF || symbol.st_shndx >= elf.header.e_shnum)
             continue;
-        const char *name = string_at(&elf, table.sh_link, symbol.st_name);
         if (ELF64_ST_TYPE(symbol.st_info) == STT_FUNC && (symbol.st_other & SYMBOL_IS_KERNEL))
             read_kernel(&elf, add_kernel(code, name));
         else if (ELF64_ST_TYPE(symbol.st_info) == STT_OBJECT)

@@ -19,6 +19,7 @@ struct variable {
     char *symbol;
     size_t size;
     void *data;
+    bool is_undefined; /* its data is NULL, until a load binds it to another's */
 };
 
 struct code {

@@ -90,7 +90,8 @@ static CUgraph graph_copy(CUgraph graph)
 {
     CUgraph copy = need(calloc(1, sizeof *copy));
     for (const struct work *node = graph->nodes; node; node = node->next) {
-        function_find(node->function);
+        if (node->function)
+            function_find(node->function);
         struct work *twin = work_copy(node);
         DL_APPEND(copy->nodes, twin);
     }

@@ -36,11 +36,13 @@ unsigned long launch_count(void)
 static void *run_global(const struct sim_run *run, const char *symbol)
 {
     const struct work *work = (const struct work *)((const char *)run->launch - offsetof(struct work, launch));
-    return module_global(function_find(work->function)->module, symbol, NULL);
+    return module_global(function_find(work->function)->module, symbol);
 }
 
 bool work_run(struct work *work)
 {
+    if (!work->function)
+        return memmove(work->copy.to, work->copy.from, work->copy.size) != NULL;
     const struct kernel *kernel = function_find(work->function)->kernel;
     void *args[MAX_PARAMS];
     for (unsigned i = 0; i < kernel->param_count; i++)

@@ -180,14 +180,30 @@ CUresult cuPointerGetAttribute(void *data, CUpointer_attribute attribute, CUdevi
     return allocation ? describe(allocation, address, attribute, data) : CUDA_ERROR_INVALID_VALUE;
 }
 
-/* ---- Copies and fills. The asynchronous ones wait for their stream, which keeps them in order. ---- */
+/* ---- Copies and fills. A copy within the device is queued, as is any in a capture. The rest wait for their stream,
+ * which keeps them in order. ---- */
 
-CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream)
+static bool is_on_device(CUdeviceptr address)
+{
+    struct allocation variable;
+    return memory_at(address, &variable) != NULL;
+}
+
+CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream handle)
 {
     ENTER();
-    TRY(stream_wait(stream));
-    if (size)
-        memmove((void *)to, (const void *)from, size);
+    CUstream stream;
+    TRY(stream_find(handle, &stream));
+    bool is_captured = stream->capture.status != CU_STREAM_CAPTURE_STATUS_NONE;
+    if (!is_captured && !(stream->queue && is_on_device(to) && is_on_device(from)))
+        TRY(stream_wait(handle));
+    if (size == 0)
+        return CUDA_SUCCESS;
+    struct work *work = need(malloc(sizeof *work));
+    *work = (struct work){.copy = {(void *)to, (const void *)from, size}};
+    if (is_captured)
+        return capture_add(stream, work);
+    stream_submit(stream, work);
     return CUDA_SUCCESS;
 }
 
@@ -206,19 +222,20 @@ CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstre
     return cuMemcpyAsync(to, from, size, stream);
 }
 
+CUresult cuMemcpyDtoD(CUdeviceptr to, CUdeviceptr from, size_t size)
+{
+    TRY(cuStreamSynchronize(NULL));
+    return cuMemcpyAsync(to, from, size, NULL);
+}
+
 CUresult cuMemcpyHtoD(CUdeviceptr to, const void *from, size_t size)
 {
-    return cuMemcpyHtoDAsync(to, from, size, NULL);
+    return cuMemcpyDtoD(to, (uintptr_t)from, size);
 }
 
 CUresult cuMemcpyDtoH(void *to, CUdeviceptr from, size_t size)
 {
-    return cuMemcpyDtoHAsync(to, from, size, NULL);
-}
-
-CUresult cuMemcpyDtoD(CUdeviceptr to, CUdeviceptr from, size_t size)
-{
-    return cuMemcpyAsync(to, from, size, NULL);
+    return cuMemcpyDtoD((uintptr_t)to, from, size);
 }
 
 CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t count, CUstream stream)

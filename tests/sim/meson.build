@@ -1,5 +1,5 @@
-sim_sources = files('code.c', 'context.c', 'control.c', 'device.c', 'event.c', 'graph.c', 'launch.c', 'memory.c',
-  'module.c', 'stream.c')
+sim_sources = files('code.c', 'context.c', 'control.c', 'device.c', 'event.c', 'graph.c', 'launch.c', 'link.c',
+  'memory.c', 'module.c', 'stream.c')
 sim_options = {
   'soversion': 1,
   'dependencies': [cuda_headers, dependency('threads')],

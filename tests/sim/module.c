@@ -80,13 +80,35 @@ static void drop_module(struct module *module)
     free(module);
 }
 
-static CUresult load(CUmodule *out, const void *image)
+struct bindings {
+    const char *const *names;
+    void *const *addresses;
+    size_t count;
+};
+
+static CUresult bind_variables(struct code *code, const struct bindings *bindings, CUcontext context)
+{
+    for (struct variable *each = code->variables; each < code->variables + code->variable_count; each++) {
+        for (size_t i = 0; each->is_undefined && i < bindings->count; i++)
+            if (strcmp(bindings->names[i], each->symbol) == 0)
+                each->data = bindings->addresses[i];
+        if (!each->data)
+            return CUDA_ERROR_INVALID_VALUE;
+        if (each->is_undefined && modules_owner_of(each->data) != context)
+            violation("%s was bound to no variable of its context", each->symbol);
+    }
+    return CUDA_SUCCESS;
+}
+
+static CUresult load(CUmodule *out, const void *image, const struct bindings *bindings)
 {
     CUcontext context;
     TRY(context_current(&context));
     device_wait(context->device);
     struct code code = {0};
     CUresult result = read_code(image, context->device, &code);
+    if (result == CUDA_SUCCESS)
+        result = bind_variables(&code, bindings, context->owner);
     if (result == CUDA_SUCCESS)
         *out = add_module(context->owner, &code);
     else
@@ -97,7 +119,7 @@ static CUresult load(CUmodule *out, const void *image)
 CUresult cuModuleLoadData(CUmodule *out, const void *image)
 {
     ENTER();
-    return load(out, image);
+    return load(out, image, &(struct bindings){0});
 }
 
 /* NOLINTNEXTLINE(readability-non-const-parameter): as cuda.h declares it */
@@ -106,13 +128,20 @@ CUresult cuModuleLoadDataEx(CUmodule *out, const void *image, unsigned count, CU
     ENTER();
     char *log = NULL;
     size_t size = 0;
+    struct bindings bindings = {0};
     for (unsigned i = 0; i < count; i++) {
         if (options[i] == CU_JIT_ERROR_LOG_BUFFER)
             log = values[i];
         else if (options[i] == CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES)
             size = (uintptr_t)values[i];
+        else if (options[i] == CU_JIT_GLOBAL_SYMBOL_NAMES)
+            bindings.names = values[i];
+        else if (options[i] == CU_JIT_GLOBAL_SYMBOL_ADDRESSES)
+            bindings.addresses = values[i];
+        else if (options[i] == CU_JIT_GLOBAL_SYMBOL_COUNT)
+            bindings.count = (uintptr_t)values[i];
     }
-    CUresult result = load(out, image);
+    CUresult result = load(out, image, &bindings);
     if (log && (result == CUDA_ERROR_INVALID_PTX || result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION))
         snprintf(log, size, "ptxas fatal: unsupported .%s", result == CUDA_ERROR_INVALID_PTX ? "target" : "version");
     return result;
@@ -156,25 +185,29 @@ void modules_limit(unsigned count)
 
 /* ---- Variables ---- */
 
-void *module_global(const struct module *module, const char *symbol, size_t *size_or_null)
+static const struct variable *variable_named(const struct module *module, const char *symbol)
 {
-    for (size_t i = 0; i < module->code.variable_count; i++) {
-        const struct variable *variable = &module->code.variables[i];
-        if (strcmp(variable->symbol, symbol) != 0)
-            continue;
-        if (size_or_null)
-            *size_or_null = variable->size;
-        return variable->data;
-    }
+    for (size_t i = 0; i < module->code.variable_count; i++)
+        if (strcmp(module->code.variables[i].symbol, symbol) == 0)
+            return &module->code.variables[i];
     return NULL;
+}
+
+void *module_global(const struct module *module, const char *symbol)
+{
+    const struct variable *variable = variable_named(module, symbol);
+    if (variable && variable->is_undefined && !modules_owner_of(variable->data))
+        violation("%s was used after the module that it was bound to had gone", symbol);
+    return variable ? variable->data : NULL;
 }
 
 CUcontext modules_owner_of(const void *variable_address)
 {
     for (const struct module *module = modules; module; module = module->hh.next)
         for (size_t i = 0; i < module->code.variable_count; i++)
-            if ((uintptr_t)variable_address - (uintptr_t)module->code.variables[i].data <
-                module->code.variables[i].size)
+            if (!module->code.variables[i].is_undefined &&
+                (uintptr_t)variable_address - (uintptr_t)module->code.variables[i].data <
+                    module->code.variables[i].size)
                 return module->context;
     return NULL;
 }
@@ -185,11 +218,13 @@ CUresult cuModuleGetGlobal(CUdeviceptr *address, size_t *size, CUmodule handle, 
     CUcontext context;
     TRY(context_current(&context));
     TRY(context_check_current_before_13(module_find(handle)->context));
-    void *data = module_global(module_find(handle), symbol, size);
-    if (!data)
-        return CUDA_ERROR_NOT_FOUND;
+    const struct variable *variable = variable_named(module_find(handle), symbol);
+    if (!variable || variable->is_undefined)
+        return variable ? CUDA_ERROR_INVALID_VALUE : CUDA_ERROR_NOT_FOUND;
     if (address)
-        *address = (uintptr_t)data;
+        *address = (uintptr_t)variable->data;
+    if (size)
+        *size = variable->size;
     return CUDA_SUCCESS;
 }
 

@@ -96,7 +96,7 @@ struct module {
 
 struct function *function_find(CUfunction handle);
 unsigned function_resident_blocks(const struct function *function, unsigned block, size_t shared_bytes);
-void *module_global(const struct module *module, const char *symbol, size_t *size_or_null);
+void *module_global(const struct module *module, const char *symbol);
 CUcontext modules_owner_of(const void *variable_address);
 void modules_drop_context(CUcontext context);
 unsigned modules_count(CUcontext context_or_null);
@@ -104,11 +104,16 @@ void modules_limit(unsigned count);
 
 /* ---- launch.c ---- */
 
-/* A launch that is queued on a stream, or a node of a graph. */
+/* A launch or a copy that is queued on a stream, or a node of a graph. */
 struct work {
     struct work *prev, *next;
     struct sim_launch launch;
-    CUfunction function;
+    CUfunction function; /* or else: */
+    struct {
+        void *to;
+        const void *from;
+        size_t size;
+    } copy;
     size_t size;
     _Alignas(16) unsigned char params[];
 };

@@ -1,5 +1,6 @@
 /* Reading a program in each dialect, with the input as its text and as a header. Every line must keep its number. */
 #include "nvcc/reading.h"
+#include "text/declarations.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -41,9 +42,16 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
                                       .user = header};
     const char *reason;
     struct program_traits traits;
+    struct buffer outline = {0};
     if (reading_try_as_nvrtc(&request, &arena, &reason, NULL) != KILN_OK ||
-        reading_find_traits(&request, reason ? DIALECT_NVRTC : DIALECT_NVCC, &traits) != KILN_OK)
+        reading_find_traits(&request, reason ? DIALECT_NVRTC : DIALECT_NVCC, &traits, &outline) != KILN_OK)
         abort();
+    struct variable_scan variables = {.scan.at = buffer_text(&outline)};
+    while (variable_scan_next(&variables))
+        if (variables.scan.name.kind != TOKEN_WORD)
+            abort();
+    buffer_free(&variables.scan.scope);
+    buffer_free(&outline);
     for (enum dialect dialect = DIALECT_NVCC; dialect <= DIALECT_RAW; dialect++) {
         struct reading reading = {0};
         if (reading_make(&request, dialect, &arena, &reading) != KILN_OK)

@@ -1,5 +1,6 @@
 """CuPy, JAX, Numba and cuda.core, alone and together."""
 
+import kiln_jit as kiln
 import numpy as np
 import pytest
 from kiln_jit import _arrays
@@ -41,6 +42,13 @@ def test_struct_and_constant(cupy, program):
     apply.variable("scale").write(np.float32(10))
     apply(np.array((2, 0.5), np.dtype([("slope", "f4"), ("offset", "f8")], align=True)), x, **ONE)
     assert x.tolist() == [25] * 32
+
+
+def test_variable_takes_arrays_of_cupy_and_jax(cupy, jnp):
+    table = kiln.Program("__constant__ float table[4];").variable("table")
+    for values in cupy.arange(4, dtype="float32"), jnp.arange(4, dtype="float32") + 1:
+        table.write(values)
+        assert table.read().tolist() == values.tolist()
 
 
 def test_two_libraries_on_different_streams(cupy, torch, late_copy):

@@ -182,6 +182,33 @@ def test_variable_is_an_array(torch, program):
     assert scale.read() == b"\0\0\x80\x3f"
 
 
+TABLES = """
+#include <cuda_bf16.h>
+__constant__ __nv_bfloat16 weights[32];
+__device__ int offsets[32];
+__global__ void fill(int first) { offsets[threadIdx.x] = first + threadIdx.x; }
+template <class T> __global__ void look(T *out) { int i = threadIdx.x; out[i] = T(float(weights[i]) + offsets[i]); }
+"""
+
+
+@pytest.mark.parametrize("where", ["cpu", "cuda"])
+def test_tables_serve_every_dtype_eagerly_and_in_a_graph(torch, where):
+    program = kiln.Program(TABLES, name=where)
+    weights = torch.arange(32, dtype=torch.bfloat16, device=where)
+    program.variable("weights").write(weights)
+    program.kernel("fill")(100, grid=1, block=32, device=0)
+    outs = [torch.zeros(32, dtype=dtype, device="cuda") for dtype in (torch.float32, torch.float16, torch.int64)]
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        for out in outs:
+            program.kernel("look", out.dtype)(out, grid=1, block=32)
+    for factor in 1, 2:
+        program.variable("weights").write(weights * factor)
+        graph.replay()
+        assert all(out.tolist() == [100 + (factor + 1) * i for i in range(32)] for out in outs)
+    assert program.variable("offsets").read().tolist() == list(range(100, 132))
+
+
 TMA = r"""
 #include <cuda.h>
 __global__ void load(const __grid_constant__ CUtensorMap map, float *out)

@@ -2,6 +2,7 @@
 
 import asyncio
 import concurrent.futures
+import copy
 import gc
 import pickle
 import signal
@@ -173,6 +174,33 @@ def test_a_copy_never_runs_an_edited_file(tmp_path):
     with pytest.raises(kiln.Error, match="has changed"):
         pickle.loads(saved)
     assert "quick" in kernel.compile("sm_90").symbol
+
+
+def stored_marker(kernel):
+    return b"11111" in kernel.compile("compute_90").data
+
+
+def test_a_program_keeps_to_the_headers_that_it_was_made_with(tmp_path):
+    header = tmp_path / "marker.h"
+    header.write_text("#define MARKER 11111")
+    (tmp_path / "k.cu").write_text('#include "marker.h"\ntemplate <class T> __global__ void k(int *o) { *o = MARKER; }')
+    program = kiln.Program(path=tmp_path / "k.cu", cache=kiln.Cache(""))
+    saved = pickle.dumps(program)
+    header.write_text("#define MARKER 22222")
+    assert stored_marker(program.kernel("k", "float")) and stored_marker(program.kernel("k", "__half"))
+    assert stored_marker(copy.copy(program).kernel("k", "int"))
+    with pytest.raises(kiln.Error, match=r"a header of .*k\.cu.* has changed"):
+        pickle.loads(saved)
+
+
+def test_a_pickle_finds_relative_directories_where_they_were(tmp_path, monkeypatch):
+    for folder, marker in ("first", 11111), ("second", 22222):
+        (tmp_path / folder / "include").mkdir(parents=True)
+        (tmp_path / folder / "include" / "marker.h").write_text(f"#define MARKER {marker}")
+    monkeypatch.chdir(tmp_path / "first")
+    program = kiln.Program("#include <marker.h>\n__global__ void k(int *o) { *o = MARKER; }", options=["-Iinclude"])
+    monkeypatch.chdir(tmp_path / "second")
+    assert stored_marker(pickle.loads(pickle.dumps(program.kernel("k"))))
 
 
 def test_a_pickle_holds_no_password():

@@ -1,7 +1,6 @@
 """Programs, kernels and caches."""
 
 import logging
-import struct
 import subprocess
 import sys
 from pathlib import Path
@@ -42,7 +41,7 @@ def test_c_kernels_from_a_macro_or_a_header_are_checked_too(tmp_path):
     program.kernel("fill_float")(None, 2.0, **ONE)
     with pytest.raises(TypeError, match="argument 2 .double. wants a number"):
         program.kernel("fill_double")(None, "2", **ONE)
-    assert cache.stats()["compiles"] == 2
+    assert cache.stats()["compiles"] == 1
 
 
 @pytest.mark.parametrize(
@@ -216,18 +215,6 @@ def test_wrong_name(program):
 def test_architecture_is_a_string(saxpy):
     with pytest.raises(TypeError, match='such as "sm_90", but got 90'):
         saxpy.compile(90)
-
-
-def test_globals_are_each_devices_own(saxpy):
-    first, second = saxpy.variable("table", device=0), saxpy.variable("table", device=2)
-    second.write(np.full(4, 7, "float32"))
-    assert (struct.unpack("4f", second.read()), second.size) == ((7, 7, 7, 7), 16)
-    assert first.read() != second.read()
-    assert sim.current_context() is None
-    with pytest.raises(ValueError, match="table wants 16 bytes, but got 32"):
-        first.write(np.zeros(4))
-    with pytest.raises(TypeError, match="table wants bytes"):
-        first.write(16)
 
 
 def test_occupancy(saxpy):

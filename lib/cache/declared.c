@@ -1,0 +1,107 @@
+#include "cache/declared.h"
+
+#include "cache/program.h"
+#include "headers/user_files.h"
+#include "image/types.h"
+#include "text/declarations.h"
+#include "text/word_list.h"
+
+#include <stdlib.h>
+
+static bool is_in(struct token token, const char *list)
+{
+    return word_list_has(list, token.start, (size_t)(token.end - token.start));
+}
+
+/* As a template's argument, whose spelling the program can settle. Returns KILN_TYPE_CONST or 0. */
+static uint32_t write_type(struct token type, struct buffer *out)
+{
+    uint32_t constness = 0;
+    long depth = 0;
+    buffer_printf(out, "v<");
+    for (struct token token = token_at(type.start); token.start < type.end; token = token_after(token)) {
+        depth += token_is(token, "(");
+        if (depth == 0 && is_in(token, "const constexpr "))
+            constness = KILN_TYPE_CONST;
+        else if (depth == 0 && token.kind != TOKEN_LITERAL &&
+                 !is_in(token, "static extern inline volatile alignas __device__ __constant__ __managed__ __align__ "
+                               "__attribute__ "))
+            buffer_printf(out, "%s%.*s", token.kind == TOKEN_WORD ? " " : "", (int)(token.end - token.start),
+                          token.start);
+        depth -= token_is(token, ")");
+    }
+    buffer_printf(out, ">");
+    return constness;
+}
+
+/* 0 unless each bound is a plain number. */
+static uint64_t count_elements(struct token name)
+{
+    uint64_t count = 1;
+    for (struct token token = token_after(name); token_is(token, "["); token = token_after(token)) {
+        char *end;
+        uint64_t bound = strtoull(token.end, &end, 0);
+        token = token_at(end);
+        if (!token_is(token, "]") || __builtin_mul_overflow(count, bound, &count) || count > UINT32_MAX)
+            return 0;
+    }
+    return count;
+}
+
+static kiln_status read_declaration(const kiln_program *program, const struct variable_scan *found,
+                                    struct declared *out)
+{
+    struct buffer written = {0}, spelt = {0}, spelling = {0};
+    kiln_parameter element = {0};
+    *out = (struct declared){.exists = true};
+    if (!found->is_plain || found->scan.is_template)
+        return KILN_OK;
+    uint32_t constness = write_type(found->type, &written);
+    kiln_status status = written.failed ? FAIL_NO_MEMORY() : program_spell(program, written.data, false, &spelt);
+    if (status == KILN_OK)
+        type_read(spelt.data + strlen("v<"), spelt.size - strlen("v<>"), &element, &spelling);
+    out->type = element.type | constness;
+    out->size = element.size * count_elements(found->scan.name);
+    buffer_free(&written);
+    buffer_free(&spelt);
+    buffer_free(&spelling);
+    return status == KILN_ERROR_NO_MEMORY ? status : KILN_OK;
+}
+
+static bool is_named(const struct kernel_scan *scan, const char *name)
+{
+    size_t size = (size_t)(scan->name.end - scan->name.start);
+    if (!string_starts_with(name, buffer_text(&scan->scope)))
+        return false;
+    name += scan->scope.size;
+    return strncmp(name, scan->name.start, size) == 0 && name[size] == (scan->is_template ? '<' : '\0');
+}
+
+/* The arms of an #if may declare it in different ways. */
+static kiln_status search(const kiln_program *program, const char *name, struct declared *out)
+{
+    struct variable_scan found = {0};
+    struct declared one;
+    kiln_status status = user_files_find_outline(program->source, &found.scan.at);
+    while (status == KILN_OK && variable_scan_next(&found)) {
+        if (!is_named(&found.scan, name) || (status = read_declaration(program, &found, &one)) != KILN_OK)
+            continue;
+        one.type = !out->exists || out->type == one.type ? one.type : 0;
+        one.size = !out->exists || out->size == one.size ? one.size : 0;
+        *out = one;
+    }
+    status = status == KILN_OK ? buffer_status(&found.scan.scope) : status;
+    buffer_free(&found.scan.scope);
+    return status;
+}
+
+kiln_status declared_find(const kiln_program *program, const char *name, struct declared *out)
+{
+    *out = (struct declared){0};
+    if (program->source)
+        return search(program, name, out);
+    for (size_t i = 0; i < program->fragment_count; i++)
+        if (program->fragments[i].program && program->fragments[i].program->source)
+            TRY(search(program->fragments[i].program, name, out));
+    return KILN_OK;
+}

@@ -1,0 +1,303 @@
+#include "image/globals.h"
+
+#include "image/demangle.h"
+#include "image/variable_type.h"
+
+#include <stdlib.h>
+
+enum { NOTED_FLAGS = GLOBAL_WRITTEN | GLOBAL_CALLED | GLOBAL_HOLDS_CODE };
+
+/* ---- Names ---- */
+
+void global_append_name(const char *symbol, struct buffer *out)
+{
+    if (!demangle_visible(symbol, out))
+        buffer_printf(out, "%s", symbol_without_file(symbol));
+}
+
+/* Strings, virtual tables, and the values that locals start with, as in "_Z1kPi$0". Their names are given out by
+ * counting, so they mean other things in other modules. A link also adds "$2" to the second of two equal names. */
+static bool is_compilers(const char *symbol)
+{
+    const char *mark = strchr(symbol, '$');
+    return symbol[0] == '$' || symbol[0] == '.' || string_starts_with(symbol, "__unnamed_") ||
+           string_starts_with(symbol, "__const") || string_starts_with(symbol, "__cudart_") ||
+           string_starts_with(symbol, "_ZT") || (mark && strcmp(mark, "$0") == 0);
+}
+
+/* NVRTC makes a variable of every constant in these. */
+static bool is_librarys(const char *name)
+{
+    static const char *const prefixes[] = {"cuda::std::", "cuda::__",  "cuda::ptx::", "cuda::device::",
+                                           "cub::",       "thrust::",  "std::",       "cooperative_groups::",
+                                           "cute::",      "cutlass::", "nv::",        "cudartError",
+                                           "__CNPRT_",    "__nv_",     NULL};
+    const char *const *prefix = prefixes;
+    while (*prefix && !string_starts_with(name, *prefix))
+        prefix++;
+    return *prefix != NULL;
+}
+
+/* ---- The notes ---- */
+
+struct uses {
+    bool are_known;
+    struct buffer text;
+    struct name_table by_symbol; /* to the item's digit */
+};
+
+static kiln_status read_uses(const struct image *image, const char *kernel_or_null, struct uses *uses)
+{
+    for (size_t i = image->name_count; i < image_names_and_notes(image); i++) {
+        if (!string_starts_with(image->names[i].expression, USES_PREFIX))
+            continue;
+        const char *kernel = image->names[i].expression + strlen(USES_PREFIX);
+        uses->are_known = true;
+        if (!kernel[0] || !kernel_or_null || strcmp(kernel, kernel_or_null) == 0)
+            buffer_printf(&uses->text, "%s", image->names[i].symbol);
+    }
+    TRY(buffer_status(&uses->text));
+    for (char *item = uses->text.data, *end; item && (end = strchr(item, ' ')); item = end + 1) {
+        *end = '\0';
+        name_table_add(&uses->by_symbol, item + (item < end), item);
+    }
+    return name_table_sort(&uses->by_symbol);
+}
+
+/* False if the variable is not reached. */
+static bool find_use(const struct uses *uses, const char *symbol, unsigned *flags)
+{
+    const struct name_pair *found;
+    size_t count = name_table_find(&uses->by_symbol, symbol, &found);
+    *flags = uses->are_known ? 0 : GLOBAL_UNSEEN;
+    for (size_t i = 0; i < count; i++)
+        *flags |= (unsigned)(found[i].value[0] - '0') & NOTED_FLAGS;
+    return count > 0 || !uses->are_known;
+}
+
+static bool notes_a_write(const char *items)
+{
+    for (const char *item = items; *item; item += strspn(item, " ")) {
+        if ((unsigned)(*item - '0') & GLOBAL_WRITTEN)
+            return true;
+        item += strcspn(item, " ");
+    }
+    return false;
+}
+
+bool globals_may_be_written(const struct image *image, const char *kernel)
+{
+    const struct name_pair *common, *own = NULL;
+    struct buffer key = {0};
+    buffer_printf(&key, USES_PREFIX "%s", kernel);
+    size_t count = name_table_find(&image->by_expression, USES_PREFIX, &common);
+    bool may = count == 0 || key.failed ||
+               (name_table_find(&image->by_expression, key.data, &own) && notes_a_write(own->value));
+    for (size_t i = 0; i < count; i++)
+        may |= notes_a_write(common[i].value);
+    buffer_free(&key);
+    return may;
+}
+
+/* ---- Without notes, a cubin's relocations tell which variables start with a function's address ---- */
+
+struct spot {
+    uint64_t section, offset;
+};
+
+static int compare_spots(const void *left, const void *right)
+{
+    const struct spot *a = left, *b = right;
+    if (a->section != b->section)
+        return a->section < b->section ? -1 : 1;
+    return (a->offset > b->offset) - (a->offset < b->offset);
+}
+
+static void add_code_addresses(const struct elf *elf, const Elf64_Shdr *section, struct buffer *spots)
+{
+    size_t step = section->sh_type == SHT_RELA ? sizeof(Elf64_Rela) : sizeof(Elf64_Rel);
+    const char *bytes, *name;
+    Elf64_Rel relocation;
+    Elf64_Sym symbol;
+    for (uint64_t at = 0; (bytes = elf_bytes(elf, section, at, step)); at += step) {
+        memcpy(&relocation, bytes, sizeof relocation);
+        if (elf_symbol(elf, ELF64_R_SYM(relocation.r_info), &symbol, &name) && name &&
+            (ELF64_ST_TYPE(symbol.st_info) == STT_FUNC || string_starts_with(name, "_ZTV")))
+            buffer_append(spots, &(struct spot){section->sh_info, relocation.r_offset}, sizeof(struct spot));
+    }
+}
+
+static kiln_status find_code_addresses(const struct image *image, struct buffer *spots)
+{
+    struct elf elf;
+    Elf64_Shdr section;
+    const char *name;
+    if (image->kind != KILN_CODE_CUBIN || !elf_open(&elf, image->code, image->code_size))
+        return KILN_OK;
+    for (size_t i = 0; (name = elf_section(&elf, i, &section)); i++)
+        if ((section.sh_type == SHT_RELA || section.sh_type == SHT_REL) &&
+            (strstr(name, ".nv.global") || strstr(name, ".nv.constant")))
+            add_code_addresses(&elf, &section, spots);
+    if (spots->size > sizeof(struct spot))
+        qsort(spots->data, spots->size / sizeof(struct spot), sizeof(struct spot), compare_spots);
+    return buffer_status(spots);
+}
+
+static int compare_place_with_spot(const void *left, const void *right)
+{
+    const struct symbol_place *place = left;
+    const struct spot *spot = right;
+    bool is_within = spot->section == place->section && spot->offset - place->offset < place->size;
+    return is_within ? 0 : compare_spots(&(struct spot){place->section, place->offset}, spot);
+}
+
+static bool holds_code_address(const struct symbol_place *place, const struct buffer *spots)
+{
+    return spots->size > 0 &&
+           bsearch(place, spots->data, spots->size / sizeof(struct spot), sizeof(struct spot), compare_place_with_spot);
+}
+
+/* ---- Listing ---- */
+
+struct census {
+    const struct image *image;
+    struct buffer symbols, places, spots, name;
+    struct uses uses;
+};
+
+static void census_free(struct census *census)
+{
+    buffer_free(&census->symbols);
+    buffer_free(&census->places);
+    buffer_free(&census->spots);
+    buffer_free(&census->name);
+    buffer_free(&census->uses.text);
+    buffer_free(&census->uses.by_symbol.pairs);
+}
+
+/* They come in the order of the image's table. */
+static kiln_status read_places(struct census *census)
+{
+    const struct image *image = census->image;
+    return symbol_list_read(image->kind, image->code, image->code_size, SYMBOL_VARIABLE, &census->symbols,
+                            &census->places);
+}
+
+static const char *name_of(struct census *census, const char *symbol)
+{
+    buffer_truncate(&census->name, 0);
+    global_append_name(symbol, &census->name);
+    return buffer_text(&census->name);
+}
+
+static struct global describe(struct census *census, const char *symbol, const struct symbol_place *place,
+                              unsigned flags)
+{
+    struct variable_type type;
+    const char *name = name_of(census, symbol);
+    census->name.failed |= variable_type_read(census->image, symbol, &type) != KILN_OK;
+    flags |= (place->is_constant ? GLOBAL_CONSTANT : 0) | (type.word & KILN_TYPE_CONST ? GLOBAL_CONST : 0);
+    if (flags & (GLOBAL_CONSTANT | GLOBAL_CONST))
+        flags &= ~(unsigned)(GLOBAL_WRITTEN | GLOBAL_UNSEEN);
+    return (struct global){.symbol = symbol,
+                           .key = hash_bytes(name, strlen(name)),
+                           .size = place->size,
+                           .start = place->bytes ? hash_bytes(place->bytes, place->size).low : 0,
+                           .flags = flags};
+}
+
+static int compare_keys(const void *left, const void *right)
+{
+    return memcmp(&((const struct global *)left)->key, &((const struct global *)right)->key, sizeof(struct hash));
+}
+
+/* Of the variables with one name, only the first stays in the list. */
+static void mark_repeated(struct buffer *list)
+{
+    struct global *globals = (struct global *)list->data;
+    size_t count = list->size / sizeof *globals, kept = 0;
+    if (count > 1)
+        qsort(globals, count, sizeof *globals, compare_keys);
+    for (size_t i = 0; i < count; i++) {
+        if (kept > 0 && compare_keys(&globals[kept - 1], &globals[i]) == 0)
+            globals[kept - 1].flags |= GLOBAL_REPEATED | (globals[i].flags & NOTED_FLAGS);
+        else
+            globals[kept++] = globals[i];
+    }
+    buffer_truncate(list, kept * sizeof *globals);
+}
+
+static kiln_status list_reached(struct census *census, const char *kernel_or_null, struct buffer *out)
+{
+    TRY(read_uses(census->image, kernel_or_null, &census->uses));
+    if (census->uses.are_known && census->uses.text.size == 0)
+        return KILN_OK;
+    if (!census->uses.are_known)
+        TRY(find_code_addresses(census->image, &census->spots));
+    TRY(read_places(census));
+
+    const struct symbol_place *place = (const struct symbol_place *)census->places.data;
+    FOR_EACH_SYMBOL (&census->image->symbols[SYMBOL_VARIABLE], symbol, qualified) {
+        unsigned flags;
+        if (place->size > 0 && !is_compilers(symbol) && find_use(&census->uses, symbol, &flags) &&
+            (census->uses.are_known || !is_librarys(name_of(census, symbol)))) {
+            flags |= holds_code_address(place, &census->spots) ? GLOBAL_HOLDS_CODE : 0;
+            struct global global = describe(census, symbol, place, flags);
+            buffer_append(out, &global, sizeof global);
+        }
+        place++;
+    }
+    TRY(buffer_status(&census->name));
+    mark_repeated(out);
+    return buffer_status(out);
+}
+
+kiln_status globals_list(const struct image *image, const char *kernel_or_null, struct buffer *out)
+{
+    struct census census = {.image = image};
+    bool has_any = image->symbols[SYMBOL_VARIABLE].lowered.size > 0;
+    kiln_status status = has_any ? list_reached(&census, kernel_or_null, out) : KILN_OK;
+    census_free(&census);
+    return status;
+}
+
+static kiln_status describe_one(struct census *census, const char *wanted, struct global *out)
+{
+    TRY(read_places(census));
+    const struct symbol_place *place = (const struct symbol_place *)census->places.data;
+    FOR_EACH_SYMBOL (&census->image->symbols[SYMBOL_VARIABLE], symbol, qualified) {
+        if (strcmp(symbol, wanted) == 0) {
+            *out = describe(census, symbol, place, 0);
+            return buffer_status(&census->name);
+        }
+        place++;
+    }
+    return FAIL(KILN_ERROR_NOT_FOUND, "there is no variable \"%s\"", wanted);
+}
+
+kiln_status global_describe(const struct image *image, const char *symbol, struct global *out)
+{
+    struct census census = {.image = image};
+    kiln_status status = describe_one(&census, symbol, out);
+    census_free(&census);
+    return status;
+}
+
+/* ---- Binding ---- */
+
+void globals_undefine(char *cubin, size_t size, const struct name_table *symbols)
+{
+    struct elf elf;
+    Elf64_Sym symbol;
+    const char *name;
+    if (!elf_open(&elf, cubin, size))
+        return;
+    for (size_t i = 0; elf_symbol(&elf, i, &symbol, &name); i++) {
+        if (!name || !symbol_is_variable(&symbol) || !name_table_find(symbols, name, NULL))
+            continue;
+        symbol.st_shndx = SHN_UNDEF;
+        symbol.st_value = 0;
+        symbol.st_info = ELF64_ST_INFO(STB_GLOBAL, ELF64_ST_TYPE(symbol.st_info));
+        memcpy(cubin + elf.symbols.sh_offset + i * sizeof symbol, &symbol, sizeof symbol);
+    }
+}
