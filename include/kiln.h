@@ -40,7 +40,7 @@ typedef enum kiln_status {
     KILN_ERROR_CONTEXT = 7,     /* the target is ambiguous, contradictory or gone */
     KILN_ERROR_DRIVER = 8,      /* the message names the call and its CUresult */
     KILN_ERROR_CANCELLED = 9,
-    KILN_ERROR_LIMIT = 10,        /* past a documented limit of size, depth or time */
+    KILN_ERROR_LIMIT = 10,        /* past a documented limit, as of size, time or what modules can share */
     KILN_STATUS_MAX_ = 0x7fffffff /* leaves room for later codes */
 } kiln_status;
 
@@ -359,6 +359,21 @@ typedef struct kiln_parameter {
     uint32_t reserved;
 } kiln_parameter;
 
+enum {
+    KILN_FIELD_ARRAY = 1u << 0,
+    KILN_FIELD_PARTIAL = 1u << 1, /* a struct with more than its fields tell: bit-fields, private ones or a library's */
+};
+
+/* A parameter, a field of a struct, or what a pointer points to. */
+typedef struct kiln_field {
+    kiln_parameter value;            /* of one element, if it is an array */
+    uint32_t offset;                 /* in its struct */
+    uint32_t count;                  /* of elements, over all its bounds; 1 if it is no array */
+    uint32_t flags;                  /* KILN_FIELD_ values */
+    uint32_t field_count;            /* a pointer has one, if its type word does not tell all of what it points to */
+    const struct kiln_field *fields; /* by offset, with those of its bases. A union's overlap. */
+} kiln_field;
+
 /* All of it stays valid while the kernel is held. */
 typedef struct kiln_code {
     size_t struct_size;
@@ -372,6 +387,7 @@ typedef struct kiln_code {
     size_t parameter_count;
     /* A cubin's; 0 for PTX. Registers, and stack with spills, are each thread's. Static shared memory is a block's. */
     uint64_t registers, local_bytes, shared_bytes;
+    const kiln_field *fields; /* one for each parameter; NULL if none has anything within it, or that is not known */
 } kiln_code;
 
 /* Builds as needed. arch NULL: that of the current context's device, else of the default device, else of device 0. */
@@ -381,6 +397,19 @@ KILN_API kiln_status kiln_kernel_code(kiln_kernel *kernel, const char *arch_or_n
  * KILN_CODE_LTO_IR, or KILN_CODE_CUBIN or KILN_CODE_PTX for relocatable code. arch is as for kiln_kernel_code.
  * It sets data, size, kind and log, which stay valid while the program is held; symbol is "". */
 KILN_API kiln_status kiln_program_code(kiln_program *program, const char *arch_or_null, uint32_t kind, kiln_code *code);
+
+typedef struct kiln_constant {
+    size_t struct_size;
+    uint32_t type; /* KILN_TYPE_BOOL, KILN_TYPE_FLOAT64, KILN_TYPE_INT64 if it is negative, or else KILN_TYPE_UINT64 */
+    uint32_t reserved;
+    int64_t integer; /* cast it for KILN_TYPE_UINT64 */
+    double real;
+} kiln_constant;
+
+/* The value of a constant expression, such as "Traits<128>::kSmemSize", at the end of the program's text. It is built,
+ * stored and recorded as an instantiation is. arch is as for kiln_kernel_code. */
+KILN_API kiln_status kiln_program_constant(kiln_program *program, const char *arch_or_null, const char *expression,
+                                           kiln_constant *constant);
 
 enum { KILN_KERNEL_TEMPLATE = 1u << 0 }; /* the name needs its template arguments */
 
@@ -510,6 +539,45 @@ enum { KILN_ARG_DEVICE_POINTER = 1u << 0 }; /* its owner chooses the target, or 
 /* A launch that a stream captures holds the kernel for as long as the graph, or an executable made from it, lives. */
 KILN_API kiln_status kiln_launch(kiln_kernel *kernel, const kiln_launch_config *config, const kiln_arg *args,
                                  size_t arg_count);
+
+/* Host bytes, such as a table of pointers, that a kernel is to find in device memory. The copy lasts for its launch. */
+typedef struct kiln_upload {
+    const void *data;
+    size_t size;
+    void *address; /* within an argument's value: 8 bytes that are set to the copy's address */
+} kiln_upload;
+
+enum { KILN_THEN_WAIT = 1u << 0 }; /* return once the kernel has finished, unless it was captured */
+
+typedef struct kiln_launch_extras {
+    size_t struct_size;
+    /* Other streams that use the arguments' memory. The kernel waits for what they hold, and they then wait for it.
+     * If one is capturing and the target's stream is not, the kernel goes there. A graph cannot wait for a stream
+     * outside its capture, so whoever replays it keeps that order. */
+    struct CUstream_st *const *streams;
+    size_t stream_count;
+    const kiln_upload *uploads;
+    size_t upload_count;
+    uint64_t flags;
+} kiln_launch_extras;
+
+/* kiln_launch, for a caller whose memory comes from other libraries. */
+KILN_API kiln_status kiln_launch_with(kiln_kernel *kernel, const kiln_launch_config *config, const kiln_arg *args,
+                                      size_t arg_count, const kiln_launch_extras *extras);
+
+enum { KILN_ANY_DEVICE = -1, KILN_NO_DEVICE = -2 };
+
+typedef struct kiln_location {
+    size_t struct_size;
+    /* An ordinal. KILN_ANY_DEVICE for pinned or managed memory, or if nothing names one. KILN_NO_DEVICE for memory that
+     * the driver does not know, such as the host's own. */
+    int32_t device;
+    char arch[12]; /* of that device, as "sm_90"; or "" */
+} kiln_location;
+
+/* Tells the device of the memory, or else of the target, or else of the current context. It starts no context. */
+KILN_API kiln_status kiln_cache_locate(kiln_cache *cache, const kiln_target *target_or_null, const void *memory_or_null,
+                                       kiln_location *location);
 
 /* Takes the arguments as cuLaunchKernel does, and so cannot check them. */
 KILN_API kiln_status kiln_launch_raw(kiln_kernel *kernel, const kiln_launch_config *config, void **params);

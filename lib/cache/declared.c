@@ -13,7 +13,7 @@ static bool is_in(struct token token, const char *list)
     return word_list_has(list, token.start, (size_t)(token.end - token.start));
 }
 
-/* As a template's argument, whose spelling the program can settle. Returns KILN_TYPE_CONST or 0. */
+/* As the start of a template's argument, whose spelling the program can settle. Returns KILN_TYPE_CONST or 0. */
 static uint32_t write_type(struct token type, struct buffer *out)
 {
     uint32_t constness = 0;
@@ -30,7 +30,6 @@ static uint32_t write_type(struct token type, struct buffer *out)
                           token.start);
         depth -= token_is(token, ")");
     }
-    buffer_printf(out, ">");
     return constness;
 }
 
@@ -48,19 +47,44 @@ static uint64_t count_elements(struct token name)
     return count;
 }
 
-static kiln_status read_declaration(const kiln_program *program, const struct variable_scan *found,
+static bool is_same(struct token a, struct token b)
+{
+    return a.end - a.start == b.end - b.start && memcmp(a.start, b.start, (size_t)(a.end - a.start)) == 0;
+}
+
+/* Takes the header off a template's type. If what is left ends with the first parameter, the name's first argument
+ * stands for that. False for a type that has any other parameter in it. */
+static bool pass_template_header(struct token *type, const char *name, struct token *argument)
+{
+    struct token first = token_after(token_after(token_after(token_at(type->start)))), token = first, last = first;
+    for (long depth = 1; depth > 0 && token.start < type->end; token = token_after(token))
+        depth += token_is(token, "<") - token_is(token, ">");
+    for (type->start = token.start; token.start < type->end; token = token_after(token))
+        last = token;
+    if (!is_same(last, first))
+        return is_in(last, "bool char short int long unsigned float double ");
+    type->end = last.start;
+    argument->start = strchr(name, '<') + 1;
+    argument->end = argument->start + strcspn(argument->start, ",<>");
+    return *argument->end != '<';
+}
+
+static kiln_status read_declaration(const kiln_program *program, const struct variable_scan *found, const char *name,
                                     struct declared *out)
 {
     struct buffer written = {0}, spelt = {0}, spelling = {0};
     kiln_parameter element = {0};
     *out = (struct declared){.exists = true};
-    if (!found->is_plain || found->scan.is_template)
+    struct token type = found->type, argument = {TOKEN_END, "", ""};
+    if (!found->is_plain || (found->scan.is_template && !pass_template_header(&type, name, &argument)))
         return KILN_OK;
-    uint32_t constness = write_type(found->type, &written);
+    uint32_t constness = write_type(type, &written);
+    buffer_printf(&written, " %.*s>", (int)(argument.end - argument.start), argument.start);
     kiln_status status = written.failed ? FAIL_NO_MEMORY() : program_spell(program, written.data, false, &spelt);
     if (status == KILN_OK)
         type_read(spelt.data + strlen("v<"), spelt.size - strlen("v<>"), &element, &spelling);
     out->type = element.type | constness;
+    out->element_size = element.size;
     out->size = element.size * count_elements(found->scan.name);
     buffer_free(&written);
     buffer_free(&spelt);
@@ -84,7 +108,7 @@ static kiln_status search(const kiln_program *program, const char *name, struct 
     struct declared one;
     kiln_status status = user_files_find_outline(program->source, &found.scan.at);
     while (status == KILN_OK && variable_scan_next(&found)) {
-        if (!is_named(&found.scan, name) || (status = read_declaration(program, &found, &one)) != KILN_OK)
+        if (!is_named(&found.scan, name) || (status = read_declaration(program, &found, name, &one)) != KILN_OK)
             continue;
         one.type = !out->exists || out->type == one.type ? one.type : 0;
         one.size = !out->exists || out->size == one.size ? one.size : 0;

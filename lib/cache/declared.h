@@ -5,8 +5,8 @@
 
 struct declared {
     bool exists;
-    uint32_t type; /* of its elements; 0 unless the text is plain about it */
-    uint64_t size; /* likewise */
+    uint32_t type;               /* of its elements; 0 unless the text is plain about it */
+    uint64_t size, element_size; /* likewise */
 };
 
 /* The name is as program_spell gives it. This may read the program's files, so no lock is held. */

@@ -11,6 +11,7 @@ void signature_free_all(struct signature *first)
         next = first->next;
         parameters_free(&first->parameters);
         buffer_free(&first->names);
+        arena_free(&first->arena);
         free(first);
     }
 }
@@ -58,8 +59,8 @@ static const struct signature *find(const kiln_kernel *kernel, const struct imag
 /* Takes over `made`, unless another thread was first. */
 static const struct signature *keep(kiln_kernel *kernel, struct signature *made)
 {
-    size_t size =
-        sizeof *made + made->parameters.list.capacity + made->parameters.spellings.capacity + made->names.capacity;
+    size_t size = sizeof *made + made->parameters.list.capacity + made->parameters.spellings.capacity +
+                  made->names.capacity + made->arena.size;
     mutex_lock(&kernel->cache->lock);
     const struct signature *earlier = find(kernel, made->image);
     if (!earlier) {
@@ -87,6 +88,8 @@ kiln_status signature_get(kiln_kernel *kernel, const struct image *image, const 
     kiln_status status = parameters_read(image, symbol, &made->parameters);
     if (status == KILN_OK)
         status = name_parameters(kernel->unit->program, symbol, made);
+    if (status == KILN_OK)
+        status = fields_read(image, symbol, &made->parameters, &made->arena, &made->fields);
     if (status == KILN_OK)
         *out = keep(kernel, made);
     else

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cache/objects.h"
-#include "image/parameters.h"
+#include "image/fields.h"
 #include "image/resources.h"
 
 struct signature {
@@ -11,6 +11,8 @@ struct signature {
     struct parameters parameters;
     struct buffer names; /* that the parameters point to */
     struct kernel_resources resources;
+    const kiln_field *fields; /* in the arena; or NULL */
+    struct arena arena;
 };
 
 /* The image is one of the kernel's unit, and the symbol the kernel's in it. Only the first call takes the lock. */

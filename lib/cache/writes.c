@@ -58,8 +58,7 @@ void writes_add(kiln_program *program, struct write *write)
     write->is_listed = true;
     DL_APPEND(program->writes, write);
     DL_FOREACH (program->globals.modules, module)
-        if (module->copies)
-            module_mark_functions(module_of_globals(module), NEEDS_WRITES);
+        module_mark_functions(module_of_globals(module), NEEDS_WRITES);
 }
 
 const char *variable_base_name(const char *name)

@@ -1,5 +1,6 @@
 #include "compile/probe.h"
 
+#include "compile/field_probe.h"
 #include "image/resources.h"
 #include "text/declarations.h"
 
@@ -53,9 +54,21 @@ static void ask(struct probe *probe, const char *prefix, const char *scope, cons
     probe->count++;
 }
 
+static void ask_about_kernel(struct probe *probe, const char *scope, const char *name, int name_size, const char *call,
+                             bool with_fields)
+{
+    ask(probe, SIGNATURE_PREFIX, scope, name, name_size, call);
+    if (!with_fields || !probe->asks_for_fields)
+        return;
+    buffer_printf(&probe->questions, FIELDS_PREFIX "%s%.*s%czzz__kiln_probe::__tell<" FIELD_PROBE_TYPE ">%c", scope,
+                  name_size, name, '\0', call, '\0');
+    probe->count++;
+}
+
 /* An #if may have left the kernel out, and it may be overloaded. Neither must be an error, so the name always has one
  * harmless meaning, and is looked at only while a template's arguments are substituted. */
-static void ask_about_definition(struct probe *probe, const struct kernel_scan *scan, struct buffer *call)
+static void ask_about_definition(struct probe *probe, const struct kernel_scan *scan, bool with_fields,
+                                 struct buffer *call)
 {
     const char *scope = buffer_text(&scan->scope), *name = scan->name.start;
     int size = (int)(scan->name.end - name);
@@ -73,15 +86,15 @@ static void ask_about_definition(struct probe *probe, const struct kernel_scan *
     buffer_append(&probe->text, "\n", 1);
     buffer_truncate(call, 0);
     buffer_printf(call, "%s__kiln_probe%zu::__kAsk(0)", scope, number);
-    ask(probe, SIGNATURE_PREFIX, scope, name, size, buffer_text(call));
+    ask_about_kernel(probe, scope, name, size, buffer_text(call), with_fields);
 }
 
-static void ask_about_text(struct probe *probe, const char *text, struct buffer *call)
+static void ask_about_text(struct probe *probe, const char *text, bool with_fields, struct buffer *call)
 {
     struct kernel_scan scan = {.at = strstr(text, "__global__") ? text : ""};
     while (kernel_scan_next(&scan) && !scan.scope.failed)
         if (!scan.is_template)
-            ask_about_definition(probe, &scan, call);
+            ask_about_definition(probe, &scan, with_fields, call);
     probe->text.failed |= scan.scope.failed;
     buffer_free(&scan.scope);
 }
@@ -152,7 +165,8 @@ bool probe_can_ask(const struct compile_request *request)
     return request->pch.role != PCH_MAKE && !would_change_code(request);
 }
 
-kiln_status probe_prepare(const struct compile_request *request, const char *overlooked, struct probe *out)
+kiln_status probe_prepare(const struct compile_request *request, const char *overlooked, bool may_ask_for_fields,
+                          struct probe *out)
 {
     struct buffer call = {0};
     *out = (struct probe){0};
@@ -160,17 +174,20 @@ kiln_status probe_prepare(const struct compile_request *request, const char *ove
         return KILN_OK;
 
     buffer_append(&out->text, preamble, strlen(preamble));
+    out->asks_for_fields = may_ask_for_fields && request->input->field_names && request->input->field_names[0];
+    if (out->asks_for_fields)
+        field_probe_declare(request->input->field_names, &out->text);
     for (size_t i = 0; i < request->name_count; i++) {
         const char *name = request->names[i];
         buffer_truncate(&call, 0);
         buffer_printf(&call, "__kiln_probe::__kOf(0, %s)", name);
         if (can_be_repeated(name))
-            ask(out, SIGNATURE_PREFIX, "", name, (int)strlen(name), buffer_text(&call));
+            ask_about_kernel(out, "", name, (int)strlen(name), buffer_text(&call), true);
     }
-    ask_about_text(out, request->input->text, &call);
-    ask_about_text(out, overlooked, &call);
+    ask_about_text(out, request->input->text, request->has_plain_kernels, &call);
+    ask_about_text(out, overlooked, request->has_plain_kernels, &call);
     if (request->input->outline) {
-        ask_about_text(out, request->input->outline, &call);
+        ask_about_text(out, request->input->outline, request->has_plain_kernels, &call);
         ask_about_variables(out, request, &call);
     }
 
@@ -207,7 +224,7 @@ void probe_free(struct probe *probe)
 {
     buffer_free(&probe->text);
     buffer_free(&probe->questions);
-    probe->count = 0;
+    *probe = (struct probe){0};
 }
 
 /* NVRTC places the name expressions in a file of its own, and need not quote the one that it complains of. A failure is

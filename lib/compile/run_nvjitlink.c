@@ -1,6 +1,8 @@
 #include "compile/run_nvjitlink.h"
 
 #include "compile/duplicates.h"
+#include "compile/uses.h"
+#include "image/elf.h"
 #include "image/ready.h"
 
 #include <stdio.h>
@@ -146,10 +148,47 @@ static void gather_names(const struct link_request *request, struct buffer *name
     }
 }
 
-static kiln_status make_image(struct linking *l, const struct buffer *code)
+/* Whether a function of the program was left out of line, as one must be for its address to be taken. */
+static bool has_own_function(const struct buffer *cubin)
+{
+    struct elf elf;
+    Elf64_Sym symbol;
+    const char *name;
+    for (size_t i = 0; (i > 0 || elf_open(&elf, cubin->data, cubin->size)) && elf_symbol(&elf, i, &symbol, &name); i++)
+        if (name && symbol_is_function(&symbol) && !string_starts_with(name, "__") && !strstr(name, "$__"))
+            return true;
+    return false;
+}
+
+/* LTO-IR tells nothing, and its PTX takes a second link. That is worth it where a function's address may be used. */
+static kiln_status find_uses(const struct linking *l, const char **options, const struct buffer *code,
+                             struct buffer *notes)
+{
+    struct compile_result result = {0};
+    struct linking second = {l->linker, l->request, &result, l->arch, .labels = l->labels};
+    struct buffer ptx = {0};
+    if (!l->request->lto || l->arch.ptx)
+        return l->request->lto ? uses_find(code->data, false, notes) : KILN_OK;
+    for (size_t i = 0; i < l->request->input_count; i++)
+        if (l->request->inputs[i]->kind != KILN_CODE_LTO_IR)
+            return KILN_OK;
+    second.arch.ptx = true;
+    bool linked =
+        has_own_function(code) && create_job(&second, options) && link_inputs(&second) && read_code(&second, &ptx);
+    kiln_status status = ptx.failed ? FAIL_NO_MEMORY() : linked ? uses_find(ptx.data, false, notes) : KILN_OK;
+    if (second.job)
+        l->linker->destroy(&second.job);
+    compile_result_free(&result);
+    buffer_free(&ptx);
+    return status;
+}
+
+static kiln_status make_image(struct linking *l, const struct buffer *code, const struct buffer *notes)
 {
     struct buffer names = {0};
     gather_names(l->request, &names);
+    for (const char *key = buffer_text(notes), *text; *key; key = text + strlen(text) + 1)
+        buffer_append(&names, &(struct lowered_name){key, text = key + strlen(key) + 1}, sizeof(struct lowered_name));
     kiln_status status = buffer_status(&names);
     if (status == KILN_OK)
         status = image_create(&(struct image){.kind = l->arch.ptx ? KILN_CODE_PTX : KILN_CODE_CUBIN,
@@ -183,7 +222,14 @@ static kiln_status run(struct linking *l, const char **options, struct buffer *c
     bool linked = create_job(l, options) && link_inputs(l) && read_code(l, code);
     TRY(buffer_status(log));
     TRY(buffer_status(code));
-    return linked ? make_image(l, code) : KILN_OK;
+    if (!linked)
+        return KILN_OK;
+    struct buffer notes = {0};
+    kiln_status status = find_uses(l, options, code, &notes);
+    if (status == KILN_OK)
+        status = make_image(l, code, &notes);
+    buffer_free(&notes);
+    return status;
 }
 
 kiln_status run_nvjitlink(const struct nvjitlink *linker, const struct link_request *request,

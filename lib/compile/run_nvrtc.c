@@ -1,6 +1,7 @@
 #include "compile/run_nvrtc.h"
 
 #include "compile/batch_check.h"
+#include "compile/field_probe.h"
 #include "compile/probe.h"
 #include "compile/uses.h"
 #include "image/parameters.h"
@@ -256,17 +257,25 @@ static void add_name(struct buffer *names, const char *expression, const char *s
     buffer_append(names, &(struct lowered_name){expression, symbol}, sizeof(struct lowered_name));
 }
 
-static kiln_status list_names(struct nvrtc_call *t, const struct buffer *uses, struct buffer *names)
+static kiln_status list_names(struct nvrtc_call *t, struct buffer *notes, struct buffer *names)
 {
     const char *symbol;
     for (size_t i = 0; i < t->request->name_count; i++) {
         TRY(check(t, t->nvrtc->lowered_name(t->program, t->request->names[i], &symbol)));
         add_name(names, t->request->names[i], symbol);
     }
-    FOR_EACH_QUESTION (&t->probe, key, expression)
-        if (t->nvrtc->lowered_name(t->program, expression, &symbol) == NVRTC_OK && parameters_is_signature(symbol))
-            add_name(names, key, symbol);
-    for (const char *key = buffer_text(uses); *key; key = symbol + strlen(symbol) + 1)
+    FOR_EACH_QUESTION (&t->probe, key, expression) {
+        if (t->nvrtc->lowered_name(t->program, expression, &symbol) != NVRTC_OK || !parameters_is_signature(symbol))
+            continue;
+        buffer_append(notes, key, strlen(key) + 1);
+        if (string_starts_with(key, FIELDS_PREFIX))
+            field_probe_note(symbol, t->request->input->field_names, notes);
+        else
+            buffer_printf(notes, "%s", symbol);
+        buffer_append(notes, "", 1);
+    }
+    TRY(buffer_status(notes));
+    for (const char *key = buffer_text(notes); *key; key = symbol + strlen(symbol) + 1)
         add_name(names, key, symbol = key + strlen(key) + 1);
     return buffer_status(names);
 }
@@ -285,10 +294,10 @@ static kiln_status find_uses(struct nvrtc_call *t, uint32_t kind, const struct b
 
 static kiln_status make_image(struct nvrtc_call *t, uint32_t kind, const struct buffer *code)
 {
-    struct buffer uses = {0}, names = {0};
-    kiln_status status = find_uses(t, kind, code, &uses);
+    struct buffer notes = {0}, names = {0};
+    kiln_status status = find_uses(t, kind, code, &notes);
     if (status == KILN_OK)
-        status = list_names(t, &uses, &names);
+        status = list_names(t, &notes, &names);
     if (status == KILN_OK)
         status = image_create(&(struct image){.kind = kind,
                                               .arch = t->arch,
@@ -298,7 +307,7 @@ static kiln_status make_image(struct nvrtc_call *t, uint32_t kind, const struct 
                                               .names = (const struct lowered_name *)names.data,
                                               .name_count = names.size / sizeof(struct lowered_name)},
                               &t->result->image);
-    buffer_free(&uses);
+    buffer_free(&notes);
     buffer_free(&names);
     return status;
 }
@@ -349,17 +358,22 @@ static void start_again(struct nvrtc_call *t, const struct file_hooks *fresh)
     buffer_truncate(&t->result->log, 0);
 }
 
-/* Where the probe may have had a part in the verdict or the log, a compile without it has the last word. */
+/* Where the probe may have had a part in the verdict or the log, a compile with less of it has the last word. */
 static kiln_status call_with_probe(struct nvrtc_call *t, const char *overlooked, int *verdict)
 {
     const struct file_hooks fresh = t->hooks;
-    TRY(probe_prepare(t->request, overlooked, &t->probe));
-    TRY(call_nvrtc(t, verdict));
-    t->probe_harms = t->probe.count > 0 && probe_may_have_harmed(*verdict == NVRTC_OK, buffer_text(&t->result->log));
-    if (!t->probe_harms)
-        return KILN_OK;
-    start_again(t, &fresh);
-    return call_nvrtc(t, verdict);
+    for (bool with_fields = true;; with_fields = false) {
+        TRY(probe_prepare(t->request, overlooked, with_fields, &t->probe));
+        TRY(call_nvrtc(t, verdict));
+        t->probe_harms =
+            t->probe.count > 0 && probe_may_have_harmed(*verdict == NVRTC_OK, buffer_text(&t->result->log));
+        if (!t->probe_harms)
+            return KILN_OK;
+        bool was_least = !t->probe.asks_for_fields;
+        start_again(t, &fresh);
+        if (was_least)
+            return call_nvrtc(t, verdict);
+    }
 }
 
 static kiln_status run_once(struct nvrtc_call *t, const char *overlooked)

@@ -3,6 +3,5 @@
 
 #include "base/buffer.h"
 
-/* Appends the notes that image/globals.h describes: for each, its name and its text, each with a NUL. Relocatable code
- * can be reached from other fragments, so all that it uses goes under no name. */
+/* Appends the notes that image/globals.h describes: for each, its name and its text, each with a NUL. */
 kiln_status uses_find(const char *ptx, bool is_relocatable, struct buffer *notes);

@@ -53,7 +53,8 @@ kiln_status module_add_function(struct module *module, struct function_list *lis
     function->context = module->context->module_context.context;
     function->ordinal = module->context->module_context.device->ordinal;
     function->shared_raised = false;
-    function->needs = NEEDS_SETTINGS | (module->globals.copies ? NEEDS_WRITES : 0) |
+    function->needs = NEEDS_SETTINGS |
+                      (module->globals.copies || module->globals.program->last_write ? NEEDS_WRITES : 0) |
                       (module->globals.has_constants ? NEEDS_GIVING_OUT : 0);
     function->is_given_out = false;
     function->last_capture = 0;

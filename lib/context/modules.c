@@ -252,22 +252,25 @@ static kiln_status add_function(struct module_table *table, struct target *targe
 {
     struct module *module;
     struct function_info info;
+    unsigned traits;
 
     ASSERT_NO_LOCKS();
     ASSERT(target->entered);
+    TRY(globals_kernel_traits(request->image, request->symbol, &traits));
     TRY(modules_load(table, target, module_context, request, &module));
-    kiln_status status = function_info_read(target, module_context->device, module->globals.handle, module->image,
-                                            request->symbol, &info);
+    mutex_lock(table->lock);
+    kiln_status status = module_globals_admit(&module->globals, traits);
+    mutex_unlock(table->lock);
+    TRY(status);
+    status = function_info_read(target, module_context->device, module->globals.handle, module->image, request->symbol,
+                                &info);
     /* With lazy loading, this is when the kernel's code takes device memory. */
     if (status == KILN_ERROR_NO_MEMORY && request->may_load && make_room(table, module->context))
         status = function_info_read(target, module_context->device, module->globals.handle, module->image,
                                     request->symbol, &info);
     TRY(status);
 
-    bool may_write = module->globals.copies && globals_may_be_written(module->image, request->symbol);
     mutex_lock(table->lock);
-    if (may_write)
-        module_globals_note_writer(&module->globals);
     status = module_add_function(module, request->functions, &info, out);
     mutex_unlock(table->lock);
     return status;

@@ -66,7 +66,7 @@ static kiln_status refuse(const char *symbol, const char *reason)
     global_append_name(symbol, &name);
     error_set("the variable %s %s", buffer_text(&name), reason);
     buffer_free(&name);
-    return KILN_ERROR_INVALID;
+    return KILN_ERROR_LIMIT;
 }
 
 static kiln_status refuse_split(const char *symbol, unsigned flags)
@@ -137,10 +137,32 @@ kiln_status variable_join(struct module_globals *module, const struct global *gl
     return KILN_OK;
 }
 
-void module_globals_note_writer(struct module_globals *module)
+static bool would_mix_code(const struct module_globals *module, unsigned traits)
 {
-    for (const struct copy *copy = module->copies; copy && !module->is_anchor; copy = copy->next_of_module)
-        module->is_anchor = !copy->is_borrowed && (copy->variable->flags & (GLOBAL_WRITTEN | GLOBAL_UNSEEN));
+    unsigned rivals = (traits & KERNEL_STORES_CODE ? KERNEL_CALLS_GIVEN_CODE : 0) |
+                      (traits & KERNEL_CALLS_GIVEN_CODE ? KERNEL_STORES_CODE : 0);
+    const struct module_globals *other = rivals ? module->program->modules : NULL;
+    while (other && (other == module || other->context != module->context || !(other->traits & rivals)))
+        other = other->next;
+    return other != NULL;
+}
+
+kiln_status module_globals_admit(struct module_globals *module, unsigned traits)
+{
+    if (would_mix_code(module, traits))
+        return FAIL(KILN_ERROR_LIMIT,
+                    "%s, and a kernel in another module of the program %s. A function's address means nothing in "
+                    "another module, as in an object with virtual functions; list the instantiations in the program's "
+                    "kernels, so that they are in one",
+                    traits & KERNEL_CALLS_GIVEN_CODE ? "it calls through an address that it is given"
+                                                     : "it stores a function's address",
+                    traits & KERNEL_CALLS_GIVEN_CODE ? "stores a function's address"
+                                                     : "calls through an address that it is given");
+    module->traits |= traits;
+    module->is_anchor |= (traits & KERNEL_LENDS) != 0;
+    for (const struct copy *copy = traits & KERNEL_WRITES ? module->copies : NULL; copy; copy = copy->next_of_module)
+        module->is_anchor |= !copy->is_borrowed && (copy->variable->flags & (GLOBAL_WRITTEN | GLOBAL_UNSEEN));
+    return KILN_OK;
 }
 
 /* ---- The host's access ---- */

@@ -34,6 +34,7 @@ struct module_globals {
     cu_module handle;
     struct copy *_Atomic copies; /* whoever holds the module may walk these without the lock */
     uint64_t caught_up;          /* with the writes up to this serial */
+    unsigned traits;             /* of the kernels that have been admitted */
     bool is_anchor;
     bool may_run;       /* one of its functions was made ready for launches */
     bool has_constants; /* that its kernels use */
@@ -79,8 +80,8 @@ struct variable *variable_find(const struct program_globals *program, struct has
 /* In a turn. *source is the copy whose storage the new one is to borrow, or whose value it is to take; or NULL. */
 kiln_status variable_join(struct module_globals *module, const struct global *global, bool is_used, struct copy **out,
                           struct copy **source);
-/* One of its kernels that may write a variable is about to be used. */
-void module_globals_note_writer(struct module_globals *module);
+/* A kernel with these KERNEL_ flags is about to be used. Fails if a function's address could then cross modules. */
+kiln_status module_globals_admit(struct module_globals *module, unsigned traits);
 
 /* In a turn, before the host writes it. Fails if it is split. */
 kiln_status variable_set(struct variable *variable);

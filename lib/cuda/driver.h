@@ -7,6 +7,7 @@
 #include <stdbool.h>
 
 typedef struct CUctx_st *cu_context;
+typedef struct CUevent_st *cu_event;
 typedef struct CUfunc_st *cu_function;
 typedef struct CUgraph_st *cu_graph;
 typedef struct CUlinkState_st *cu_link;
@@ -61,6 +62,7 @@ enum {
     DRV_JIT_GLOBAL_SYMBOL_COUNT = 19,
     DRV_JIT_INPUT_PTX = 1,
 
+    DRV_EVENT_DISABLE_TIMING = 2,
     DRV_STREAM_NON_BLOCKING = 1,
     DRV_STREAM_LEGACY = 1,
     DRV_STREAM_PER_THREAD = 2,
@@ -105,6 +107,13 @@ struct cu_launch_config {
     X(cuStreamDestroy, "_v2", (cu_stream))                                                                             \
     X(cuStreamSynchronize, "", (cu_stream))                                                                            \
     X(cuStreamGetCtx, "", (cu_stream, cu_context *))                                                                   \
+    X(cuStreamWaitEvent, "", (cu_stream, cu_event, unsigned))                                                          \
+    X(cuEventCreate, "", (cu_event *, unsigned))                                                                       \
+    X(cuEventRecord, "", (cu_event, cu_stream))                                                                        \
+    X(cuEventDestroy, "_v2", (cu_event))                                                                               \
+    X(cuMemAllocAsync, "", (unsigned long long *, size_t, cu_stream))                                                  \
+    X(cuMemFreeAsync, "", (unsigned long long, cu_stream))                                                             \
+    X(cuMemcpyHtoDAsync, "_v2", (unsigned long long, const void *, size_t, cu_stream))                                 \
     X(cuPointerGetAttributes, "", (unsigned, const int *, void **, unsigned long long))                                \
     X(cuMemcpyAsync, "", (unsigned long long, unsigned long long, size_t, cu_stream))                                  \
     X(cuLinkCreate, "_v2", (unsigned, int *, void **, cu_link *))                                                      \

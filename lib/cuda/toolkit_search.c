@@ -86,6 +86,15 @@ static bool visit_wheels_beside(void *search, const char *bin)
     return visit_matches(search, bin, "../lib/python3*/*-packages/nvidia");
 }
 
+/* A conda environment is a toolkit itself. */
+static bool visit_own_prefix(const struct place_search *search, const char *bin)
+{
+    struct path_text marker, prefix;
+    bool is_conda = access(path_format(&marker, "%s/../conda-meta", bin), F_OK) == 0;
+    return (is_conda && realpath(path_format(&marker, "%s/..", bin), prefix.text) && visit_one(search, prefix.text)) ||
+           visit_wheels_beside((void *)search, bin);
+}
+
 static bool visit_if_venv(void *search, const char *bin)
 {
     struct path_text marker;
@@ -107,11 +116,11 @@ static bool visit_interpreter(const struct place_search *search, const char *pat
     if (strncmp(program_invocation_short_name, "python", 6) != 0)
         return false;
     if (strchr(program_invocation_name, '/'))
-        return visit_wheels_beside((void *)search, path_parent(program_invocation_name, &bin));
+        return visit_own_prefix(search, path_parent(program_invocation_name, &bin));
     if (visit_list(&(struct place_search){note_if_it_has_the_command, &bin}, path_variable) &&
         visit_if_venv((void *)search, bin.text))
         return true;
-    return realpath("/proc/self/exe", real.text) && visit_wheels_beside((void *)search, path_parent(real.text, &bin));
+    return realpath("/proc/self/exe", real.text) && visit_own_prefix(search, path_parent(real.text, &bin));
 }
 
 static bool visit_loader_cache(const struct place_search *search)

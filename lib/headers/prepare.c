@@ -112,6 +112,7 @@ static kiln_status apply_reading(struct input_lists *lists, struct compile_input
     out->text = reading->files[0].text ? reading->files[0].text : out->text;
     out->text = reading->ending[0] ? arena_printf(&watch->arena, "%s%s", out->text, reading->ending) : out->text;
     out->outline = reading->outline;
+    out->field_names = reading->field_names;
     out->is_stateful = reading->is_stateful;
     if (reading->needs_default_device)
         ADD_OPTION(lists, "-default-device");

@@ -12,7 +12,7 @@ struct compile_input {
     const char *name; /* for messages and line information */
     const char *path; /* what NVRTC takes for the text's file, and looks beside; NULL for the name */
     const char *text;
-    const char *outline;                /* see struct reading; or NULL */
+    const char *outline, *field_names;  /* see struct reading; or NULL */
     const struct input_header *headers; /* which NVRTC matches by their exact names, ahead of any file */
     size_t header_count;
     const struct input_option *options;

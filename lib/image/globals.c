@@ -46,16 +46,53 @@ struct uses {
     struct name_table by_symbol; /* to the item's digit */
 };
 
+/* Fragments of a link each bring their own. */
+static size_t append_notes(const struct image *image, const char *symbol, struct buffer *text)
+{
+    const struct name_pair *notes;
+    char *key = string_printf(USES_PREFIX "%s", symbol);
+    size_t count = key ? name_table_find(&image->by_expression, key, &notes) : 0;
+    for (size_t i = 0; i < count; i++)
+        buffer_printf(text, "%s", notes[i].value);
+    text->failed |= !key;
+    free(key);
+    return count;
+}
+
+static unsigned traits_in(const char *items)
+{
+    unsigned traits = 0;
+    for (const char *item = items; *item; item += strspn(item, " ")) {
+        unsigned flags = (unsigned)(*item - '0');
+        traits |= string_starts_with(item + 1, TRAITS_SYMBOL) ? flags : flags & GLOBAL_WRITTEN ? KERNEL_WRITES : 0;
+        item += strcspn(item, " ");
+    }
+    return traits;
+}
+
+kiln_status globals_kernel_traits(const struct image *image, const char *kernel, unsigned *out)
+{
+    struct buffer text = {0};
+    bool are_known = append_notes(image, "", &text) > 0;
+    append_notes(image, kernel, &text);
+    if (traits_in(buffer_text(&text)) & KERNEL_CALLS_OUT)
+        append_notes(image, FUNCTIONS_SYMBOL, &text);
+    *out = traits_in(buffer_text(&text));
+    *out |= !are_known || (*out & KERNEL_CALLS_OUT) ? KERNEL_WRITES : 0;
+    kiln_status status = buffer_status(&text);
+    buffer_free(&text);
+    return status;
+}
+
 static kiln_status read_uses(const struct image *image, const char *kernel_or_null, struct uses *uses)
 {
-    for (size_t i = image->name_count; i < image_names_and_notes(image); i++) {
-        if (!string_starts_with(image->names[i].expression, USES_PREFIX))
-            continue;
-        const char *kernel = image->names[i].expression + strlen(USES_PREFIX);
-        uses->are_known = true;
-        if (!kernel[0] || !kernel_or_null || strcmp(kernel, kernel_or_null) == 0)
+    uses->are_known = append_notes(image, "", &uses->text) > 0;
+    if (kernel_or_null)
+        append_notes(image, kernel_or_null, &uses->text);
+    bool reaches_all = !kernel_or_null || (traits_in(buffer_text(&uses->text)) & KERNEL_CALLS_OUT);
+    for (size_t i = image->name_count; reaches_all && i < image_names_and_notes(image); i++)
+        if (string_starts_with(image->names[i].expression, USES_PREFIX))
             buffer_printf(&uses->text, "%s", image->names[i].symbol);
-    }
     TRY(buffer_status(&uses->text));
     for (char *item = uses->text.data, *end; item && (end = strchr(item, ' ')); item = end + 1) {
         *end = '\0';
@@ -73,30 +110,6 @@ static bool find_use(const struct uses *uses, const char *symbol, unsigned *flag
     for (size_t i = 0; i < count; i++)
         *flags |= (unsigned)(found[i].value[0] - '0') & NOTED_FLAGS;
     return count > 0 || !uses->are_known;
-}
-
-static bool notes_a_write(const char *items)
-{
-    for (const char *item = items; *item; item += strspn(item, " ")) {
-        if ((unsigned)(*item - '0') & GLOBAL_WRITTEN)
-            return true;
-        item += strcspn(item, " ");
-    }
-    return false;
-}
-
-bool globals_may_be_written(const struct image *image, const char *kernel)
-{
-    const struct name_pair *common, *own = NULL;
-    struct buffer key = {0};
-    buffer_printf(&key, USES_PREFIX "%s", kernel);
-    size_t count = name_table_find(&image->by_expression, USES_PREFIX, &common);
-    bool may = count == 0 || key.failed ||
-               (name_table_find(&image->by_expression, key.data, &own) && notes_a_write(own->value));
-    for (size_t i = 0; i < count; i++)
-        may |= notes_a_write(common[i].value);
-    buffer_free(&key);
-    return may;
 }
 
 /* ---- Without notes, a cubin's relocations tell which variables start with a function's address ---- */
@@ -190,17 +203,29 @@ static const char *name_of(struct census *census, const char *symbol)
     return buffer_text(&census->name);
 }
 
+/* The second static of one name in a function ends with _0, the third with _1, and the twelfth with __10_. */
+static uint64_t ordinal_of(const char *symbol)
+{
+    const char *end = symbol + strlen(symbol), *digits = end -= end > symbol && end[-1] == '_';
+    while (digits > symbol && digits[-1] >= '0' && digits[-1] <= '9')
+        digits--;
+    bool has_one = string_starts_with(symbol_without_file(symbol), "_ZZ") && digits < end && digits[-1] == '_';
+    return has_one ? 1 + strtoull(digits, NULL, 10) : 0;
+}
+
 static struct global describe(struct census *census, const char *symbol, const struct symbol_place *place,
                               unsigned flags)
 {
     struct variable_type type;
     const char *name = name_of(census, symbol);
+    struct hash key = hash_bytes(name, strlen(name));
+    key.low += ordinal_of(symbol);
     census->name.failed |= variable_type_read(census->image, symbol, &type) != KILN_OK;
     flags |= (place->is_constant ? GLOBAL_CONSTANT : 0) | (type.word & KILN_TYPE_CONST ? GLOBAL_CONST : 0);
     if (flags & (GLOBAL_CONSTANT | GLOBAL_CONST))
         flags &= ~(unsigned)(GLOBAL_WRITTEN | GLOBAL_UNSEEN);
     return (struct global){.symbol = symbol,
-                           .key = hash_bytes(name, strlen(name)),
+                           .key = key,
                            .size = place->size,
                            .start = place->bytes ? hash_bytes(place->bytes, place->size).low : 0,
                            .flags = flags};
@@ -243,7 +268,9 @@ static kiln_status list_reached(struct census *census, const char *kernel_or_nul
             (census->uses.are_known || !is_librarys(name_of(census, symbol)))) {
             flags |= holds_code_address(place, &census->spots) ? GLOBAL_HOLDS_CODE : 0;
             struct global global = describe(census, symbol, place, flags);
-            buffer_append(out, &global, sizeof global);
+            /* What is const is the same everywhere. */
+            if ((global.flags & (GLOBAL_CONST | GLOBAL_HOLDS_CODE)) != GLOBAL_CONST)
+                buffer_append(out, &global, sizeof global);
         }
         place++;
     }

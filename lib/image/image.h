@@ -23,6 +23,7 @@ struct lowered_name {
 /* A lowered name whose expression starts with # is a note: something more that the compile found out. A release that
  * knows nothing of it takes it for a name that nobody asks for. */
 #define SIGNATURE_PREFIX "#signature " /* then a kernel's name: its parameters; see parameters.c */
+#define FIELDS_PREFIX "#fields "       /* likewise: what lies within them; see fields.h */
 #define TYPE_PREFIX "#type "           /* then a variable's name: its type; see variable_type.c */
 #define USES_PREFIX "#uses "           /* then a kernel's symbol: its variables; see globals.h */
 

@@ -74,14 +74,13 @@ static bool stands_for(const struct image *image, const char *name, const char *
     return scope_end && strcmp(scope_end + 1, symbol) == 0;
 }
 
-/* NULL too if there are two that differ. */
-static const char *find_signature(const struct image *image, const char *symbol)
+const char *parameters_find_note(const struct image *image, const char *prefix, const char *symbol)
 {
     const struct lowered_name *signatures = image->names + image->name_count;
     const char *found = NULL;
     for (size_t i = 0; i < image->note_count; i++) {
-        if (!string_starts_with(signatures[i].expression, SIGNATURE_PREFIX) ||
-            !stands_for(image, signatures[i].expression + strlen(SIGNATURE_PREFIX), symbol))
+        if (!string_starts_with(signatures[i].expression, prefix) ||
+            !stands_for(image, signatures[i].expression + strlen(prefix), symbol))
             continue;
         if (found && strcmp(found, signatures[i].symbol) != 0)
             return NULL;
@@ -122,14 +121,20 @@ static void add_facts(const uint64_t *facts, struct parameters *out)
     }
 }
 
-static bool read_signature(const char *signature, struct parameters *out)
+bool signature_read_facts(const char *signature, struct buffer *facts)
 {
-    struct buffer facts = {0}, bare = {0}, text = {0};
     const char *pack = strrchr(signature, 'J'), *at = pack ? pack + 1 : "";
     for (char *end; string_starts_with(at, "Ly"); at = end + (*end == 'E'))
-        buffer_append(&facts, &(uint64_t){strtoull(at + 2, &end, 10)}, sizeof(uint64_t));
-    size_t count = facts.size / sizeof(uint64_t) / 2;
-    bool read = strcmp(at, signature_end) == 0;
+        buffer_append(facts, &(uint64_t){strtoull(at + 2, &end, 10)}, sizeof(uint64_t));
+    return strcmp(at, signature_end) == 0;
+}
+
+static bool read_signature(const char *signature, size_t facts_of_each, struct parameters *out)
+{
+    struct buffer facts = {0}, bare = {0}, text = {0};
+    const char *pack = strrchr(signature, 'J');
+    bool read = signature_read_facts(signature, &facts);
+    size_t count = facts.size / sizeof(uint64_t) / facts_of_each;
 
     /* Nothing refers back to a number, so they can go, and leave the demangler's limit to the types. */
     if (read)
@@ -182,10 +187,10 @@ static kiln_status point_to_spellings(struct parameters *out)
     return KILN_OK;
 }
 
-kiln_status parameters_read_signature(const char *signature, struct parameters *out)
+kiln_status parameters_read_signature(const char *signature, size_t facts_of_each, struct parameters *out)
 {
     *out = (struct parameters){0};
-    out->known = parameters_is_signature(signature) && read_signature(signature, out);
+    out->known = parameters_is_signature(signature) && read_signature(signature, facts_of_each, out);
     if (!out->known)
         buffer_truncate(&out->list, 0);
     return point_to_spellings(out);
@@ -194,10 +199,10 @@ kiln_status parameters_read_signature(const char *signature, struct parameters *
 kiln_status parameters_read(const struct image *image, const char *symbol, struct parameters *out)
 {
     struct parameters in_code = {0};
-    const char *signature = find_signature(image, symbol);
+    const char *signature = parameters_find_note(image, SIGNATURE_PREFIX, symbol);
     *out = (struct parameters){0};
     out->counted = in_code.known = resources_list_parameters(image, symbol, &in_code.list);
-    out->known = (signature && settle(read_signature(signature, out), &in_code, out)) ||
+    out->known = (signature && settle(read_signature(signature, FACTS_OF_A_PARAMETER, out), &in_code, out)) ||
                  settle(read_symbol(symbol, out), &in_code, out);
     if (!out->known) {
         out->known = in_code.known;

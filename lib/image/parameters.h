@@ -14,8 +14,9 @@ struct parameters {
 
 /* Free *out on failure too. */
 kiln_status parameters_read(const struct image *image, const char *symbol, struct parameters *out);
-/* The same, from a signature alone. */
-kiln_status parameters_read_signature(const char *signature, struct parameters *out);
+/* The same, from a signature alone. Each type has two facts, and may have more, which this passes over. */
+enum { FACTS_OF_A_PARAMETER = 2 };
+kiln_status parameters_read_signature(const char *signature, size_t facts_of_each, struct parameters *out);
 void parameters_free(struct parameters *parameters);
 
 static inline size_t parameters_count(const struct parameters *parameters)
@@ -30,3 +31,7 @@ static inline kiln_parameter *parameters_list(const struct parameters *parameter
 
 /* Whether a lowered name that compile/probe.c was given tells of a kernel. */
 bool parameters_is_signature(const char *lowered);
+/* Appends each of its numbers as a uint64_t. False if it does not end as a signature does. */
+bool signature_read_facts(const char *signature, struct buffer *facts);
+/* The kernel's note of this kind. NULL too if there are two that differ. */
+const char *parameters_find_note(const struct image *image, const char *prefix, const char *symbol);

@@ -18,6 +18,11 @@ static bool is_kernel(const Elf64_Sym *symbol)
            (symbol->st_other & STO_CUDA_ENTRY);
 }
 
+bool symbol_is_function(const Elf64_Sym *symbol)
+{
+    return symbol->st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbol->st_info) == STT_FUNC && !is_kernel(symbol);
+}
+
 /* A link with libcudadevrt.a brings in dozens of kernels that are not the program's. */
 static bool is_of_device_runtime(const char *name)
 {

@@ -20,5 +20,6 @@ struct symbol_place {
 kiln_status symbol_list_read(uint32_t code_kind, const void *code, size_t size, enum symbol_kind kind,
                              struct buffer *list, struct buffer *places_or_null);
 
-/* Whether a cubin's symbol is such a variable. */
+/* Whether a cubin's symbol is such a variable, or a function that is no kernel. */
+bool symbol_is_function(const Elf64_Sym *symbol);
 bool symbol_is_variable(const Elf64_Sym *symbol);

@@ -34,7 +34,7 @@ kiln_status variable_type_read(const struct image *image, const char *symbol, st
     for (size_t i = 1; i < count; i++)
         count = strcmp(note[i].value, note->value) == 0 ? count : 0;
     if (count > 0)
-        status = parameters_read_signature(note->value, &parameters);
+        status = parameters_read_signature(note->value, FACTS_OF_A_PARAMETER, &parameters);
     if (status == KILN_OK && parameters_count(&parameters) == 2) {
         out->word = variable_type_word(parameters_list(&parameters));
         read_extents(parameters_list(&parameters)[1].spelling, out);

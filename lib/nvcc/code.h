@@ -75,6 +75,7 @@ struct word {
     enum reach reach;
     enum reach free_reach; /* other than as a local or a member */
     bool called, used_as_member, is_from_std, queued;
+    bool is_sought, is_field; /* these two are field_names.c's */
     struct word *next_queued;
     UT_hash_handle hh;
 };
@@ -168,6 +169,7 @@ struct declaration {
     bool is_users;
     struct declaration *owner, *members, *next; /* each list has the last one first */
 
+    bool is_sought, gave_fields; /* these two are field_names.c's */
     enum reach reach;
     bool needs_call;               /* a mere mention of its name does not keep it */
     const struct word *needs_type; /* of a specialisation: the host type that it is for, or NULL */
@@ -304,10 +306,10 @@ bool code_uses_file_names(const struct code *code);
 
 void code_find_own_types(struct code *code, struct own_types *out);
 
-/* ---- outline.c ---- */
+/* ---- For the probe; see struct reading ---- */
 
-/* See struct reading. */
-void code_write_outline(struct code *code, struct buffer *out);
+void code_write_outline(struct code *code, struct buffer *out);     /* outline.c */
+void code_write_field_names(struct code *code, struct buffer *out); /* field_names.c */
 
 /* ---- These mark what is to be written otherwise ---- */
 

@@ -37,6 +37,12 @@ static void write_declaration(struct code *code, const struct declaration *decla
     } else if (declaration->kind == DECLARES_UNKNOWN) {
         if (declaration->traits & (TRAIT_DEVICE | TRAIT_STRUCTURE))
             buffer_printf(out, "%s\n", attributes_expand(code, tokens, declaration->start, declaration->end));
+    } else if (declaration->kind == DECLARES_TYPE && declaration->traits & TRAIT_DEVICE &&
+               declaration->brace < declaration->end) {
+        size_t after = tokens[declaration->brace].partner + 1;
+        buffer_printf(out, "%s", attributes_expand(code, tokens, declaration->start, declaration->brace));
+        buffer_printf(out, " __unnamed %s\n",
+                      after < declaration->end ? attributes_expand(code, tokens, after, declaration->end) : ";");
     } else if (declaration->kind == DECLARES_VARIABLE && declaration->traits & TRAIT_DEVICE) {
         buffer_printf(out, "%s;\n", attributes_expand(code, tokens, declaration->start, end_of_variable(declaration)));
     }

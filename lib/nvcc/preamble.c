@@ -333,6 +333,27 @@ static bool could_upset_header(const struct word *word)
 }
 
 /* After the text, the headers cannot change what it means. Its macros are put aside meanwhile. */
+/* For run/constant.c. A number's kind is 1 if it is negative, 2 for a bool, and 3 if its bits are a double's. Not every
+ * NVRTC has __builtin_bit_cast. */
+static const char constant_template[] =
+    "\n\n#define __kiln_f __device__ constexpr\n"
+    "typedef unsigned long long __kiln_u;\n"
+    "template <int, __kiln_u> __global__ void __kiln_constant() {}\n"
+    "template <class __kT> __kiln_f int __kiln_kind(__kT __kV) { return (double)__kV < 0; }\n"
+    "__kiln_f int __kiln_kind(bool) { return 2; }\n"
+    "__kiln_f int __kiln_kind(float) { return 3; }\n"
+    "__kiln_f int __kiln_kind(double) { return 3; }\n"
+    "__kiln_f __kiln_u __kiln_pack(double __kV, __kiln_u __kE) { return\n"
+    "  __kV >= 4294967296.0 ? __kiln_pack(__kV / 4294967296.0, __kE + 32) : __kV >= 2 ? __kiln_pack(__kV / 2, __kE + "
+    "1) :\n"
+    "  __kV * 4294967296.0 < 1 && __kE > 32 ? __kiln_pack(__kV * 4294967296.0, __kE - 32) :\n"
+    "  __kV < 1 && __kE > 0 ? __kiln_pack(__kV * 2, __kE - 1) : (__kE << 52) + (__kiln_u)(__kV * 4503599627370496.0); "
+    "}\n"
+    "template <class __kT> __kiln_f __kiln_u __kiln_bits(__kT __kV) { return (__kiln_u)__kV; }\n"
+    "__kiln_f __kiln_u __kiln_bits(double __kV) { return __kV != __kV ? 0x7ff8ull << 48 : __kV < 0 ?\n"
+    "  1ull << 63 | __kiln_bits(-__kV) : __kV > 1.7976931348623157e308 ? 0x7ffull << 52 : __kiln_pack(__kV, 1022); }\n"
+    "__kiln_f __kiln_u __kiln_bits(float __kV) { return __kiln_bits((double)__kV); }\n";
+
 void code_write_ending(struct code *code, struct buffer *out)
 {
     const char *names = code->request->names;
@@ -356,6 +377,8 @@ void code_write_ending(struct code *code, struct buffer *out)
             }
         }
     }
+    if (strstr(names, "__kiln_constant<"))
+        buffer_printf(out, "%s", constant_template);
     out->failed |= includes.failed;
     buffer_free(&includes);
 }

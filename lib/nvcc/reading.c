@@ -117,10 +117,13 @@ static void write_reading(struct code *code, struct arena *arena, struct reading
 
 static void complete(struct code *code, struct arena *arena, struct reading *out)
 {
-    struct buffer outline = {0};
+    struct buffer outline = {0}, field_names = {0};
     if (!code->arena->failed)
         code_write_outline(code, &outline);
+    if (!code->arena->failed)
+        code_write_field_names(code, &field_names);
     out->outline = arena_take(arena, &outline);
+    out->field_names = arena_take(arena, &field_names);
     if (!code->arena->failed && code->dialect != DIALECT_RAW)
         mark_changes(code);
     if (!code->arena->failed)

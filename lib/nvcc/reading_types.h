@@ -45,6 +45,9 @@ struct reading {
     const char *ending;   /* to follow the text: it declares what the names need */
     /* The program's namespaces, device variables and plain kernels, as C++ with its macros expanded and few bodies. */
     const char *outline;
+    /* What the fields of its kernels' structs may be called, each with a space, and then a - if some may be private, or
+     * else a +. It is "" if no parameter has anything within it. */
+    const char *field_names;
     bool needs_default_device, needs_int128;
     bool has_host_integers; /* libcu++'s <cuda/std/cstdint> must give way to kiln's */
     bool has_host_code;

@@ -1,5 +1,7 @@
 #include "run/capture.h"
 
+#include <stdlib.h>
+
 /* Runs on a thread of the driver's, where no CUDA call is allowed. A release makes none. */
 static void let_go(void *argument)
 {
@@ -9,24 +11,42 @@ static void let_go(void *argument)
     kiln_kernel_release(kernel);
 }
 
-static kiln_status give_to_graph(kiln_kernel *kernel, const struct driver *driver, cu_graph graph)
+/* The graph calls the destructor when it goes. So does a failure. */
+static kiln_status give_object(const struct driver *driver, cu_graph graph, void *data, void (*destroy)(void *))
 {
     cu_user_object object;
-    kernel->cache->was_captured = true;
-    kernel->unit->owner.graphs++;
-    kernel->unit->program->globals.graphs++;
-    kernel_retain(kernel);
-
     kiln_status status =
-        DRIVER_CALL(driver, cuUserObjectCreate, &object, kernel, let_go, 1, DRV_USER_OBJECT_NO_DESTRUCTOR_SYNC);
+        DRIVER_CALL(driver, cuUserObjectCreate, &object, data, destroy, 1, DRV_USER_OBJECT_NO_DESTRUCTOR_SYNC);
     if (status != KILN_OK) {
-        let_go(kernel);
+        destroy(data);
         return status;
     }
     status = DRIVER_CALL(driver, cuGraphRetainUserObject, graph, object, 1, DRV_GRAPH_USER_OBJECT_MOVE);
     if (status != KILN_OK)
         TRY(DRIVER_CALL(driver, cuUserObjectRelease, object, 1));
     return status;
+}
+
+static kiln_status give_to_graph(kiln_kernel *kernel, const struct driver *driver, cu_graph graph)
+{
+    kernel->cache->was_captured = true;
+    kernel->unit->owner.graphs++;
+    kernel->unit->program->globals.graphs++;
+    kernel_retain(kernel);
+    return give_object(driver, graph, kernel, let_go);
+}
+
+kiln_status capture_keep_bytes(const struct target *target, const void **data, size_t size)
+{
+    const struct driver *driver = &target->devices->driver;
+    int capturing;
+    cu_graph graph = NULL;
+    TRY(DRIVER_CALL(driver, cuStreamGetCaptureInfo, target->stream, &capturing, NULL, &graph, NULL, NULL));
+    void *copy = malloc(size);
+    if (!copy)
+        return FAIL_NO_MEMORY();
+    *data = memcpy(copy, *data, size);
+    return give_object(driver, graph, copy, free);
 }
 
 kiln_status capture_hold_kernel(kiln_kernel *kernel, struct function *function, const struct target *target)

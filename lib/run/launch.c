@@ -99,7 +99,7 @@ kiln_status launch_config_read(const kiln_launch_config *given, kiln_launch_conf
     return struct_size_read(copy, sizeof *copy, given, SIZE_THROUGH(kiln_launch_config, flags), "kiln_launch_config");
 }
 
-static kiln_status gather_params(const kiln_arg *args, size_t count, void **params)
+kiln_status launch_check_args(const kiln_arg *args, size_t count)
 {
     if (!args && count > 0)
         return FAIL(KILN_ERROR_INVALID, "args is NULL, but arg_count is %zu", count);
@@ -108,7 +108,6 @@ static kiln_status gather_params(const kiln_arg *args, size_t count, void **para
             return FAIL(KILN_ERROR_INVALID, "argument %zu has no value, or has unknown flags", i);
         if ((args[i].flags & KILN_ARG_DEVICE_POINTER) && args[i].size != sizeof(void *))
             return FAIL(KILN_ERROR_INVALID, "argument %zu is marked as a pointer, but has %u bytes", i, args[i].size);
-        params[i] = (void *)args[i].value;
     }
     return KILN_OK;
 }
@@ -122,7 +121,9 @@ kiln_status launch_with_args(kiln_kernel *kernel, const kiln_launch_config *conf
     if (!params)
         return FAIL_NO_MEMORY();
 
-    kiln_status status = gather_params(args, arg_count, params);
+    kiln_status status = launch_check_args(args, arg_count);
+    for (size_t i = 0; i < arg_count && status == KILN_OK; i++)
+        params[i] = (void *)args[i].value;
     if (status == KILN_OK)
         status = launch_in_general((struct launch){kernel, config, args, arg_count, true, params});
     else

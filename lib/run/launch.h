@@ -9,6 +9,8 @@ enum {
 };
 
 kiln_status launch_config_read(const kiln_launch_config *given, kiln_launch_config *copy);
+/* Of what can be wrong with any kernel's arguments. */
+kiln_status launch_check_args(const kiln_arg *args, size_t count);
 
 /* All that kiln_launch and kiln_launch_raw do. */
 kiln_status launch_with_args(kiln_kernel *kernel, const kiln_launch_config *config, const kiln_arg *args,

@@ -141,7 +141,8 @@ kiln_status kiln_kernel_code(kiln_kernel *kernel, const char *name, kiln_code *c
                        .parameter_count = parameters_count(parameters),
                        .registers = signature->resources.registers,
                        .local_bytes = signature->resources.local_bytes,
-                       .shared_bytes = signature->resources.shared_bytes};
+                       .shared_bytes = signature->resources.shared_bytes,
+                       .fields = signature->fields};
     if (parameters->known)
         found.parameters = found.parameter_count > 0 ? parameters_list(parameters) : &none;
     return struct_size_write(code, &found, sizeof found, "kiln_code");

@@ -10,6 +10,7 @@
 #include "image/types.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 /* A variable of a program, and whatever has to be held for it. */
 struct place {
@@ -18,7 +19,7 @@ struct place {
     struct image_variable found;
     struct module *module; /* that has it, or NULL; its unit is held */
     bool saw_module;       /* some module was asked */
-    kiln_kernel *plain;    /* or NULL; it holds the unit of the plain kernels */
+    kiln_kernel *plain;    /* or NULL; it holds the unit that was built for it */
 };
 
 static void place_release(struct place *place)
@@ -86,11 +87,14 @@ static kiln_status find_loaded(struct place *place, cu_id context)
     return status == KILN_ERROR_NOT_FOUND && place->saw_module ? ask_modules(place, context, SIZE_MAX) : status;
 }
 
-/* Builds the program's plain kernels. */
+/* Builds the program's plain kernels, or else this instantiation. */
 static kiln_status find_built(struct place *place, struct arch arch, const struct image **image)
 {
     kiln_program *program = place->program;
-    TRY(kiln_kernel_get(program, ANY_PLAIN_KERNEL, &place->plain));
+    char *name = strchr(place->name, '<') ? string_printf("&%s", place->name) : strdup(ANY_PLAIN_KERNEL);
+    kiln_status status = name ? kiln_kernel_get(program, name, &place->plain) : FAIL_NO_MEMORY();
+    free(name);
+    TRY(status);
     struct image_request request = {place->plain->unit->recipe, kernel_arch(place->plain, arch), NULL};
     TRY(scheduler_get(program->cache->scheduler, request, image));
     return access_look_up(program, *image, place->name, &place->found);
@@ -129,6 +133,20 @@ static kiln_status find_or_load(struct place *place, struct target *target)
     return access_look_up(place->program, module->image, place->name, &place->found);
 }
 
+/* The probe cannot foresee a variable template's instantiations, so the text has to tell their type. */
+static kiln_status complete_type(struct place *place)
+{
+    struct variable_type *type = &place->found.type;
+    struct declared declared;
+    if (type->word || !strchr(place->name, '<'))
+        return KILN_OK;
+    TRY(declared_find(place->program, place->name, &declared));
+    type->word = declared.type;
+    type->rank = declared.element_size && place->found.global.size > declared.element_size;
+    type->extents[0] = type->rank ? place->found.global.size / declared.element_size : 0;
+    return KILN_OK;
+}
+
 /* ---- Writing ---- */
 
 /* Against a module if one has the variable, and else against the text. Only a name that the text does not seem to
@@ -136,6 +154,10 @@ static kiln_status find_or_load(struct place *place, struct target *target)
 static kiln_status check_write(struct place *place, const struct write_request *request, cu_id context)
 {
     struct declared declared;
+    cache_lock(place->program->cache);
+    writes_forget_wrong(place->program, place->name);
+    mutex_unlock(&place->program->cache->lock);
+
     kiln_status status = find_loaded(place, context);
     if (status == KILN_ERROR_NOT_FOUND && (!place->saw_module || is_in_some_modules_only(place->name))) {
         TRY(declared_find(place->program, place->name, &declared));
@@ -144,6 +166,7 @@ static kiln_status check_write(struct place *place, const struct write_request *
         status = find_nearest(place);
     }
     TRY(status);
+    TRY(complete_type(place));
     return write_check(request, place->found.type.word, place->found.global.size);
 }
 
@@ -186,13 +209,6 @@ static kiln_status keep_write(kiln_program *program, const struct write_request 
     return status;
 }
 
-static void forget_wrong(const struct place *place)
-{
-    cache_lock(place->program->cache);
-    writes_forget_wrong(place->program, place->name);
-    mutex_unlock(&place->program->cache->lock);
-}
-
 static kiln_status write_in_one(struct place *place, const kiln_target *named, const struct write_request *request,
                                 struct target *target)
 {
@@ -201,7 +217,6 @@ static kiln_status write_in_one(struct place *place, const kiln_target *named, c
     TRY(choose_target(place->program->cache, named, request->data, target, &is_plain_host));
     TRY(target_find_module_context(target, &context));
     TRY(check_write(place, request, context.id));
-    forget_wrong(place);
     if (place->module)
         return access_write(place->module, target, &place->found.global, request);
     TRY(target_is_capturing(target, &is_capturing));
@@ -275,7 +290,6 @@ static kiln_status write_in_all(struct place *place, const struct write_request 
     TRY(status);
     if (!is_plain_host)
         TRY(choose_target(cache, NULL, request->data, target, &is_plain_host));
-    forget_wrong(place);
     TRY(target_leave(target, keep_write(place->program, request, EVERY_CONTEXT, is_plain_host ? NULL : target)));
     for (size_t at = 0; at < contexts->size; at += sizeof(struct module_context))
         TRY(target_revisit(&cache->devices, (const struct module_context *)(contexts->data + at), catch_up_in, place));
@@ -360,6 +374,15 @@ kiln_status kiln_program_read(kiln_program *program, const kiln_target *named, c
     return end(&place, &spelt, target_leave(&target, status));
 }
 
+static kiln_status describe_variable(struct place *place)
+{
+    kiln_status status = find_loaded(place, EVERY_CONTEXT);
+    if (status == KILN_ERROR_NOT_FOUND && (!place->saw_module || is_in_some_modules_only(place->name)))
+        status = find_nearest(place);
+    TRY(status);
+    return complete_type(place);
+}
+
 kiln_status kiln_program_variable(kiln_program *program, const char *name, kiln_variable *out)
 {
     struct buffer spelt = {0};
@@ -369,8 +392,8 @@ kiln_status kiln_program_variable(kiln_program *program, const char *name, kiln_
     REQUIRE(out);
     TRY(cache_check(program->cache));
     kiln_status status = begin(program, name, &spelt, &place);
-    if (status == KILN_OK && (status = find_loaded(&place, EVERY_CONTEXT)) == KILN_ERROR_NOT_FOUND && !place.saw_module)
-        status = find_nearest(&place);
+    if (status == KILN_OK)
+        status = describe_variable(&place);
     const struct variable_type *type = &place.found.type;
     kiln_variable found = {.size = place.found.global.size, .type = type->word, .rank = type->rank};
     memcpy(found.extents, type->extents, sizeof found.extents);

@@ -141,6 +141,14 @@ static struct token skip_attributes(struct token token)
     return token;
 }
 
+/* Parameters do not start with a number. */
+static bool starts_value(struct token token)
+{
+    struct token first = code_at(token.end);
+    return has_mark(token, "(") &&
+           (first.kind == TOKEN_LITERAL || (*first.start >= '0' && *first.start <= '9') || has_mark(first, "-"));
+}
+
 /* Reads on from the start of a declaration, or from a comma in it, up to a name. It stays where it is if none comes. */
 static bool read_declarator(struct variable_scan *variables, bool is_first)
 {
@@ -151,12 +159,20 @@ static bool read_declarator(struct variable_scan *variables, bool is_first)
     scan->is_template = token_is(start, "template");
     for (struct token token = skip_attributes(start), next; !ends_declarator(token); last = token, token = next) {
         next = skip_attributes(step(token));
+        /* As in "float (*rows)[4]". */
+        if (is_device && angles == 0 && has_mark(token, "(") && has_mark(code_at(token.end), "*") &&
+            has_mark(next, "([")) {
+            scan->name = code_at(code_at(token.end).end);
+            scan->at = next.start;
+            variables->is_plain = false;
+            return scan->name.kind == TOKEN_WORD && has_mark(code_at(scan->name.end), ")[");
+        }
         if (has_word(token, "__shared__ namespace typedef using operator ") || (angles == 0 && has_mark(token, "(=")))
             return false;
         is_device |= has_word(token, "__device__ __constant__ __managed__ ");
         is_plain &= !has_mark(token, "*&");
         angles += has_mark(token, "<") - has_mark(token, ">");
-        if (is_device && angles == 0 && token.kind == TOKEN_WORD && has_mark(next, "[=;,{") &&
+        if (is_device && angles == 0 && token.kind == TOKEN_WORD && (has_mark(next, "[=;,{") || starts_value(next)) &&
             !has_word(last, "struct class union enum ") && !has_mark(last, ":")) {
             scan->name = token;
             scan->at = token.end;

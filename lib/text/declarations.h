@@ -30,8 +30,8 @@ struct variable_scan {
     bool is_in_list;
 };
 
-/* Finds the __device__, __constant__ and __managed__ variables at namespace scope, but for those whose name is within
- * parentheses, or whose value is. */
+/* Finds the __device__, __constant__ and __managed__ variables at namespace scope, but for one that reads as a
+ * function. */
 bool variable_scan_next(struct variable_scan *variables);
 
 /* Appends a name and a NUL for each of the kernel's `count` parameters; "" where there is none, or any doubt.

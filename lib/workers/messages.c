@@ -104,6 +104,7 @@ void message_put_compile(struct buffer *out, const struct compile_request *reque
     buffer_put_string(out, input->path ? input->path : "");
     buffer_put_string(out, input->text);
     buffer_put_string(out, input->outline ? input->outline : "");
+    buffer_put_string(out, input->field_names ? input->field_names : "");
     buffer_put_hash(out, input->seed);
     buffer_put_u32(out, input->watched);
     buffer_put_u32(out, request->pch.role);
@@ -135,6 +136,7 @@ kiln_status message_get_compile(struct reader *reader, struct compile_request *r
     input->path = get_path(reader);
     input->text = reader_string(reader);
     input->outline = reader_string(reader);
+    input->field_names = reader_string(reader);
     input->seed = reader_hash(reader);
     input->watched = reader_u32(reader);
     request->pch.role = reader_u32(reader);

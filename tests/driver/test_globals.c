@@ -237,13 +237,13 @@ TEST(function_and_address_refuse_each_other_where_a_launch_would_miss_a_write)
     address_in(kernel_in(program, "look<1>"), "scale");
     assert_ok(kiln_kernel_function(kernel_in(program, "look<1>"), NULL, &function));
     assert_ok(kiln_kernel_function(kernel_in(program, "echo<1>"), NULL, &function));
-    assert_fails(kiln_kernel_function(kernel_in(program, "look<2>"), NULL, &function), KILN_ERROR_INVALID,
+    assert_fails(kiln_kernel_function(kernel_in(program, "look<2>"), NULL, &function), KILN_ERROR_LIMIT,
                  "scale is __constant__");
 
     program = program_of(KILN_PROGRAM_DESC(.source = tables_source, .name = "other"));
     assert_ok(kiln_kernel_function(kernel_in(program, "look<1>"), NULL, &function));
     assert_ok(kiln_kernel_function(kernel_in(program, "look<2>"), NULL, &function));
-    assert_fails(kiln_kernel_global(kernel_in(program, "look<1>"), NULL, "scale", NULL, NULL), KILN_ERROR_INVALID,
+    assert_fails(kiln_kernel_global(kernel_in(program, "look<1>"), NULL, "scale", NULL, NULL), KILN_ERROR_LIMIT,
                  "use kiln_program_write");
 }
 
@@ -369,7 +369,7 @@ TEST(table_of_functions_that_nothing_writes_serves_every_instantiation)
         assert_true(before == 15 && after == 10);
     assert_int_equal(address_in(first, "mode"), address_in(second, "mode"));
     assert_int_not_equal(address_in(first, "for_host"), address_in(second, "for_host"));
-    assert_fails(kiln_program_write(program, NULL, "ops", &(void *){NULL}, sizeof(void *), 0), KILN_ERROR_INVALID,
+    assert_fails(kiln_program_write(program, NULL, "ops", &(void *){NULL}, sizeof(void *), 0), KILN_ERROR_LIMIT,
                  "ops leads to a function's address");
 }
 
@@ -377,13 +377,98 @@ TEST(object_with_virtual_functions_is_refused_to_another_module_and_served_in_on
 {
     kiln_program *program = program_of(KILN_PROGRAM_DESC(.source = calling_source));
     result_of(program, "make", 0);
-    assert_fails(launch_put(kernel_in(program, "ask<1>"), CONFIG(), cell_in(primary), 0), KILN_ERROR_INVALID,
+    assert_fails(launch_put(kernel_in(program, "ask<1>"), CONFIG(), cell_in(primary), 0), KILN_ERROR_LIMIT,
                  "shape leads to a function's address");
 
     program = program_of(
         KILN_PROGRAM_DESC(.source = calling_source, .kernels = (const char *[]){"ask<1>"}, .kernel_count = 1));
     result_of(program, "make", 0);
     assert_int_equal(result_of(program, "ask<1>", 0), sim ? 0 : 4);
+}
+
+static const char *const virtual_prefix =
+    "struct B { __device__ virtual int f() const { return 1; } };\n"
+    "struct D : B { __device__ int f() const { return 43; } };\n"
+    "__device__ __noinline__ int use(const B *b) { return b->f(); }\n"
+    "typedef int (*op)();\n"
+    "__device__ int seven() { return 7; }\n"
+    "__device__ __noinline__ int pick(const op *ops, int i) { return ops[i](); }\n";
+
+/* Runs first and then k<1>, each with one buffer. The mode is 0, or a link's flags plus one. */
+static kiln_status run_pair(const char *rest, const char *first, int mode, int *result)
+{
+    kiln_fragment fragment = {
+        .program = program_of(KILN_PROGRAM_DESC(.source = scratch_printf("%s%s", virtual_prefix, rest)))};
+    kiln_program *linked = NULL;
+    CUdeviceptr buffer;
+    if (mode)
+        assert_ok(kiln_program_link(
+            cache, KILN_LINK_DESC(.fragments = &fragment, .fragment_count = 1, .flags = (uint64_t)mode - 1), &linked));
+    kiln_kernel *kernels[] = {kernel_in(mode ? linked : fragment.program, first),
+                              kernel_in(mode ? linked : fragment.program, "k<1>")};
+    kiln_program_release(linked);
+    CU(cuMemAlloc(&buffer, 64));
+    assert_ok(launch_put(kernels[0], CONFIG(), (int *)buffer, 0));
+    kiln_status status = launch_put(kernels[1], CONFIG(), (int *)buffer, 0);
+    *result = read_cell(primary, (int *)buffer);
+    CU(cuMemFree(buffer));
+    return status;
+}
+
+TEST(address_of_a_function_is_refused_to_another_module_by_whatever_way_it_comes)
+{
+    static const char *const sources[] = {"__device__ B *g; __global__ void init(int *, int) { g = new D; }\n"
+                                          "template <int> __global__ void k(int *o, int) { *o = use(g); }",
+                                          "__global__ void init(int *o, int) { *(B **)o = new D; }\n"
+                                          "template <int> __global__ void k(int *o, int) { *o = use(*(B **)o); }",
+                                          "__device__ op g; __global__ void init(int *, int) { g = seven; }\n"
+                                          "template <int> __global__ void k(int *o, int i) { __shared__ op s[2]; s[i] "
+                                          "= g; __syncthreads(); *o = s[0](); }"};
+    int result;
+    for (size_t i = 0; i < 3; i++)
+        for (int mode = 0; mode <= 1 + KILN_LINK_LTO; mode++)
+            assert_fails(run_pair(sources[i], "init", mode, &result), KILN_ERROR_LIMIT,
+                         "means nothing in another module");
+}
+
+TEST(functions_that_each_kernel_finds_for_itself_are_not_refused)
+{
+    static const char *const sources[] = {
+        "__device__ D d; template <int> __global__ void k(int *o, int) { *o = use(&d); }",
+        "template <int> __global__ void k(int *o, int i) { D d; B b; *o = use(i ? &b : &d); }",
+        "template <int> __global__ void k(int *o, int i) { B *b = i ? new B : new D; *o = use(b); delete b; }",
+        "__device__ op ops[] = {seven, seven}; template <int> __global__ void k(int *o, int i) { *o = 36 + pick(ops, "
+        "i); }"};
+    int result;
+    for (size_t i = 0; i < 4; i++) {
+        assert_ok(run_pair(sources[i], "k<0>", 0, &result));
+        assert_int_equal(result, sim ? 0 : 43);
+    }
+}
+
+TEST(module_stays_while_memory_may_point_into_it_and_not_for_a_table_that_is_const)
+{
+    kiln_program *program = program_of(KILN_PROGRAM_DESC(
+            .source = "__device__ const int squares[] = {0, 1, 4, 9};\n"
+                      "template <int N> __global__ void k(int *o, int i) { *o = squares[i] + N; }\n"
+                      "template <int N> __global__ void name(int *o, int i) { if (i) *(const char **)o = \"text\"; }"));
+    result_of(program, "k<1>", 0);
+    result_of(program, "k<2>", 0);
+    assert_ok(kiln_cache_trim(cache));
+    assert_int_equal(stats_of(cache).modules, 0);
+    result_of(program, "name<1>", 0);
+    assert_ok(kiln_cache_trim(cache));
+    assert_int_equal(stats_of(cache).modules, 1);
+}
+
+TEST(static_locals_of_one_name_in_one_function_are_two_variables)
+{
+    int result;
+    assert_ok(run_pair("__device__ int next(int which) { if (which) { static int n = 40; return ++n; }\n"
+                       "                                 else { static int n = 1; return ++n; } }\n"
+                       "template <int> __global__ void k(int *o, int i) { *o = next(i) + next(i + 1); }",
+                       "k<0>", 0, &result));
+    assert_int_equal(result, sim ? 0 : 45);
 }
 
 TEST(static_variables_of_one_name_in_two_fragments_are_refused_to_a_second_module)
@@ -398,7 +483,7 @@ TEST(static_variables_of_one_name_in_two_fragments_are_refused_to_a_second_modul
     kiln_program *program;
     assert_ok(kiln_program_link(cache, KILN_LINK_DESC(.fragments = fragments, .fragment_count = 2), &program));
     result_of(program, "k<1>", 0);
-    assert_fails(launch_put(kernel_in(program, "k<2>"), CONFIG(), cell_in(primary), 0), KILN_ERROR_INVALID,
+    assert_fails(launch_put(kernel_in(program, "k<2>"), CONFIG(), cell_in(primary), 0), KILN_ERROR_LIMIT,
                  "calls has the name of another one");
     kiln_program_release(program);
 }
@@ -427,6 +512,10 @@ int main(void)
         RIG_TEST(graph_keeps_the_table_that_its_kernel_reads_past_the_end_of_the_cache),
         RIG_TEST(table_of_functions_that_nothing_writes_serves_every_instantiation),
         RIG_TEST(object_with_virtual_functions_is_refused_to_another_module_and_served_in_one),
+        RIG_TEST(address_of_a_function_is_refused_to_another_module_by_whatever_way_it_comes),
+        RIG_TEST(functions_that_each_kernel_finds_for_itself_are_not_refused),
+        RIG_TEST(module_stays_while_memory_may_point_into_it_and_not_for_a_table_that_is_const),
+        RIG_TEST(static_locals_of_one_name_in_one_function_are_two_variables),
         RIG_TEST(static_variables_of_one_name_in_two_fragments_are_refused_to_a_second_module),
     };
     return RIG_RUN(tests);

@@ -223,6 +223,9 @@ static const char *const typed_source =
     "__managed__ Mode mode;\n"
     "namespace a { namespace { __device__ Pair pairs[5]; } }\n"
     "TABLE(from_macro)\n"
+    "__constant__ struct Inline { char c; } records[3];\n"
+    "__device__ float (*rows)[4];\n"
+    "__device__ long direct(5);\n"
     "#if __CUDA_ARCH__ < 800\n__device__ int left_out;\n#endif\n"
     "__global__ void k(float *out, int i) { *out = hidden_type[i] + grid[1][i]; }\n";
 
@@ -255,6 +258,8 @@ TEST(one_compile_tells_each_variables_type_wherever_it_is_declared)
     assert_variable(program, "mode", 2, KILN_TYPE_INT16, 0, 0);
     assert_variable(program, "a::pairs", 40, KILN_TYPE_OTHER, 5, 0);
     assert_variable(program, "from_macro", 24, KILN_TYPE_FLOAT64, 3, 0);
+    assert_variable(program, "records", 3, KILN_TYPE_OTHER, 3, 0);
+    assert_variable(program, "direct", 8, KILN_TYPE_INT64, 0, 0);
     assert_variable(program, "in::header", 32, KILN_TYPE_FLOAT32 | KILN_TYPE_X4, 2, 0);
     assert_int_equal(stats_of(cache).modules, 0);
 }
@@ -271,6 +276,8 @@ static void check_refusals(kiln_program *program, uint32_t scope)
     assert_fails(kiln_program_write(program, NULL, "from_macro", data, 8, scope | KILN_WRITE_WHOLE), KILN_ERROR_INVALID,
                  "has 24 bytes, but was given 8");
     assert_fails(kiln_program_write(program, NULL, "fixed", data, 4, scope), KILN_ERROR_INVALID, "fixed is const");
+    assert_ok(kiln_program_write(program, NULL, "rows", data, 8, scope));
+    assert_ok(kiln_program_write(program, NULL, "records", data, 3, scope));
     assert_ok(kiln_program_write(program, NULL, "cursor", data, 8, scope | KILN_TYPE_UINT64));
 }
 
@@ -302,6 +309,31 @@ TEST(write_that_only_the_code_can_refuse_fails_each_launch_until_it_is_redone)
                      "an earlier write cannot be carried out: hidden_type holds float, but was given int");
     assert_ok(kiln_program_write(program, NULL, "hidden_type", &(float){1}, sizeof(float), KILN_TYPE_FLOAT32));
     result_in(primary, kernel, 0);
+}
+
+TEST(write_to_what_proves_const_fails_each_launch_until_the_caller_has_been_told)
+{
+    kiln_program *program =
+        program_of(KILN_PROGRAM_DESC(.source = "typedef const int fixed; __constant__ fixed x = 4;\n"
+                                               "__global__ void k(int *out, int) { *out = x; }"));
+    assert_ok(kiln_program_write(program, NULL, "x", &(int){9}, sizeof(int), ALL));
+    assert_fails(launch_put(kernel_in(program, "k"), CONFIG(), cell_in(primary), 0), KILN_ERROR_INVALID, "x is const");
+    assert_fails(kiln_program_write(program, NULL, "x", &(int){9}, sizeof(int), ALL), KILN_ERROR_INVALID, "x is const");
+    result_of(program, "k", 0);
+}
+
+TEST(instantiation_that_no_kernel_has_used_yet_is_checked_and_read)
+{
+    kiln_program *program = program_of(KILN_PROGRAM_DESC(.source = "template <class T> __device__ T x[2];"));
+    float seen[2];
+    for (int round = 0; round < 2; round++) {
+        assert_fails(kiln_program_write(program, NULL, "x<float>", (int[2]){0}, 8, KILN_TYPE_INT32), KILN_ERROR_INVALID,
+                     "holds float");
+        assert_ok(kiln_program_write(program, NULL, "x<float>", (float[]){1, 2}, 8, KILN_TYPE_FLOAT32));
+        assert_ok(kiln_program_read(program, NULL, "x<float>", seen, sizeof seen));
+        assert_memory_equal(seen, ((float[]){1, 2}), sizeof seen);
+    }
+    assert_variable(program, "x<float>", 8, KILN_TYPE_FLOAT32, 2, 0);
 }
 
 TEST(short_write_sets_the_first_bytes_and_keeps_the_rest)
@@ -373,6 +405,8 @@ int main(void)
         RIG_TEST(one_compile_tells_each_variables_type_wherever_it_is_declared),
         RIG_TEST(write_that_does_not_fit_is_refused_by_the_text_and_by_the_code),
         RIG_TEST(write_that_only_the_code_can_refuse_fails_each_launch_until_it_is_redone),
+        RIG_TEST(write_to_what_proves_const_fails_each_launch_until_the_caller_has_been_told),
+        RIG_TEST(instantiation_that_no_kernel_has_used_yet_is_checked_and_read),
         RIG_TEST(short_write_sets_the_first_bytes_and_keeps_the_rest),
         RIG_TEST(ready_made_code_keeps_what_was_written),
         RIG_TEST(driver_failure_at_any_step_of_a_load_loses_no_write),

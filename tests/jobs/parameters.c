@@ -172,6 +172,103 @@ TEST(every_form_of_kernel_tells_its_parameters)
     }
 }
 
+/* ---- Fields ---- */
+
+static const char *describe_field(const kiln_field *field)
+{
+    const char *text = scratch_printf("%s %s@%u", field->value.spelling, field->value.name, field->offset);
+    if (field->flags & KILN_FIELD_ARRAY)
+        text = scratch_printf("%s[%u]", text, field->count);
+    for (uint32_t i = 0; i < field->field_count; i++)
+        text = scratch_printf("%s%s%s%s", text, i ? "; " : " {", describe_field(&field->fields[i]),
+                              i + 1 == field->field_count ? "}" : "");
+    return scratch_printf("%s%s", text, field->flags & KILN_FIELD_PARTIAL ? " partial" : "");
+}
+
+TEST(one_compile_tells_the_fields_of_every_kind_of_struct)
+{
+    static const char source[] =
+        "#include <array>\n"
+        "#define SIZES(name) int name##_rows, name##_columns;\n"
+        "struct Base { using index = long; const float *__restrict__ q; index stride; };\n"
+        "typedef struct { short cells[2][3]; bool flag = true; } Inner;\n"
+        "struct Derived : Base { union { int i; float g; }; Inner in; float *outs[2]; static const int k = 3;\n"
+        "    enum Mode : char { A } mode; __device__ int method() { return 1; } };\n"
+        "template <class T, int N> struct alignas(sizeof(T) * N) Pack { T lane[N]; };\n"
+        "template <class T> struct Traits { struct Params { T scale; SIZES(a) alignas(16) float2 point; }; };\n"
+        "struct Bits { int whole; unsigned few : 3; };\n"
+        "class Hides { char secret; public: char open; };\n"
+        "class Gap { public: char open; private: char secret; public: int last; };\n"
+        "struct Shape { dim3 size; std::array<int, 2> pads; };\n"
+        "struct Node { Node *next; int (*call)(int); };\n"
+        "struct Empty {};\n"
+        "__global__ void derived(Derived d) {}\n"
+        "__global__ void packs(Pack<float, 4> *p) {}\n"
+        "__global__ void rows(float (*r)[4]) {}\n"
+        "__global__ void table(const float *const *t) {}\n"
+        "template <class T> __global__ void dependent(typename Traits<T>::Params p) {}\n"
+        "template <class T> __global__ void any(T x) {}\n";
+    const char *const rows[][2] = {
+        {"derived",
+         "Derived d@0 {const float * q@0; long stride@8; float g@16; int i@16; Inner in@20 {short cells@0[6]; "
+         "bool flag@12}; float * outs@40[2]; Derived::Mode mode@56}"},
+        {"packs", "Pack<float, 4> * p@0 {Pack<float, 4> @0 {float lane@0[4]}}"},
+        {"rows", "float (*) [4] @0 {float @0[4]}"},
+        {"table", "const float * const * t@0 {const float * @0}"},
+        {"dependent<double>",
+         "Traits<double>::Params p@0 {double scale@0; int a_rows@8; int a_columns@12; float2 point@16}"},
+        {"any<Bits>", "Bits x@0 {int whole@0} partial"},
+        {"any<Hides>", "Hides x@0 {char open@1} partial"},
+        {"any<Gap>", "Gap x@0 {char open@0; int last@4} partial"},
+        {"any<Node>", "Node x@0 {Node * next@0 {Node @0 {Node * next@0; int (*)(int) call@8}}; int (*)(int) call@8}"},
+        {"any<Empty>", "Empty x@0"},
+    };
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        kiln_code code = build(SOURCE(source), rows[i][0]);
+        assert_non_null(code.fields);
+        assert_string_equal(describe_field(code.fields), rows[i][1]);
+    }
+    assert_int_equal(build(SOURCE(source), "packs").parameters->pointee_alignment, 16);
+    const kiln_field *shape = build(SOURCE(source), "any<Shape>").fields;
+    assert_true(shape->field_count == 2 && shape->fields[0].field_count == 3 && shape->fields[1].fields->count == 2);
+    assert_null(build(SOURCE("struct Unused { int a; }; __global__ void k(float *x, int n) {}"), "k").fields);
+}
+
+TEST(pointee_that_cannot_be_instantiated_costs_only_the_fields)
+{
+    kiln_code code = build(SOURCE("template <class T> struct Tag { static_assert(sizeof(T) == 0, \"\"); };\n"
+                                  "extern \"C\" __global__ void k(Tag<int> *tag, short n) {}"),
+                           "k");
+    assert_string_equal(describe(code), "Tag<int> *|tag|8, short|n|2");
+    assert_string_equal(code.log, "");
+}
+
+TEST(constant_of_every_kind_has_its_value)
+{
+    kiln_program *program =
+        program_of(SOURCE("template <int N> struct Traits { static constexpr int kSize = 3 * N; };\n"
+                          "enum class Mode { A = -2 };\n#define TILE 32\nconstexpr float kScale = 0.1f;"));
+    static const struct {
+        const char *text;
+        uint32_t type;
+        int64_t integer;
+        double real;
+    } rows[] = {{"Traits<128>::kSize", KILN_TYPE_UINT64, 384, 0}, {"Mode::A", KILN_TYPE_INT64, -2, 0},
+                {"TILE > sizeof(long)", KILN_TYPE_BOOL, 1, 0},    {"~0ull", KILN_TYPE_UINT64, -1, 0},
+                {"kScale", KILN_TYPE_FLOAT64, 0, (double)0.1f},   {"-1.5e300", KILN_TYPE_FLOAT64, 0, -1.5e300},
+                {"3e-308", KILN_TYPE_FLOAT64, 0, 3e-308},         {"0.0", KILN_TYPE_FLOAT64, 0, 0}};
+    kiln_constant constant = {.struct_size = sizeof constant};
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        assert_ok(kiln_program_constant(program, ARCH, rows[i].text, &constant));
+        assert_int_equal(constant.type, rows[i].type);
+        assert_int_equal(constant.integer, rows[i].integer);
+        assert_memory_equal(&constant.real, &rows[i].real, sizeof(double));
+    }
+    assert_fails(kiln_program_constant(program, ARCH, "kMissing", &constant), KILN_ERROR_COMPILE,
+                 "\"kMissing\" is undefined");
+    assert_fails(kiln_program_constant(program, ARCH, "1)), 2> //", &constant), KILN_ERROR_INVALID, "one expression");
+}
+
 TEST(c_kernel_tells_its_parameters_from_a_header_and_from_a_macro_with_two_definitions)
 {
     kiln_header header = {.name = "h.h",
@@ -426,6 +523,9 @@ int main(void)
         OWN_TEST(asking_does_not_move_a_names_line),
         OWN_TEST(each_kind_of_type_is_recognised),
         OWN_TEST(every_form_of_kernel_tells_its_parameters),
+        OWN_TEST(one_compile_tells_the_fields_of_every_kind_of_struct),
+        OWN_TEST(pointee_that_cannot_be_instantiated_costs_only_the_fields),
+        OWN_TEST(constant_of_every_kind_has_its_value),
         OWN_TEST(c_kernel_tells_its_parameters_from_a_header_and_from_a_macro_with_two_definitions),
         OWN_TEST(a_file_written_for_nvcc_tells_them_too),
         OWN_TEST(each_kernel_of_a_batch_has_its_own),
