@@ -37,10 +37,14 @@ extern "C" __global__ void add(const float *a, const float *b, float *sum, int n
     if (i < n)
         sum[i] = a[i] + b[i];
 }
+
+struct Arrays { const float *a, *b, *unused; float *sum; };
+extern "C" __global__ void add_struct(Arrays p) { p.sum[threadIdx.x] = p.a[threadIdx.x] + p.b[threadIdx.x]; }
 """
 N, BURST = 128, 200
 RAW, KILN, KILN_CUPY, CUPY = "cuLaunchKernel from C", "kiln, torch tensors", "kiln, CuPy arrays", "CuPy, its own arrays"
-TARGETS = {KILN: 1.25, KILN_CUPY: 1.35}
+KILN_DICT, OPERATOR, TORCH = "kiln, a dict of four tensors", "kiln.torch_op", "torch.mul"
+TARGETS = {KILN: 1.25, KILN_CUPY: 1.35, KILN_DICT: 1.6}
 Burst = Callable[[], None]
 
 
@@ -70,6 +74,38 @@ def with_kiln(a: Any, b: Any, out: Any) -> Burst:
             add(a, b, out, N, grid=1, block=N)
 
     return burst
+
+
+def with_dict(a: Any, b: Any, out: Any) -> Burst:
+    add, unused = kiln.Program(SOURCE).kernel("add_struct"), torch.empty_like(a)
+
+    def burst() -> None:
+        for _ in range(BURST):
+            add({"a": a, "b": b, "unused": unused, "sum": out}, grid=1, block=N)
+
+    return burst
+
+
+def operators(a: Any, b: Any) -> dict[str, Burst]:
+    """Each allocates its output."""
+    kernel = kiln.Program(SOURCE).kernel("add")
+
+    @kiln.torch_op("bench::add")
+    def add(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
+        out, n = torch.empty_like(a), a.numel()
+        kernel(a, b, out, n, grid=(n + N - 1) // N, block=N)
+        return out
+
+    def calling(function: Callable[[Any, Any], Any]) -> Burst:
+        def burst() -> None:
+            for _ in range(BURST):
+                function(a, b)
+
+        return burst
+
+    if not torch.equal(add(a, b), a + b):
+        sys.exit(f"{OPERATOR} gave a wrong answer")
+    return {OPERATOR: calling(add), TORCH: calling(torch.mul)}
 
 
 def with_cupy(a: Any, b: Any, out: Any) -> Burst:
@@ -131,6 +167,7 @@ def checked_launchers() -> dict[str, Burst]:
         RAW: from_c(*tensors),
         KILN: with_kiln(*tensors),
         KILN_CUPY: with_kiln(*arrays),
+        KILN_DICT: with_dict(*tensors),
         CUPY: with_cupy(*arrays),
         "cuda.core, the tensors' addresses": with_cuda_core(*tensors),
         "Triton": with_triton(*tensors),
@@ -141,7 +178,7 @@ def checked_launchers() -> dict[str, Burst]:
         burst()
         if not torch.equal(out, a + b):
             sys.exit(f"{name} gave a wrong answer")
-    return launchers
+    return launchers | operators(a, b)
 
 
 def measure(report: Report, stream_name: str, rounds: int) -> None:
@@ -163,6 +200,7 @@ def measure(report: Report, stream_name: str, rounds: int) -> None:
     for name in names[1:]:
         report.add(f"{stream_name}: {name}", ratio(name, RAW), "x", at_most=TARGETS.get(name))
     report.add(f"{stream_name}: {KILN}, as a share of CuPy's", ratio(KILN, CUPY), "x", at_most=0.7)
+    report.add(f"{stream_name}: {OPERATOR}, over {TORCH}", ratio(OPERATOR, TORCH), "x", at_most=1.5)
 
 
 def main() -> None:

@@ -27,15 +27,17 @@ def generate(rows: int) -> pa.RecordBatch:
     bounds = [(1, 50), (90_000, 209_900), (0, 10), (0, 8), (8036, 10561), (1, 30), (0, 9)]
     with ThreadPoolExecutor() as pool:
         quantity, cents, discount, tax, shipped, transit, lost = pool.map(uniform, range(len(bounds)), bounds)
-    return pa.RecordBatch.from_pydict({
-        "l_orderkey": np.arange(rows, dtype=np.int64),
-        "l_quantity": quantity,
-        "l_extendedprice": quantity * cents / 100,
-        "l_discount": discount / 100,
-        "l_tax": np.divide(tax, 100, dtype=np.float32),
-        "l_shipdate": pa.array(shipped).view(pa.date32()),
-        "l_receiptdate": pa.array(shipped + transit, mask=lost == 0).view(pa.date32()),
-    })
+    return pa.RecordBatch.from_pydict(
+        {
+            "l_orderkey": np.arange(rows, dtype=np.int64),
+            "l_quantity": quantity,
+            "l_extendedprice": quantity * cents / 100,
+            "l_discount": discount / 100,
+            "l_tax": np.divide(tax, 100, dtype=np.float32),
+            "l_shipdate": pa.array(shipped).view(pa.date32()),
+            "l_receiptdate": pa.array(shipped + transit, mask=lost == 0).view(pa.date32()),
+        }
+    )
 
 
 def revenue(batch: pa.RecordBatch) -> pa.Array:

@@ -178,23 +178,23 @@ static uint32_t header_version(struct toolkit_finder *finder, const char *direct
     return definition ? (uint32_t)strtoul(definition + sizeof marker - 1, NULL, 10) / 10 * 10 : 0;
 }
 
-/* pip lets CCCL's version drift from the compiler's, and only the package's dist-info folder tells. Later wheels carry
- * CCCL's own longer version, which is tied to no minor version of CUDA. */
-static bool wheel_cccl_differs(const char *include, uint32_t version)
+/* pip lets CCCL's version drift from the compiler's, and only the package's dist-info folder tells. CCCL supports older
+ * compilers, but not newer ones. Later wheels carry CCCL's own longer version, which is tied to no minor version. */
+static bool wheel_cccl_is_older(const char *include, uint32_t version)
 {
-    struct path_text pattern, wanted;
+    struct path_text pattern;
     glob_t dist_infos = {0};
     if (!strstr(include, "/nvidia/cu"))
         return false;
     path_format(&pattern, "../../../nvidia_cuda_cccl*-%u.*.dist-info", version / 1000);
-    path_format(&wanted, "-%u.%u.", version / 1000, version % 1000 / 10);
-    bool differs = glob_under(include, pattern.text, &dist_infos);
-    if (differs) {
+    bool is_older = glob_under(include, pattern.text, &dist_infos);
+    if (is_older) {
         const char *dist_info = path_base(dist_infos.gl_pathv[0]);
-        differs = !strstr(dist_info, wanted.text) && fnmatch("*.*.*.*.dist-info", dist_info, 0) != 0;
+        is_older = strtoul(strchr(dist_info, '.') + 1, NULL, 10) < version % 1000 / 10 &&
+                   fnmatch("*.*.*.*.dist-info", dist_info, 0) != 0;
     }
     globfree(&dist_infos);
-    return differs;
+    return is_older;
 }
 
 static void add_include_directory(struct toolkit_finder *finder, const char *base, const char *folder)
@@ -208,10 +208,10 @@ static void add_include_directory(struct toolkit_finder *finder, const char *bas
 static void adopt_headers(struct toolkit_finder *finder, const char *include)
 {
     struct path_text component, wheels;
-    bool cccl = !wheel_cccl_differs(include, finder->toolkit->version);
+    bool cccl = !wheel_cccl_is_older(include, finder->toolkit->version);
     if (!cccl)
         finder->toolkit->header_note =
-            keep(finder, "the nvidia-cuda-cccl wheel is of another CUDA version than NVRTC; install the matching one");
+            keep(finder, "the nvidia-cuda-cccl wheel is of an older CUDA version than NVRTC; install the matching one");
     add_include_directory(finder, include, "");
     if (!strstr(include, "/cuda_runtime/include")) {
         if (cccl)
@@ -271,8 +271,13 @@ static bool search_headers(struct toolkit_finder *finder, const char *found_as, 
 static void find_headers(struct toolkit_finder *finder, const char *found_as)
 {
     struct toolkit *toolkit = finder->toolkit;
-    if (search_headers(finder, found_as, true) || search_headers(finder, found_as, false))
+    if (search_headers(finder, found_as, true))
         return;
+    if (search_headers(finder, found_as, false)) {
+        if (!toolkit->header_note)
+            toolkit->header_note = keep(finder, "the toolkit lacks CCCL, which has CUB, Thrust and libcu++");
+        return;
+    }
     toolkit->header_note = string_printf(
         "no headers of CUDA %u.%u were found to match %s; install that version's runtime and CCCL headers. "
         "kiln looked in:%s",

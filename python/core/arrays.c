@@ -1,5 +1,7 @@
 #include "arrays.h"
 
+#include "events.h"
+
 #include <stdatomic.h>
 #include <stdlib.h>
 
@@ -14,6 +16,14 @@ static int as_exchange(PyObject *capsule, const struct dlpack_exchange **out)
         exchange = exchange->older;
     *out = exchange;
     return true;
+}
+
+PyObject *speaks_exchange(PyObject *module, PyObject *capsule)
+{
+    (void)module;
+    const struct dlpack_exchange *exchange = NULL;
+    bool is_table = PyCapsule_IsValid(capsule, "dlpack_exchange_api");
+    return !is_table || as_exchange(capsule, &exchange) ? PyBool_FromLong(exchange != NULL) : NULL;
 }
 
 static int as_torch_calls(PyObject *addresses, struct torch_calls *out)
@@ -37,59 +47,80 @@ static int as_cupy_attributes(PyObject *tuple, struct cupy_attributes *out)
                             &out->device);
 }
 
+static void drop_reader(PyObject *capsule)
+{
+    free(PyCapsule_GetPointer(capsule, NULL));
+    Py_DecRef(PyCapsule_GetContext(capsule));
+}
+
 PyObject *create_reader(PyObject *module, PyObject *args, PyObject *keywords)
 {
     (void)module;
-    static char *fields[] = {"type",         "exchange", "cupy",      "describe", "export",
-                             "mark_written", "torch",    "immutable", NULL};
+    static char *fields[] = {"exchange", "cupy",      "describe", "export", "mark_written",
+                             "torch",    "immutable", "open",     "unwrap", NULL};
     struct reader given = {0};
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O!|$O&O&OOOO&p", fields, &PyType_Type, &given.type, as_exchange,
-                                     &given.exchange, as_cupy_attributes, &given.cupy, &given.describe, &given.export,
-                                     &given.mark_written, as_torch_calls, &given.torch, &given.immutable))
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "|$O&O&OOOO&pOO", fields, as_exchange, &given.exchange,
+                                     as_cupy_attributes, &given.cupy, &given.describe, &given.export,
+                                     &given.mark_written, as_torch_calls, &given.torch, &given.immutable, &given.open,
+                                     &given.unwrap))
         return NULL;
     struct reader *reader = malloc(sizeof *reader);
-    if (!reader)
-        return PyErr_NoMemory();
+    PyObject *capsule = reader ? PyCapsule_New(reader, NULL, drop_reader) : PyErr_NoMemory();
+    if (!capsule) {
+        free(reader);
+        return NULL;
+    }
     *reader = given;
-    Py_INCREF((PyObject *)given.type);
-    Py_XINCREF(keywords); /* holds the functions for good */
-    return PyCapsule_New(reader, NULL, NULL);
+    PyCapsule_SetContext(capsule, Py_XNewRef(keywords)); /* which holds the functions */
+    return capsule;
 }
 
-/* The function adds what the dictionary lacks, from an example. */
+/* The function adds what the dictionary lacks, from an example. An entry stays for as long as the example lives. */
 __attribute__((noinline)) static PyObject *look_up(PyObject *dict, PyObject *key, PyObject *learn, PyObject *example)
 {
-    PyObject *value = PyDict_GetItemWithError(dict, key); /* nothing is ever removed or replaced */
+    PyObject *value = PyDict_GetItemWithError(dict, key);
     if (!RARE(!value))
         return Py_NewRef(value);
     return PyErr_Occurred() ? NULL : call_with(learn, example);
 }
 
+/* By the type's address, so that the dictionary does not keep the type alive. */
 __attribute__((noinline)) static const struct reader *find_reader(PyObject *object)
 {
-    PyObject *capsule = look_up(hooks.readers, (PyObject *)Py_TYPE(object), hooks.learn_reader, object);
-    if (RARE(!capsule))
-        return NULL;
-    const struct reader *reader = PyCapsule_GetPointer(capsule, NULL);
-    Py_DECREF(capsule);
+    PyObject *key = PyLong_FromVoidPtr(Py_TYPE(object));
+    PyObject *capsule = key ? look_up(hooks.readers, key, hooks.learn_reader, object) : NULL;
+    const struct reader *reader = capsule ? PyCapsule_GetPointer(capsule, NULL) : NULL;
+    Py_XDECREF(capsule);
+    Py_XDECREF(key);
     return reader;
 }
 
-/* Most programs have one type of array, or a few. */
+/* Most programs have one type of array, or a few. The first types seen are kept for good. */
 const struct reader *reader_for(PyObject *object)
 {
-    static _Atomic(const struct reader *) first_seen[4];
-    for (size_t i = 0; i < COUNT_OF(first_seen); i++) {
-        const struct reader *reader = atomic_load_explicit(&first_seen[i], memory_order_acquire);
-        if (RARE(!reader)) {
-            reader = find_reader(object);
-            first_seen[i] = reader;
-            return reader;
-        }
-        if (!RARE(reader->type != Py_TYPE(object)))
-            return reader;
+    static struct known_type {
+        PyObject *_Atomic type;
+        const struct reader *reader;
+    } known[6];
+    static atomic_size_t claimed;
+    for (size_t i = 0; i < COUNT_OF(known); i++)
+        if (!RARE(atomic_load_explicit(&known[i].type, memory_order_acquire) != (PyObject *)Py_TYPE(object)))
+            return known[i].reader;
+    const struct reader *reader = find_reader(object);
+    size_t slot = reader && claimed < COUNT_OF(known) ? claimed++ : COUNT_OF(known);
+    if (slot < COUNT_OF(known)) {
+        known[slot].reader = reader;
+        known[slot].type = Py_NewRef((PyObject *)Py_TYPE(object));
     }
-    return find_reader(object);
+    return reader;
+}
+
+COLD bool device_of(kiln_cache *cache, uint64_t address, int *out)
+{
+    kiln_location location = {.struct_size = sizeof location, .device = ANY_DEVICE};
+    kiln_status status = address ? kiln_cache_locate(cache, NULL, (void *)(uintptr_t)address, &location) : KILN_OK;
+    *out = location.device;
+    return succeeded(status);
 }
 
 /* ---- DLPack ---- */
@@ -106,10 +137,9 @@ static void read_tensor(const struct dlpack_tensor *tensor, struct array *array)
     array->unallocated = !tensor->data && elements > 0;
     array->address = (uintptr_t)tensor->data + tensor->byte_offset;
     array->dtype = tensor->dtype;
-    if (tensor->device_kind == DLPACK_CUDA || tensor->device_kind == DLPACK_CUDA_MANAGED)
-        array->device = tensor->device;
-    else
-        array->device = tensor->device_kind == DLPACK_CUDA_PINNED ? ANY_DEVICE : ON_HOST;
+    /* The number that comes with managed memory is always 0. */
+    bool is_anywhere = tensor->device_kind == DLPACK_CUDA_PINNED || tensor->device_kind == DLPACK_CUDA_MANAGED;
+    array->device = tensor->device_kind == DLPACK_CUDA ? tensor->device : is_anywhere ? ANY_DEVICE : ON_HOST;
 }
 
 static bool read_versioned(const struct dlpack_versioned *versioned, struct array *array)
@@ -119,6 +149,7 @@ static bool read_versioned(const struct dlpack_versioned *versioned, struct arra
         return false;
     }
     array->read_only |= versioned->flags & DLPACK_READ_ONLY;
+    array->is_copy |= versioned->flags & DLPACK_IS_COPIED;
     read_tensor(&versioned->tensor, array);
     return true;
 }
@@ -155,15 +186,18 @@ COLD static bool read_by_exchange(const struct dlpack_exchange *exchange, PyObje
 /* The capsule keeps its name, so that its own destructor frees the tensor. */
 COLD bool array_export(PyObject *object, uint64_t stream, struct array *array)
 {
+    PyObject *capsule;
+    int is_copy;
     array->stream_source = STREAM_HIDDEN;
     array->keep = PyObject_CallFunction(array->reader->export, "OK", object, stream);
-    if (!array->keep)
+    if (!array->keep || !PyArg_ParseTuple(array->keep, "Op", &capsule, &is_copy))
         return false;
-    if (!PyCapsule_IsValid(array->keep, "dltensor")) {
-        const struct dlpack_versioned *versioned = PyCapsule_GetPointer(array->keep, "dltensor_versioned");
+    array->is_copy = is_copy;
+    if (!PyCapsule_IsValid(capsule, "dltensor")) {
+        const struct dlpack_versioned *versioned = PyCapsule_GetPointer(capsule, "dltensor_versioned");
         return versioned && read_versioned(versioned, array);
     }
-    read_tensor(PyCapsule_GetPointer(array->keep, "dltensor"), array);
+    read_tensor(PyCapsule_GetPointer(capsule, "dltensor"), array);
     return true;
 }
 
@@ -249,8 +283,9 @@ enum reading array_read(const struct reader *reader, PyObject *object, struct ar
         return read_cupy(&reader->cupy, object, array) ? READ_ARRAY : READ_FAILED;
     if (reader->describe) {
         array->keep = call_with(reader->describe, object);
-        if (array->keep != Py_None)
+        if (!array->keep || PyTuple_Check(array->keep))
             return array->keep ? read_description(array->keep, array) : READ_FAILED;
+        array->read_only |= array->keep == Py_True;
         Py_CLEAR(array->keep);
     }
     return reader->export ? READ_NEEDS_EXPORT : READ_NO_ARRAY;

@@ -17,20 +17,21 @@ struct cupy_attributes {
     struct attribute address, device; /* of data */
 };
 
-/* How to read the objects of one type. _arrays.py fills one in for each library, and it is never freed.
+/* How to read the objects of one type. _arrays.py fills one in, and keeps it for as long as the type lives.
  * With none of exchange, describe, export and cupy, the objects are not arrays. */
 struct reader {
-    PyTypeObject *type;
+    PyObject *open;   /* gives a dict or a list of what the object holds */
+    PyObject *unwrap; /* gives the object that the caller says is only read */
     const struct dlpack_exchange *exchange;
-    PyObject *describe; /* gives the fields of a struct array, or None */
-    PyObject *export;   /* gives a DLPack capsule that is ready on a stream */
+    PyObject *describe; /* gives the fields of a struct array; or else, whether an export is read-only */
+    PyObject *export;   /* gives a DLPack capsule that is ready on a stream, and whether it holds a copy */
     PyObject *mark_written;
     struct torch_calls torch;
     int immutable;
     struct cupy_attributes cupy;
 };
 
-enum { ANY_DEVICE = -1, ON_HOST = -2 };
+enum { ANY_DEVICE = KILN_ANY_DEVICE, ON_HOST = KILN_NO_DEVICE, ASK_DRIVER = -3 };
 
 /* Which stream the array's library works on. */
 enum stream_source {
@@ -47,16 +48,18 @@ struct array {
     uint32_t dtype;
     int device;
     enum stream_source stream_source;
-    bool strided, read_only;
+    bool strided, read_only, is_copy;
     bool negated, conjugate; /* such a view has the memory of its base, and only its library knows that they differ */
     bool unallocated;        /* it has elements, but no memory */
 };
 
-enum reading { READ_FAILED, READ_NO_ARRAY, READ_ARRAY, READ_NEEDS_EXPORT };
+enum reading { READ_FAILED, READ_NO_ARRAY, READ_ARRAY, READ_NEEDS_EXPORT, READ_DICT, READ_LIST };
 
 const struct reader *reader_for(PyObject *object);
 enum reading array_read(const struct reader *reader, PyObject *object, struct array *array);
 bool array_export(PyObject *object, uint64_t stream, struct array *array);
+/* The device of the memory at an address, or ANY_DEVICE or ON_HOST. */
+bool device_of(kiln_cache *cache, uint64_t address, int *out);
 bool array_current_stream(const struct array *array, uint64_t *stream);
 
 static inline bool array_mark_written(const struct array *array, PyObject *object)
@@ -68,3 +71,5 @@ static inline bool array_mark_written(const struct array *array, PyObject *objec
 }
 
 PyObject *create_reader(PyObject *module, PyObject *args, PyObject *keywords);
+/* Whether a type's __dlpack_c_exchange_api__ has a version that kiln knows. */
+PyObject *speaks_exchange(PyObject *module, PyObject *capsule);

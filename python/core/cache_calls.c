@@ -119,8 +119,28 @@ static PyObject *warm_cache(PyObject *module, PyObject *args)
     return keep_if_succeeded(Py_NewRef(Py_None), status);
 }
 
+static PyObject *locate(PyObject *module, PyObject *args)
+{
+    (void)module;
+    kiln_cache *cache;
+    kiln_target target;
+    kiln_location location = {.struct_size = sizeof location};
+    kiln_status status;
+    if (!PyArg_ParseTuple(args, "O&O&", as_cache, &cache, as_target, &target))
+        return NULL;
+    WITHOUT_GIL(status = kiln_cache_locate(cache, &target, NULL, &location));
+    if (!succeeded(status))
+        return NULL;
+    return location.device < 0 ? Py_BuildValue("OO", Py_None, Py_None)
+                               : Py_BuildValue("is", location.device, location.arch);
+}
+
 PyMethodDef cache_calls[] = {
-    {"create_cache", create_cache, METH_VARARGS, NULL}, {"cache_stats", cache_stats, METH_O, NULL},
-    {"seal_cache", seal_cache, METH_VARARGS, NULL},     {"trim_cache", trim_cache, METH_O, NULL},
-    {"warm_cache", warm_cache, METH_VARARGS, NULL},     {0},
+    {"locate", locate, METH_VARARGS, NULL},
+    {"create_cache", create_cache, METH_VARARGS, NULL},
+    {"cache_stats", cache_stats, METH_O, NULL},
+    {"seal_cache", seal_cache, METH_VARARGS, NULL},
+    {"trim_cache", trim_cache, METH_O, NULL},
+    {"warm_cache", warm_cache, METH_VARARGS, NULL},
+    {0},
 };

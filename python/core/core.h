@@ -25,12 +25,12 @@
 /* All that is rare, or already slow, is written in Python. kiln_jit/__init__.py says where each of these is. */
 #define FOR_EACH_HOOK(X) \
     X(error_for) X(log) X(readers) X(learn_reader) X(dtypes) X(learn_dtype) X(plain_value) X(stream_handle) \
-    X(device_ordinal) X(before_launch) X(after_launch)
+    X(device_ordinal) X(current_streams)
 
-/* The keywords of a launch, and the attribute that holds a CuPy stream's handle. */
+/* The keywords of a launch, one that asks for its plan instead, and the attribute that holds a CuPy stream's handle. */
 #define FOR_EACH_NAME(X) \
     X(grid) X(block) X(shared_bytes) X(stream) X(device) X(strided) X(fallback) X(cluster) X(cooperative) \
-    X(programmatic) X(fallback_grid) X(fallback_block) X(fallback_shared_bytes) X(ptr)
+    X(programmatic) X(fallback_grid) X(fallback_block) X(fallback_shared_bytes) X(_plan) X(ptr)
 /* clang-format on */
 
 #define DECLARE_OBJECT(name) PyObject *name;

@@ -5,10 +5,10 @@
 
 enum { DLPACK_MAJOR = 1 };
 enum { DLPACK_CUDA = 2, DLPACK_CUDA_PINNED = 3, DLPACK_CUDA_MANAGED = 13 }; /* kinds of device */
-enum { DLPACK_READ_ONLY = 1 };
+enum { DLPACK_READ_ONLY = 1, DLPACK_IS_COPIED = 2 };
 
 /* A dtype is DLPack's three fields as one word: the kind, the bits in a lane, and the lanes. _dtypes.py makes them. */
-enum { DTYPE_RECORD = 3, DTYPE_COMPLEX = 5 };
+enum { DTYPE_NONE = 0 /* bare memory */, DTYPE_UINT8 = 1 | 8 << 8 | 1 << 16, DTYPE_RECORD = 3, DTYPE_COMPLEX = 5 };
 #define DTYPE_KIND(dtype) ((dtype)&0xff)
 #define DTYPE_BYTES(dtype) (((((dtype) >> 8) & 0xff) * ((dtype) >> 16) + 7) / 8)
 

@@ -69,24 +69,31 @@ static PyObject *kernel_code(PyObject *module, PyObject *args)
                          code.registers, code.local_bytes, code.shared_bytes);
 }
 
+static PyObject *describe_fields(const kiln_field *fields, const kiln_parameter *parameters, size_t count)
+{
+    PyObject *list = PyList_New((Py_ssize_t)count);
+    for (size_t i = 0; list && i < count; i++) {
+        kiln_field from = fields ? fields[i] : (kiln_field){.value = parameters[i], .count = 1};
+        const kiln_parameter *value = &from.value;
+        from.flags |= !fields && value->type == KILN_TYPE_OTHER ? KILN_FIELD_PARTIAL : 0;
+        PyObject *item = Py_BuildValue("NNIIIIIIIN", text_from(value->name), text_from(value->spelling), value->type,
+                                       value->size, value->pointee_size, value->pointee_alignment, from.offset,
+                                       from.count, from.flags, describe_fields(from.fields, NULL, from.field_count));
+        if (!item || PyList_SetItem(list, (Py_ssize_t)i, item) < 0)
+            Py_CLEAR(list);
+    }
+    return list;
+}
+
 static PyObject *kernel_parameters(PyObject *module, PyObject *args)
 {
     (void)module;
     kiln_code code;
     if (!get_code(args, &code))
         return NULL;
-    if (!code.parameters)
-        return Py_NewRef(Py_None);
-
-    PyObject *list = PyList_New((Py_ssize_t)code.parameter_count);
-    for (size_t i = 0; list && i < code.parameter_count; i++) {
-        const kiln_parameter *from = &code.parameters[i];
-        PyObject *item = Py_BuildValue("NNIIII", text_from(from->name), text_from(from->spelling), from->type,
-                                       from->size, from->pointee_size, from->pointee_alignment);
-        if (!item || PyList_SetItem(list, (Py_ssize_t)i, item) < 0)
-            Py_CLEAR(list);
-    }
-    return list;
+    PyObject *rows =
+        code.parameters ? describe_fields(code.fields, code.parameters, code.parameter_count) : Py_NewRef(Py_None);
+    return Py_BuildValue("NN", rows, text_from(code.log));
 }
 
 static PyObject *load_kernel(PyObject *module, PyObject *args)

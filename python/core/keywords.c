@@ -136,6 +136,8 @@ __attribute__((noinline)) static bool read_other_keyword(PyObject *key, PyObject
         *for_fallback = value == Py_None ? NULL : value;
         return true;
     }
+    if (key == names._plan)
+        return keywords->wants_plan = true;
     if (key != names.strided)
         return read_uninterned(key, value, keywords);
     int strided = PyObject_IsTrue(value);

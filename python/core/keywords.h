@@ -7,7 +7,7 @@ struct keywords {
     kiln_launch_config config; /* without its target and its fallback */
     uint64_t stream;
     bool has_stream;
-    bool strided;
+    bool strided, wants_plan;
     int device;                                                       /* or ANY_DEVICE */
     PyObject *fallback;                                               /* or NULL */
     PyObject *fallback_grid, *fallback_block, *fallback_shared_bytes; /* each may be NULL */

@@ -1,19 +1,33 @@
 #include "launcher.h"
 
+#include "arguments.h"
 #include "events.h"
+#include "gather.h"
 #include "placement.h"
+#include "xla.h"
 
 #include <structmember.h>
 
-enum { STACK_ARGUMENTS = 16 };
+/* While PyTorch traces an operator for its outputs' shapes, that thread's launches do nothing. */
+static atomic_int tracing_threads;
+static _Thread_local bool is_tracing;
+
+PyObject *set_tracing(PyObject *module, PyObject *on)
+{
+    (void)module;
+    bool was_tracing = is_tracing;
+    is_tracing = on == Py_True;
+    tracing_threads += is_tracing - was_tracing;
+    return PyBool_FromLong(was_tracing);
+}
 
 /* ---- The launch ---- */
 
 static bool mark_written(const struct launch *launch)
 {
-    for (Py_ssize_t i = 0; i < launch->count; i++) {
+    for (Py_ssize_t i = 0; i < launch->total; i++) {
         const struct argument *argument = &launch->arguments[i];
-        if (argument->written && RARE(!array_mark_written(&argument->array, launch->objects[i])))
+        if (argument->written && RARE(!array_mark_written(&argument->array, argument->object)))
             return false;
     }
     return true;
@@ -27,15 +41,16 @@ static bool submit(struct launch *launch, kiln_kernel *kernel, PyObject **failur
     config->target.stream = (struct CUstream_st *)launch->stream;
     config->target.device = launch->device == ANY_DEVICE ? 0 : KILN_DEVICE(launch->device);
 
-    if (RARE(launch->needs_ordering) && !placement_order(launch, hooks.before_launch))
-        return false;
+    const kiln_launch_extras *extras = &launch->extras;
+    size_t count = (size_t)launch->count;
     /* Even a loaded kernel waits when the stream's queue is full, perhaps for a callback that needs the GIL. */
-    WITHOUT_GIL(status = kiln_launch(kernel, config, launch->converted, (size_t)launch->count));
+    if (RARE(extras->stream_count | extras->upload_count | extras->flags))
+        WITHOUT_GIL(status = kiln_launch_with(kernel, config, launch->converted, count, extras));
+    else
+        WITHOUT_GIL(status = kiln_launch(kernel, config, launch->converted, count));
     if (RARE(failure) && status == KILN_OK && *config->outcome > KILN_PENDING && !PyErr_Occurred())
         *failure = text_from(kiln_error_message());
-    if (RARE(!succeeded(status)) || (config->grid.x && RARE(!mark_written(launch))))
-        return false;
-    return !RARE(launch->needs_ordering) || placement_order(launch, hooks.after_launch);
+    return !RARE(!succeeded(status)) && (!config->grid.x || mark_written(launch));
 }
 
 /* The kernel's own parameters are not known until it is built, so the arguments were converted for the fallback. */
@@ -69,42 +84,54 @@ COLD static int needs_fallback(const struct launch *launch, struct launcher *lau
     return result;
 }
 
-static PyObject *run(struct launch *launch, struct launcher *launcher)
+static bool convert_for_device(struct launch *launch, bool *with_fallback)
 {
     struct launcher *fallback = (struct launcher *)launch->keywords.fallback;
-    if (RARE(!placement_choose(launch)))
-        return NULL;
-    int with_fallback = RARE(fallback) ? needs_fallback(launch, launcher, fallback) : 0;
-    if (RARE(with_fallback < 0))
-        return NULL;
-    launch->signature = signature_for(with_fallback ? fallback : launcher, launch->device);
-    if (RARE(!launch->signature || !arguments_convert(launch)))
-        return NULL;
-    if (RARE(with_fallback))
-        return submit_with_fallback(launch, launcher);
-    return submit(launch, launch->signature->kernel, NULL) ? Py_NewRef(RARE(fallback) ? Py_True : Py_None) : NULL;
+    int is_needed = RARE(fallback) ? needs_fallback(launch, launch->launcher, fallback) : 0;
+    *with_fallback = is_needed > 0;
+    launch->signature =
+        RARE(is_needed < 0) ? NULL : signature_for(is_needed ? fallback : launch->launcher, launch->device);
+    return launch->signature && arguments_convert(launch);
 }
 
-static PyObject *run_and_clean_up(struct launch *launch, PyObject *launcher)
+static PyObject *run(struct launch *launch, PyObject *const *objects)
 {
-    for (Py_ssize_t i = 0; i < launch->count; i++) {
-        struct argument *argument = &launch->arguments[i];
-        argument->reading = READ_NO_ARRAY;
-        argument->written = false;
-        argument->array.keep = NULL;
-        argument->array.stream_source = STREAM_CURRENT;
+    bool with_fallback;
+    if (RARE(!gather_arguments(launch, objects) || !placement_choose(launch)))
+        return NULL;
+    /* Types can differ between devices, and an address among the arguments may have chosen one. */
+    for (bool is_settled = false; !is_settled;) {
+        int device = launch->device;
+        if (RARE(!convert_for_device(launch, &with_fallback)))
+            return NULL;
+        is_settled = device == launch->device;
     }
-    PyObject *result = run(launch, (struct launcher *)launcher);
+    if (RARE(launch->keywords.wants_plan))
+        return mark_written(launch) ? xla_plan(launch) : NULL;
+    if (RARE(placement_lacks_streams(launch)) && !placement_add_current_streams(launch))
+        return NULL;
+    if (RARE(with_fallback))
+        return submit_with_fallback(launch, launch->launcher);
+    return submit(launch, launch->signature->kernel, NULL)
+               ? Py_NewRef(RARE(launch->keywords.fallback) ? Py_True : Py_None)
+               : NULL;
+}
 
-    /* A DLPack deleter may run Python code, which must not meet the launch's exception. */
+/* A DLPack deleter may run Python code, which must not meet the launch's exception. */
+static void clean_up(struct launch *launch, bool failed)
+{
     PyObject *type = NULL, *value = NULL, *traceback = NULL;
-    if (RARE(!result))
+    if (RARE(failed))
         PyErr_Fetch(&type, &value, &traceback);
-    for (Py_ssize_t i = 0; i < launch->count; i++)
-        Py_XDECREF(launch->arguments[i].array.keep);
-    if (RARE(!result))
+    gather_release(launch);
+    if (RARE(failed))
         PyErr_Restore(type, value, traceback);
-    return result;
+    if (RARE(launch->extras.streams || launch->extras.uploads)) {
+        PyMem_Free((void *)launch->extras.streams);
+        PyMem_Free((void *)launch->extras.uploads);
+    }
+    if (RARE(launch->count > STACK_ARGUMENTS))
+        PyMem_Free(launch->converted);
 }
 
 /* The driver's launch runs so much code that this is cold again by the next one, and each cache line counts. So all
@@ -115,19 +142,22 @@ __attribute__((flatten, hot)) static PyObject *call(PyObject *launcher, PyObject
     struct argument arguments[STACK_ARGUMENTS];
     kiln_arg converted[STACK_ARGUMENTS];
     struct launch launch;
-    launch.objects = objects;
+    if (RARE(atomic_load_explicit(&tracing_threads, memory_order_relaxed)) && is_tracing)
+        return Py_NewRef(Py_None);
     launch.count = (Py_ssize_t)(flagged_count & ~PY_VECTORCALL_ARGUMENTS_OFFSET);
     if (RARE(!keywords_read(keys, objects + launch.count, &launch.keywords)))
         return NULL;
 
-    bool on_heap = RARE(launch.count > STACK_ARGUMENTS);
-    launch.arguments = on_heap ? PyMem_Calloc((size_t)launch.count, sizeof *arguments) : arguments;
-    launch.converted = on_heap ? PyMem_Calloc((size_t)launch.count, sizeof *converted) : converted;
-    PyObject *result = launch.arguments && launch.converted ? run_and_clean_up(&launch, launcher) : PyErr_NoMemory();
-    if (on_heap) {
-        PyMem_Free(launch.arguments);
-        PyMem_Free(launch.converted);
-    }
+    launch.launcher = (struct launcher *)launcher;
+    launch.arguments = arguments;
+    launch.total = 0;
+    launch.capacity = STACK_ARGUMENTS;
+    launch.has_addresses = false;
+    launch.extras = (kiln_launch_extras){.struct_size = sizeof launch.extras};
+    launch.converted =
+        RARE(launch.count > STACK_ARGUMENTS) ? PyMem_Calloc((size_t)launch.count, sizeof *converted) : converted;
+    PyObject *result = launch.converted ? run(&launch, objects) : PyErr_NoMemory();
+    clean_up(&launch, !result);
     return result;
 }
 

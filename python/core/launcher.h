@@ -5,3 +5,5 @@
 
 PyObject *launcher_type_create(void);
 bool is_launcher(PyObject *object);
+/* Returns what it was for this thread. */
+PyObject *set_tracing(PyObject *module, PyObject *on);

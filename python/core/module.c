@@ -3,6 +3,7 @@
 #include "calls.h"
 #include "events.h"
 #include "launcher.h"
+#include "xla.h"
 
 #include <pthread.h>
 
@@ -16,15 +17,23 @@ static void enter_child(void)
     events_forget();
 }
 
+static PyObject *refuse_second_import(void)
+{
+    return PyErr_Format(PyExc_ImportError, "kiln_jit is already imported in this process, and cannot be again");
+}
+
 static PyObject *get_generation(PyObject *module, PyObject *unused)
 {
     (void)module, (void)unused;
     return PyLong_FromUnsignedLong(generation);
 }
 
+/* The library calls back into one copy of the package, so a second would take the errors of the first for its own. */
 static PyObject *set_hooks(PyObject *module, PyObject *dict)
 {
     (void)module;
+    if (hooks.error_for && hooks.error_for != PyDict_GetItemString(dict, "error_for"))
+        return refuse_second_import();
 #define SET_HOOK(name)                                                                                                 \
     if (!(hooks.name = PyMapping_GetItemString(dict, #name)))                                                          \
         return NULL;
@@ -51,7 +60,7 @@ static bool fill(PyObject *module)
         return PyErr_NoMemory() != NULL;
     return intern_names() && PyModule_AddFunctions(module, cache_calls) == 0 &&
            PyModule_AddFunctions(module, program_calls) == 0 && PyModule_AddFunctions(module, kernel_calls) == 0 &&
-           PyModule_AddFunctions(module, variable_calls) == 0 &&
+           PyModule_AddFunctions(module, variable_calls) == 0 && PyModule_AddFunctions(module, xla_calls) == 0 &&
            PyModule_AddStringConstant(module, "version", kiln_version()) == 0 &&
            PyModule_AddObjectRef(module, "Launcher", launcher_type_create()) == 0;
 }
@@ -61,6 +70,8 @@ PyMODINIT_FUNC PyInit__core(void)
 {
     static PyMethodDef functions[] = {
         {"set_hooks", set_hooks, METH_O, NULL},
+        {"set_tracing", set_tracing, METH_O, NULL},
+        {"speaks_exchange", speaks_exchange, METH_O, NULL},
         {"generation", get_generation, METH_NOARGS, NULL},
         {"finished_builds", finished_builds, METH_NOARGS, NULL},
         {"create_reader", (PyCFunction)(void (*)(void))create_reader, METH_VARARGS | METH_KEYWORDS, NULL},
@@ -68,6 +79,8 @@ PyMODINIT_FUNC PyInit__core(void)
     };
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "kiln_jit._core", .m_size = -1,
                                      .m_methods = functions};
+    if (names.grid)
+        return refuse_second_import();
     PyObject *module = PyModule_Create(&definition);
     if (module && !fill(module))
         Py_CLEAR(module);

@@ -1,26 +1,8 @@
 #include "placement.h"
 
+#include "gather.h"
+
 enum { LEGACY_STREAM = 1 }; /* the default stream, which is also 0 */
-
-static uint64_t same_stream(uint64_t stream)
-{
-    return stream == LEGACY_STREAM ? 0 : stream;
-}
-
-COLD static bool keep_failure(struct argument *argument)
-{
-    if (!PyErr_ExceptionMatches(PyExc_Exception))
-        return false;
-    PyObject *type, *value, *traceback;
-    PyErr_Fetch(&type, &value, &traceback);
-    PyErr_NormalizeException(&type, &value, &traceback);
-    Py_XDECREF(type);
-    Py_XDECREF(traceback);
-    Py_XDECREF(argument->array.keep);
-    argument->array.keep = value;
-    argument->reading = READ_FAILED;
-    return true;
-}
 
 static void note_device(struct launch *launch, Py_ssize_t index)
 {
@@ -31,80 +13,84 @@ static void note_device(struct launch *launch, Py_ssize_t index)
     }
 }
 
-static bool is_plain(PyObject *object)
+/* Where libraries differ, one that has left the default stream wins. The library lets a capturing one win over that. */
+COLD static bool note_other_stream(struct launch *launch, uint64_t stream)
 {
-    return PyLong_CheckExact(object) || PyFloat_CheckExact(object) || PyBool_Check(object) || object == Py_None;
-}
-
-static bool read_arrays(struct launch *launch, bool *needs_export)
-{
-    for (Py_ssize_t i = 0; i < launch->count; i++) {
-        PyObject *object = launch->objects[i];
-        struct argument *argument = &launch->arguments[i];
-        if (is_plain(object))
-            continue;
-        const struct reader *reader = reader_for(object);
-        if (RARE(!reader))
-            return false;
-        argument->reading = array_read(reader, object, &argument->array);
-        if (argument->reading == READ_ARRAY)
-            note_device(launch, i);
-        else if (RARE(argument->reading == READ_FAILED) && !keep_failure(argument))
-            return false;
-        *needs_export |= argument->reading == READ_NEEDS_EXPORT;
+    kiln_launch_extras *extras = &launch->extras;
+    if (!launch->stream && !launch->keywords.has_stream) {
+        launch->stream = stream;
+        stream = 0;
     }
+    for (size_t i = 0; i < extras->stream_count; i++)
+        if ((uintptr_t)extras->streams[i] == stream)
+            return true;
+    struct CUstream_st **streams = PyMem_Realloc((void *)extras->streams, (extras->stream_count + 1) * sizeof *streams);
+    if (!streams)
+        return PyErr_NoMemory() != NULL;
+    streams[extras->stream_count++] = (struct CUstream_st *)stream;
+    extras->streams = streams;
     return true;
 }
 
-/* Whether the launch must keep its place in the stream of this argument. */
-static bool has_stream(const struct launch *launch, const struct argument *argument)
+static bool note_stream(struct launch *launch, uint64_t stream)
 {
-    enum stream_source source = argument->array.stream_source;
-    if (argument->reading != READ_ARRAY || source == STREAM_HIDDEN || argument->array.device == ON_HOST)
+    stream = stream == LEGACY_STREAM ? 0 : stream;
+    if (!launch->has_stream)
+        launch->stream = stream;
+    launch->has_stream = true;
+    return !RARE(stream != launch->stream) || note_other_stream(launch, stream);
+}
+
+/* Whether the launch must keep its place in the stream of this array. */
+static bool has_stream(const struct launch *launch, const struct array *array)
+{
+    if (array->stream_source == STREAM_HIDDEN || array->device == ON_HOST)
         return false;
     if (launch->keywords.has_stream)
-        return source == STREAM_NAMED;
-    return source != STREAM_CURRENT || argument->array.device >= 0;
+        return array->stream_source == STREAM_NAMED;
+    return array->stream_source != STREAM_CURRENT || array->device >= 0;
 }
 
-/* Where libraries differ, one that has left the default stream wins: it may be capturing a graph. */
-static bool choose_stream(struct launch *launch)
+static bool choose_by_arrays(struct launch *launch, bool *needs_export)
 {
-    const struct array *previous = NULL;
-    launch->stream = same_stream(launch->keywords.stream);
-    for (Py_ssize_t i = 0; i < launch->count; i++) {
+    const struct reader *asked = NULL;
+    for (Py_ssize_t i = 0; i < launch->total; i++) {
         struct array *array = &launch->arguments[i].array;
-        if (!has_stream(launch, &launch->arguments[i]))
+        *needs_export |= launch->arguments[i].reading == READ_NEEDS_EXPORT;
+        if (launch->arguments[i].reading != READ_ARRAY)
             continue;
-        if (array->stream_source == STREAM_CURRENT) {
-            if (previous && previous->reader == array->reader)
-                array->stream = previous->stream;
-            else if (RARE(!array_current_stream(array, &array->stream)))
-                return false;
-        }
-        array->stream = same_stream(array->stream);
-        launch->needs_ordering |= (previous || launch->keywords.has_stream) && array->stream != launch->stream;
-        if (!launch->stream && !launch->keywords.has_stream)
-            launch->stream = array->stream;
-        previous = array;
+        note_device(launch, i);
+        bool is_current = array->stream_source == STREAM_CURRENT;
+        if (!has_stream(launch, array) || (is_current && asked == array->reader) ||
+            RARE(array->device != launch->device && array->device != ANY_DEVICE))
+            continue;
+        if (is_current && RARE(!array_current_stream(array, &array->stream)))
+            return false;
+        asked = is_current ? array->reader : asked;
+        launch->has_library_stream |= array->stream_source != STREAM_ASSUMED;
+        if (RARE(!note_stream(launch, array->stream)))
+            return false;
     }
     return true;
 }
 
-/* __dlpack__ makes the stream that it is given wait for the array, so these come last. */
+/* __dlpack__ makes the stream that it is given wait for the array, so these come last. Their library could free or
+ * reuse the memory at any time, so the caller waits for the kernel. */
 COLD static bool export_arrays(struct launch *launch)
 {
-    for (Py_ssize_t i = 0; i < launch->count; i++) {
+    for (Py_ssize_t i = 0; i < launch->total; i++) {
         struct argument *argument = &launch->arguments[i];
         if (argument->reading != READ_NEEDS_EXPORT)
             continue;
         argument->reading = READ_ARRAY;
-        if (array_export(launch->objects[i], launch->stream ? launch->stream : LEGACY_STREAM, &argument->array))
+        if (array_export(argument->object, launch->stream ? launch->stream : LEGACY_STREAM, &argument->array))
             note_device(launch, i);
-        else if (!keep_failure(argument))
+        else if (!gather_keep_failure(argument))
             return false;
+        bool is_on_device = argument->reading == READ_ARRAY && argument->array.device != ON_HOST;
+        launch->has_stream |= is_on_device;
+        launch->extras.flags |= is_on_device && !launch->keywords.has_stream ? KILN_THEN_WAIT : 0;
     }
-    launch->needs_ordering |= !launch->keywords.has_stream;
     return true;
 }
 
@@ -113,25 +99,20 @@ bool placement_choose(struct launch *launch)
     bool needs_export = false;
     launch->device = launch->keywords.device;
     launch->device_by = -1;
-    launch->needs_ordering = false;
-    return read_arrays(launch, &needs_export) && choose_stream(launch) &&
-           (!RARE(needs_export) || export_arrays(launch));
+    launch->stream = launch->keywords.stream == LEGACY_STREAM ? 0 : launch->keywords.stream;
+    launch->has_stream = launch->keywords.has_stream;
+    launch->has_library_stream = false;
+    return choose_by_arrays(launch, &needs_export) && (!RARE(needs_export) || export_arrays(launch));
 }
 
-COLD bool placement_order(const struct launch *launch, PyObject *hook)
+COLD bool placement_add_current_streams(struct launch *launch)
 {
-    bool hidden = false;
-    PyObject *others = PySet_New(NULL);
-    for (Py_ssize_t i = 0; others && i < launch->count; i++) {
-        const struct argument *argument = &launch->arguments[i];
-        hidden |= argument->reading == READ_ARRAY && argument->array.stream_source == STREAM_HIDDEN;
-        if (!has_stream(launch, argument) || argument->array.stream == launch->stream)
-            continue;
-        PyObject *stream = PyLong_FromUnsignedLongLong(argument->array.stream);
-        if (!stream || PySet_Add(others, stream) < 0)
-            Py_CLEAR(others);
-        Py_XDECREF(stream);
+    PyObject *streams = PyObject_CallFunction(hooks.current_streams, "i", launch->device);
+    bool noted = streams != NULL;
+    for (Py_ssize_t i = 0; noted && i < PyList_Size(streams); i++) {
+        uint64_t stream;
+        noted = take_integer(PySequence_GetItem(streams, i), &stream) && note_stream(launch, stream);
     }
-    return others && discard(PyObject_CallFunction(hook, "iKNi", launch->device, launch->stream, others,
-                                                   hidden && !launch->keywords.has_stream));
+    Py_XDECREF(streams);
+    return noted;
 }

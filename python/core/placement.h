@@ -1,10 +1,15 @@
-/* Finding the arrays among a launch's arguments, and from them its device and its stream. */
+/* Choosing a launch's device and its stream, and the other streams that it keeps in order with. */
 #pragma once
 
-#include "arguments.h"
+#include "launch.h"
 
-/* An array that cannot be read is marked so, to be reported once its parameter is known. */
+/* By the arrays. */
 bool placement_choose(struct launch *launch);
 
-/* Calls hooks.before_launch or hooks.after_launch with the other streams that the arrays are used on. */
-bool placement_order(const struct launch *launch, PyObject *hook);
+/* Once the arguments are converted: memory that no library speaks for may be in use on any library's current stream. */
+bool placement_add_current_streams(struct launch *launch);
+
+static inline bool placement_lacks_streams(const struct launch *launch)
+{
+    return (launch->has_addresses || !launch->has_library_stream) && !launch->keywords.has_stream;
+}

@@ -152,8 +152,31 @@ static PyObject *program_origin(PyObject *module, PyObject *capsule)
     return options ? Py_BuildValue("y#N", origin.digest, (Py_ssize_t)sizeof origin.digest, options) : NULL;
 }
 
+static PyObject *program_constant(PyObject *module, PyObject *args)
+{
+    (void)module;
+    kiln_program *program;
+    const char *arch, *expression;
+    kiln_constant constant = {.struct_size = sizeof constant};
+    kiln_status status;
+    if (!PyArg_ParseTuple(args, "O&zs", as_program, &program, &arch, &expression))
+        return NULL;
+    WITHOUT_GIL(status = kiln_program_constant(program, arch, expression, &constant));
+    if (!succeeded(status))
+        return NULL;
+    if (constant.type == KILN_TYPE_FLOAT64)
+        return PyFloat_FromDouble(constant.real);
+    if (constant.type == KILN_TYPE_UINT64)
+        return PyLong_FromUnsignedLongLong((uint64_t)constant.integer);
+    return constant.type == KILN_TYPE_BOOL ? PyBool_FromLong(constant.integer) : PyLong_FromLongLong(constant.integer);
+}
+
 PyMethodDef program_calls[] = {
-    {"program_origin", program_origin, METH_O, NULL},   {"create_program", create_program, METH_VARARGS, NULL},
-    {"link_program", link_program, METH_VARARGS, NULL}, {"program_kernels", program_kernels, METH_VARARGS, NULL},
-    {"program_code", program_code, METH_VARARGS, NULL}, {0},
+    {"program_constant", program_constant, METH_VARARGS, NULL},
+    {"program_origin", program_origin, METH_O, NULL},
+    {"create_program", create_program, METH_VARARGS, NULL},
+    {"link_program", link_program, METH_VARARGS, NULL},
+    {"program_kernels", program_kernels, METH_VARARGS, NULL},
+    {"program_code", program_code, METH_VARARGS, NULL},
+    {0},
 };

@@ -6,10 +6,16 @@
 
 #include <stdatomic.h>
 
+enum { HAS_OVERLAPS = 1 << 8, TAKES_BYTES = 1 << 9 }; /* beside the KILN_FIELD_ flags; _signature.py sets them */
+
+/* A parameter, a field, or what a pointer points to. */
 struct parameter {
     uint32_t type, size; /* as in kiln_parameter; 0 is unknown */
     uint32_t pointee_size, pointee_alignment;
-    uint32_t dtypes[2]; /* those of the arrays that fit it; 0 if it goes by pointee_size */
+    uint32_t dtypes[2];                         /* those of the arrays that fit it; 0 if it goes by pointee_size */
+    uint32_t offset, count, flags, field_count; /* as in kiln_field */
+    struct parameter *fields;
+    PyObject *name, *source; /* the Parameter that it was made from; the signature's source holds both */
 };
 
 /* It never changes once published, and lives as long as its launcher. */
@@ -17,10 +23,11 @@ struct signature {
     struct signature *next;
     int device;
     unsigned generation;
+    kiln_cache *cache;
     kiln_kernel *kernel;
     PyObject *source; /* the Signature that it was made from, which holds the kernel and words the errors */
     Py_ssize_t count; /* -1 if even that is unknown */
-    struct parameter parameters[];
+    struct parameter *parameters;
 };
 
 /* The base class of Kernel. */

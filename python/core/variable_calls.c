@@ -73,7 +73,7 @@ static PyObject *describe_device_array(PyObject *module, PyObject *object)
     if (reading == READ_NEEDS_EXPORT)
         reading = array_export(object, 1, &array) ? READ_ARRAY : READ_FAILED;
     PyObject *result = NULL;
-    if (reading == READ_ARRAY && array.device != ON_HOST)
+    if (reading == READ_ARRAY && array.device != ON_HOST && array.dtype != DTYPE_NONE)
         result = Py_BuildValue("KINO", array.address, array.dtype,
                                PyBool_FromLong(array.strided || array.negated || array.conjugate || array.unallocated),
                                array.keep ? array.keep : Py_None);

@@ -8,26 +8,30 @@ Importing loads neither CUDA nor any array library, and compiling for a named ar
 """
 
 from . import _arrays, _core, _dtypes, _errors, _streams
+from ._arrays import ReadOnly
 from ._cache import Cache
-from ._errors import CompileError, Error
+from ._errors import CompileError, CompileWarning, Error
 from ._kernel import Code, Kernel
+from ._parameter import Parameter
 from ._program import Program
-from ._signature import Parameter
 from ._variable import ProgramVariable, Variable
 
 # typing alone takes longer to import than this package, so no module here imports it.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ._build import Build
+    from ._jax import jax_call
+    from ._torch_op import torch_op
 else:
 
     def __getattr__(name: str) -> object:
-        """Build is loaded at first use, since concurrent.futures is slow to import too."""
-        if name != "Build":
+        """These are loaded at first use, since what they rest on is slow to import too."""
+        module = {"Build": "._build", "jax_call": "._jax", "torch_op": "._torch_op"}.get(name)
+        if module is None:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from ._build import Build
+        from importlib import import_module
 
-        return Build
+        return globals().setdefault(name, getattr(import_module(module, __name__), name))
 
 
 __all__ = [
@@ -35,17 +39,33 @@ __all__ = [
     "Cache",
     "Code",
     "CompileError",
+    "CompileWarning",
     "Error",
     "Kernel",
     "Parameter",
     "Program",
     "ProgramVariable",
+    "ReadOnly",
     "Variable",
+    "jax_call",
+    "torch_op",
 ]
 __version__: str = _core.version
 
 # Tracebacks and pickles name the classes as users do.
-for _class in (Cache, Code, CompileError, Error, Kernel, Parameter, Program, ProgramVariable, Variable):
+for _class in (
+    Cache,
+    Code,
+    CompileError,
+    CompileWarning,
+    Error,
+    Kernel,
+    Parameter,
+    Program,
+    ProgramVariable,
+    ReadOnly,
+    Variable,
+):
     _class.__module__ = __name__
 
 _core.set_hooks(
@@ -59,7 +79,6 @@ _core.set_hooks(
         "learn_dtype": _dtypes.learn,
         "stream_handle": _streams.stream_handle,
         "device_ordinal": _streams.device_ordinal,
-        "before_launch": _streams.before_launch,
-        "after_launch": _streams.after_launch,
+        "current_streams": _streams.current_streams,
     }
 )

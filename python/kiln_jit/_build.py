@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import logging
 import math
 import os
 import threading
@@ -12,7 +13,7 @@ from collections.abc import Callable, Generator
 from concurrent.futures import Future, TimeoutError, as_completed
 from typing import Any
 
-from . import _core, _driver, _errors, _streams
+from . import _core, _errors
 from ._kernel import Kernel
 
 _SLICE_SECONDS = 0.05
@@ -37,6 +38,18 @@ class Build(Future[Kernel]):
             return False
         _core.cancel_build(self._handle)
         return True
+
+    def add_done_callback(self, fn: Callable[[Future[Kernel]], object]) -> None:
+        def call(future: Future[Kernel]) -> None:
+            try:
+                fn(future)
+            except BaseException as error:
+                # Future itself logs an Exception. Any other, as from sys.exit, would end the thread of all builds.
+                if isinstance(error, Exception) or threading.current_thread() is not _reporter._thread:
+                    raise
+                logging.getLogger("kiln_jit").exception("a callback of the build of %s raised", self._kernel.name)
+
+        super().add_done_callback(call)
 
     def result(self, timeout: float | None = None) -> Kernel:
         self.exception(timeout)
@@ -111,16 +124,13 @@ def warm(kernels: list[Kernel], arch: str | None, device: object, report: Callab
     for kernel in kernels:
         if not isinstance(kernel, Kernel):
             raise TypeError(f"warm wants kernels, or the path of a record, but got {kernel!r}")
-    target = arch if device is None else _driver.arch_of(_streams.device_ordinal(device))
     builds: list[Build] = []
     try:
-        builds.extend(start(kernel, target) for kernel in kernels)
+        builds.extend(start(k, arch if device is None else k.program.cache._locate(device)[1]) for k in kernels)
         for done, build in enumerate(as_completed(builds), 1):
             assert isinstance(build, Build)
             if arch is None and not build.exception():
                 build._kernel.load(device=device)
-            elif not build.exception():
-                build._kernel._signature_on(arch)  # which may take a compile of its own
             report(done, len(builds), build._kernel.name)
     finally:
         for build in builds:

@@ -108,6 +108,10 @@ class Cache(HasHandle):
         """The cache of every program that names none. It is made at first use, from the KILN_ variables."""
         return _default.get(None) or _default.setdefault(None, Cache())
 
+    def _locate(self, device: object) -> tuple[int | None, str | None]:
+        """The ordinal and the architecture of the device, or else of the current context. It starts no context."""
+        return _core.locate(self._handle(), device)
+
     def stats(self) -> dict[str, int]:
         """This process's counters, such as "compiles", "disk_hits" and "module_loads"."""
         return _core.cache_stats(self._handle())

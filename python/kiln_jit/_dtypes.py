@@ -8,7 +8,8 @@ if TYPE_CHECKING:
 
 # kiln.h's type words.
 ELEMENT_MASK, LANES_MASK, COMPLEX, POINTER, CONST = 0xFF << 8, 0xFF << 16, 1 << 24, 1 << 25, 1 << 26
-_CHAR, _INT128, _UINT128, _ADDRESS = 4 << 8, 13 << 8, 14 << 8, 22 << 8
+OTHER, ADDRESS, X2 = 1 << 8, 22 << 8, 2 << 16
+_CHAR, _INT128, _UINT128 = 4 << 8, 13 << 8, 14 << 8
 
 _RECORD = 3
 _FOREIGN = 0xFF  # a dtype that no parameter's type names
@@ -91,7 +92,7 @@ def for_numpy(word: int) -> tuple[Any, tuple[int, ...]] | None:
 
     lanes = (word & LANES_MASK) >> 16
     as_complex = _NAME_BY_TYPE.get(word & ~CONST) if word & COMPLEX else None
-    name = as_complex or ("uint64" if word & ELEMENT_MASK == _ADDRESS else element_name(word))
+    name = as_complex or ("uint64" if word & ELEMENT_MASK == ADDRESS else element_name(word))
     if name not in numpy.sctypeDict:
         return None
     return numpy.dtype(name), (lanes,) if lanes and not as_complex else ()
@@ -114,7 +115,7 @@ def fitting(word: int) -> list[int]:
     as_complex = _NAME_BY_TYPE.get(word & (ELEMENT_MASK | LANES_MASK) | COMPLEX)
     if word & COMPLEX and as_complex:
         names = [as_complex]
-    elif element in (_CHAR, _ADDRESS):
+    elif element in (_CHAR, ADDRESS):
         names = ["int8", "uint8"] if element == _CHAR else ["int64", "uint64"]
     else:
         names = [name for name in (_NAME_BY_TYPE.get(element), as_complex) if name]

@@ -5,23 +5,10 @@ from __future__ import annotations
 import os
 import sys
 
+from ._advice import advice_for
+
 _INVALID, _NO_MEMORY, _COMPILE = 2, 3, 5
 _WARNING, _INFO, _DEBUG = 1, 2, 3
-
-_INSTALL = "pip install 'kiln-jit[cu13]' (or 'kiln-jit[cu12]', if your driver or your PyTorch is for CUDA 12)"
-_ADVICE = {
-    "NVRTC was not found": f"To get NVRTC: {_INSTALL}",
-    "there is no usable NVRTC": f"Or name none, and get NVRTC with: {_INSTALL}",
-    "linking needs libnvJitLink": f"To get nvJitLink: {_INSTALL}",
-    "no headers of CUDA": f"To get the headers: {_INSTALL}",
-    **{
-        f"{phrase}{header}": f"If CUDA's own headers are missing: {_INSTALL}"
-        for phrase in ('source file "', "cannot find ")
-        for header in ("cub/", "thrust/", "cuda/", "crt/", "nv/", "cuda_", "curand")
-    },
-    "<...>\n": 'A template needs its arguments, as in program.kernel("name", x.dtype).',
-    "mark an argument with KILN_PTR": "From Python, pass an array, device= or stream=.",
-}
 
 
 class Error(RuntimeError):
@@ -32,8 +19,21 @@ class CompileError(Error):
     """The source did not compile or link. The message holds the compiler's log."""
 
 
+class CompileWarning(UserWarning):
+    """The compiler's warnings, given once for each program."""
+
+
+def warn_of_compile(log: str) -> None:
+    import warnings
+
+    level, frame = 1, sys._getframe()
+    while frame.f_back and frame.f_globals.get("__package__") == __package__:
+        level, frame = level + 1, frame.f_back
+    warnings.warn(log.rstrip(), CompileWarning, stacklevel=level)
+
+
 def error_for(status: int, message: str) -> Exception:
-    advice = next((advice for symptom, advice in _ADVICE.items() if symptom in message), None)
+    advice = advice_for(message)
     if status != _COMPILE:
         import re
 

@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-from . import _core, _driver, _errors, _streams
-from ._handle import HasHandle, check_arch, count
-from ._signature import Parameter, Signature
+from . import _core, _errors, _streams
+from ._arrays import ANY_DEVICE
+from ._handle import HasHandle, check_arch, count, items
+from ._parameter import Parameter
+from ._signature import Signature
 from ._variable import Variable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Iterable
     from typing import Any
 
     from ._build import Build
     from ._program import Program
 
 _HANDLE_ONLY = -2  # as in core/signature.h
-
-
-def _arch_of(device: int) -> str | None:
-    return None if device == _driver.ANY_DEVICE else _driver.arch_of(device)
 
 
 class Code:
@@ -55,8 +53,9 @@ class Kernel(_core.Launcher, HasHandle):
                fallback_grid=None, fallback_block=None, fallback_shared_bytes=None,
                cluster=None, cooperative=False, programmatic=False)
 
-    Each argument is converted to its parameter's type, and checked. The launch runs on the arrays' device and on their
-    library's current stream, from any thread, and leaves the current device alone.
+    Each argument is converted to its parameter's type, and checked. A struct takes a dict or a dataclass, and a table
+    of pointers a list of arrays. The launch runs on the arrays' device and on their library's current stream, from any
+    thread, and leaves the current device alone.
 
     Args:
         grid, block: an int, or up to three. A grid with a 0 in it launches nothing.
@@ -79,7 +78,6 @@ class Kernel(_core.Launcher, HasHandle):
     def __init__(self, program: Program, name: str) -> None:
         self.program, self.name, self._handles = program, name, {}
         self._warned = False
-        self._torch_op: Callable[..., None] | None = None
         spelling = _core.kernel_spelling(self._handle())
         self.name = spelling if "'" in spelling or '"' in spelling else spelling.replace(",", ", ")
 
@@ -96,17 +94,30 @@ class Kernel(_core.Launcher, HasHandle):
             return f"<kiln_jit.Kernel {self.name}, which does not build>"
 
     def _signature_on(self, arch: str | None) -> Signature:
-        rows = _core.kernel_parameters(self._handle(), arch)
-        return Signature(self.name, self._handle(), None if rows is None else tuple(Parameter(*row) for row in rows))
+        rows, log = _core.kernel_parameters(self._handle(), arch)
+        self.program._warn_once(log)
+        return Signature(self.name, self._both_handles(), None if rows is None else tuple(Parameter(*r) for r in rows))
+
+    def _identity(self) -> bytes:
+        """Sixteen bytes that are the same in every process, and differ with the code."""
+        from hashlib import blake2b
+
+        return blake2b(self.program._fingerprint() + self.name.encode(), digest_size=16).digest()
+
+    def _both_handles(self) -> tuple[object, object]:
+        return self.program.cache._handle(), self._handle()
+
+    def _arch_of(self, device: int) -> str | None:
+        return None if device == ANY_DEVICE else self.program.cache._locate(device)[1]
 
     def _signature(self, device: int) -> Signature:
         """The extension asks once for each device."""
         if device == _HANDLE_ONLY:
-            return Signature(self.name, self._handle(), None)
-        return self._signature_on(_arch_of(device))
+            return Signature(self.name, self._both_handles(), None)
+        return self._signature_on(self._arch_of(device))
 
     def _is_stored(self, device: int) -> bool:
-        return _core.kernel_is_stored(self._handle(), _arch_of(device))
+        return _core.kernel_is_stored(self._handle(), self._arch_of(device))
 
     def _warn_of_fallback(self, reason: str) -> None:
         if not self._warned:
@@ -133,6 +144,7 @@ class Kernel(_core.Launcher, HasHandle):
             _core.compile_for_devices(self._handle())
         code = Code(*_core.kernel_code(self._handle(), arch))
         self.program._named_arch = arch
+        self.program._warn_once(code.log)
         return code
 
     def compile_async(self, arch: str | None = None) -> Build:
@@ -147,7 +159,7 @@ class Kernel(_core.Launcher, HasHandle):
     def load(self, *, device: object = None) -> None:
         """Builds the kernel and loads it now, so that no launch has to. A load waits for all work on the device."""
         _core.load_kernel(self._handle(), device)
-        self._signature(_driver.ANY_DEVICE if device is None else _streams.device_ordinal(device))
+        self._signature(ANY_DEVICE if device is None else _streams.device_ordinal(device))
 
     def occupancy(
         self, *, max_block: int | None = None, shared_bytes: int = 0, device: object = None
@@ -160,14 +172,15 @@ class Kernel(_core.Launcher, HasHandle):
         """Loads the kernel, and gives a variable's bytes and address on that device. See also `Program.variable`."""
         return Variable(self, name, device)
 
-    def as_torch_op(self) -> Callable[..., None]:
-        """The kernel as a custom operator of PyTorch, which `torch.compile(fullgraph=True)` can trace.
+    def as_torch_op(self, *, read_only: Iterable[str | int] = ()) -> Callable[..., None]:
+        """The kernel as an operator of PyTorch that works in place. For outputs and gradients, see `torch_op`.
 
         Call this outside the compiled function. The result is called like the kernel, with tensors and numbers, and
-        with every keyword but stream, device and fallback. A pointer that is not const counts as written.
-        """
-        if self._torch_op is None:
-            from ._torch_op import make_operator
+        with every keyword but stream, device and fallback.
 
-            self._torch_op = make_operator(self)
-        return self._torch_op
+        Args:
+            read_only: the names or indices of pointers that are only read, though they are not const.
+        """
+        from ._torch_op import operator_in_place
+
+        return operator_in_place(self, items("read_only", read_only))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from . import _core, _driver, _dtypes, _errors
+from . import _core, _dtypes, _errors
 from ._cache import Cache
 from ._handle import HasHandle, absolute, check_arch, text, texts
 from ._kernel import Kernel
@@ -130,6 +130,8 @@ class Program(HasHandle):
         self._handles = {}
         self._kernels: dict[object, Kernel] = {}
         self._named_arch: str | None = None
+        self._logs: set[str] = set()
+        self._constants: dict[tuple[str, str | None], int | float | bool] = {}
         self._handle()
 
     def _open(self) -> object:
@@ -155,7 +157,42 @@ class Program(HasHandle):
 
     def _arch_to_inspect(self) -> str | None:
         """One that has been compiled for costs nothing more, and leaves CUDA uninitialised. None is the device's."""
-        return self._named_arch or (None if _driver.has_gpu() else _ARCH_WITHOUT_GPU)
+        return self._named_arch or self._arch_of_current_device()
+
+    def _arch_of_current_device(self) -> str | None:
+        try:
+            return self.cache._locate(None)[1]
+        except _errors.Error:
+            return _ARCH_WITHOUT_GPU
+
+    def _warn_once(self, log: str) -> None:
+        """Each instantiation's compile repeats the program's warnings."""
+        if log and log not in self._logs:
+            self._logs.add(log)
+            _errors.warn_of_compile(log)
+
+    def _fingerprint(self) -> bytes:
+        """Of what decides its code, and of its name. It is the same in every process."""
+        fields = [
+            [part._fingerprint() for part in value] if key == "parts" else value
+            for key, value in self._description.items()
+            if key not in ("source", "code", "path")
+        ]
+        return repr(fields).encode()
+
+    def constant(self, expression: str, *, arch: str | None = None) -> int | float | bool:
+        """The value of a constant expression, such as "Traits<128>::kSmemSize". It is compiled once, and cached.
+
+        Args:
+            arch: by default, that of the current device.
+        """
+        if not isinstance(expression, str):
+            raise TypeError(f"a constant's expression is a str, but got {expression!r}")
+        check_arch(arch)
+        key = expression, arch or self._arch_of_current_device()
+        if key not in self._constants:
+            self._constants[key] = _core.program_constant(self._handle(), key[1], expression)
+        return self._constants[key]
 
     @property
     def kernels(self) -> list[str]:

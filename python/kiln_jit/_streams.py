@@ -1,13 +1,13 @@
-"""Any library's streams and devices, and keeping a launch in order with several streams."""
+"""Any library's streams and devices."""
 
 from __future__ import annotations
 
+import sys
 from ctypes import c_void_p
-
-from . import _driver
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
 
@@ -43,23 +43,30 @@ def device_ordinal(device: Any) -> int:
     return int(ordinal)
 
 
-# A graph cannot wait for a stream outside its capture, so whoever replays it has to keep the order.
+def cupy_current_stream(cupy: Any) -> Callable[[int], Any]:
+    """Before CuPy 13, it can be asked only about the current device."""
+    if not getattr(cupy, "__version__", "13").startswith(("10.", "11.", "12.")):
+        return cupy.cuda.get_current_stream
+
+    def current_stream(device: int) -> Any:
+        if device < 0 or not hasattr(cupy.cuda, "Device"):
+            return cupy.cuda.get_current_stream()
+        with cupy.cuda.Device(device):
+            return cupy.cuda.get_current_stream()
+
+    return current_stream
 
 
-def before_launch(device: int, stream: int, others: set[int], hidden: bool) -> None:
-    if others:
-        with _driver.OnDevice(device):
-            if not _driver.is_capturing(stream):
-                for other in others:
-                    _driver.make_wait(stream, other)
-
-
-def after_launch(device: int, stream: int, others: set[int], hidden: bool) -> None:
-    """A library that hides its stream could free or reuse an array at once, so then the caller waits for the kernel."""
-    with _driver.OnDevice(device):
-        if _driver.is_capturing(stream):
-            return
-        for other in others:
-            _driver.make_wait(other, stream)
-        if hidden:
-            _driver.synchronize(stream)
+def current_streams(device: int) -> list[int]:
+    """Those of the libraries that are in use. For a negative device, each library tells that of its current one."""
+    found = []
+    torch_cuda, cupy = getattr(sys.modules.get("torch"), "cuda", None), sys.modules.get("cupy")
+    if torch_cuda and getattr(torch_cuda, "_initialized", True):
+        native: Any = getattr(sys.modules["torch"], "_C", None)
+        if hasattr(native, "_cuda_getCurrentRawStream"):  # which takes a tenth of the time
+            found.append(native._cuda_getCurrentRawStream(native._cuda_getDevice() if device < 0 else device))
+        else:
+            found.append(torch_cuda.current_stream(None if device < 0 else device).cuda_stream)
+    if hasattr(cupy, "cuda"):
+        found.append(cupy_current_stream(cupy)(device).ptr)
+    return found

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ctypes import string_at
 from math import prod
 
-from . import _core, _driver, _dtypes, _streams
+from . import _core, _dtypes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -76,7 +76,7 @@ class Variable:
     def __init__(self, kernel: Kernel, name: str, device: object) -> None:
         _core.load_kernel(kernel._handle(), device)
         self._kernel = kernel  # which keeps the module loaded
-        self._device = _driver.current_device() if device is None else _streams.device_ordinal(device)
+        self._device = kernel.program.cache._locate(device)[0]
         self.name, self.size = name, _core.describe_variable(kernel.program._handle(), name)[0]
 
     def __repr__(self) -> str:

@@ -122,11 +122,12 @@ TEST(the_wheels_of_cuda_12_are_gathered)
     assert_path(found->include_directories[1], SITE "nvidia/cuda_cccl/include");
 }
 
-TEST(a_cccl_wheel_of_another_version_is_left_out)
+TEST(only_an_older_cccl_wheel_is_left_out)
 {
     write_nvrtc(SITE "nvidia/cu13/lib", 13);
     write_headers(SITE "nvidia/cu13/include", 13190);
     scratch_write(SITE "nvidia/cu13/include/cccl/cub", "");
+    scratch_write(SITE "nvidia_cuda_cccl-13.20.4.dist-info/RECORD", "");
     setenv("PYTHONPATH", scratch_printf("relative::%s", scratch_path(SITE)), 1);
     assert_ok(find(NULL));
     assert_int_equal(found->include_directory_count, 2);
@@ -329,7 +330,7 @@ int main(void)
         TOOLKIT_TEST(conda_keeps_its_headers_under_targets),
         TOOLKIT_TEST(debian_keeps_its_libraries_under_the_architecture),
         TOOLKIT_TEST(the_wheels_of_cuda_12_are_gathered),
-        TOOLKIT_TEST(a_cccl_wheel_of_another_version_is_left_out),
+        TOOLKIT_TEST(only_an_older_cccl_wheel_is_left_out),
         TOOLKIT_TEST(a_cccl_wheel_with_its_own_version_is_used),
         TOOLKIT_TEST(wheels_without_cccl_give_way_to_a_whole_toolkit),
         TOOLKIT_TEST(headers_of_another_version_are_never_used),

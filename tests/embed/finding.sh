@@ -18,7 +18,7 @@ wheels_are_found_under() {
     mkdir "$site/nvidia_cuda_cccl-13.1.4.dist-info"
     CUDA_HOME='' CUDA_PATH='' VIRTUAL_ENV=$scratch/$1 "$kiln" doctor >"$scratch/report" || true
     grep -F "$site/nvidia/cu13/lib/libnvrtc.so.13" "$scratch/report"
-    grep 'cccl wheel is of another CUDA version' "$scratch/report"
+    grep 'cccl wheel is of an older CUDA version' "$scratch/report"
 }
 
 scripts_run_with_the_toolkit_that_they_chose() {

@@ -108,3 +108,53 @@ def test_streams_of_cuda_core_and_cupy(cuda_core, cupy, late_copy):
         late_copy(x, x, **ONE, stream=stream, device=device)
         assert cupy.cuda.runtime.streamQuery(handle) != 0
         device.sync()
+
+
+def test_cupy_memory_texture_and_surface(cupy):
+    texture, runtime = cupy.cuda.texture, cupy.cuda.runtime
+    program = kiln.Program("""
+        __global__ void put(cudaSurfaceObject_t to) { surf2Dwrite(float(threadIdx.x), to, 4 * threadIdx.x, 0); }
+        __global__ void get(cudaTextureObject_t x, float *y) { y[threadIdx.x] = tex2D<float>(x, threadIdx.x, 0); }
+    """)
+    channel = texture.ChannelFormatDescriptor(32, 0, 0, 0, runtime.cudaChannelFormatKindFloat)
+    array = texture.CUDAarray(channel, 32, 1, flags=runtime.cudaArraySurfaceLoadStore)
+    resource = texture.ResourceDescriptor(runtime.cudaResourceTypeArray, cuArr=array)
+    reading = texture.TextureDescriptor((runtime.cudaAddressModeClamp,) * 2, runtime.cudaFilterModePoint)
+    surface, sampled = texture.SurfaceObject(resource), texture.TextureObject(resource, reading)
+    y = cupy.zeros(32, "float32")
+    program.kernel("put")(surface, **ONE)
+    program.kernel("get")(sampled, y.data, **ONE)
+    assert y.tolist() == list(range(32))
+
+
+def test_buffer_and_tensor_map_of_cuda_core(cuda_core, cupy, saxpy):
+    device = cuda_core.Device()
+    device.set_current()
+    buffer, y = device.allocate(128, stream=device.default_stream), cupy.ones(32, "float32")
+    cupy.cuda.runtime.memcpy(int(buffer.handle), y.data.ptr, 128, cupy.cuda.runtime.memcpyDeviceToDevice)
+    saxpy(2, buffer, y, 32, **ONE)
+    assert y.tolist() == [3] * 32
+    if device.compute_capability < (9, 0):
+        pytest.skip("this GPU has no tensor maps")
+    from cuda.core.utils import StridedMemoryView
+
+    source = """
+        struct alignas(64) Map { unsigned long long words[16]; };
+        __global__ void first_word(const __grid_constant__ Map map, unsigned long long *out) { *out = map.words[0]; }
+    """
+    out, view = cupy.zeros(1, "uint64"), StridedMemoryView.from_any_interface(y, stream_ptr=-1)
+    kiln.Program(source).kernel("first_word")(view.as_tensor_map(box_dim=(32,)), out, grid=1, block=1)
+    assert out.item() == y.data.ptr
+
+
+def test_pinned_tensor_is_ready_when_the_call_returns(torch, late_copy):
+    x, y = torch.ones(32, device="cuda"), torch.zeros(32).pin_memory()
+    late_copy(x, y, **ONE)
+    assert y.tolist() == [1] * 32
+
+
+def test_raw_addresses_follow_the_current_stream(torch, late_copy):
+    with torch.cuda.stream(torch.cuda.Stream()):
+        x, y = torch.ones(32, device="cuda"), torch.zeros(32, device="cuda")
+        late_copy(x.data_ptr(), y.data_ptr(), **ONE)
+        assert y.tolist() == [1] * 32

@@ -252,7 +252,7 @@ def test_struct(program, pair):
 
 
 def test_struct_of_the_wrong_size(program):
-    refuses(TypeError, "(Pair pair) wants 8 bytes..got 4 bytes", program.kernel("by_value"), b"1234", device=0)
+    refuses(TypeError, "(Pair pair) wants..8 bytes..got 4 bytes", program.kernel("by_value"), b"1234", device=0)
     refuses(TypeError, "(Pair pair)..NumPy record..tuple", program.kernel("by_value"), (3, 0.5), device=0)
 
 

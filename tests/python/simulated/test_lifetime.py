@@ -270,3 +270,31 @@ def test_child_forked_during_a_build_uses_what_it_inherits():
 @pytest.mark.skipif(not sysconfig.get_config_var("Py_GIL_DISABLED"), reason="this Python is not free-threaded")
 def test_import_leaves_the_gil_off():
     sim.run("import kiln_jit, sys; assert not sys._is_gil_enabled()")
+
+
+def test_second_import_fails_and_leaves_the_first_working():
+    sim.run("""
+        import sys, kiln_jit as first, pytest
+        for name in [name for name in sys.modules if name.startswith("kiln_jit")]:
+            del sys.modules[name]
+        with pytest.raises(ImportError, match="already imported"):
+            import kiln_jit
+        with pytest.raises(first.CompileError):
+            first.Program("__global__ void k() { wrong; }").kernel("k").compile("sm_90")
+        with pytest.raises(TypeError, match="argument 1"):
+            first.Program("__global__ void k(int n) {}").kernel("k")("text", grid=1, block=1, device=0)
+    """)
+
+
+def test_callback_that_exits_ends_no_other_build():
+    sim.run("""
+        import sys, kiln_jit as kiln
+        builds = [kiln.Program(f"__global__ void k{i}() {{}}").kernel(f"k{i}") for i in range(2)]
+        first = builds[0].compile_async("sm_90")
+        try:
+            first.add_done_callback(lambda _: sys.exit(3))
+        except SystemExit:  # the build had finished, so it was called here
+            pass
+        first.result(60)
+        assert builds[1].compile_async("sm_90").result(60) is builds[1]
+    """)

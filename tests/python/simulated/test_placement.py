@@ -161,3 +161,39 @@ def test_launch_is_captured_even_beside_arrays_of_other_streams(saxpy):
         sim.call("cuStreamEndCapture", ctypes.c_void_p(stream), ctypes.byref(graph))
         sim.call("cuGraphDestroy", graph)
     assert sim.last_launch().stream == stream
+
+
+def test_capturing_stream_wins_in_either_order(saxpy):
+    capturing, other = sim.new_stream(), sim.new_stream()
+    arrays = InterfaceArray(stream=capturing), InterfaceArray(stream=other)
+    saxpy(2.0, *arrays, 1, **ONE)
+    for x, y in arrays, arrays[::-1]:
+        graph = ctypes.c_void_p()
+        sim.call("cuStreamBeginCapture_v2", ctypes.c_void_p(capturing), 0)
+        saxpy(7.0, x, y, 1, **ONE)
+        sim.call("cuStreamEndCapture", ctypes.c_void_p(capturing), ctypes.byref(graph))
+        assert sim.last_launch().unpack("f") == (2.0,), "it ran at once, so it was not captured"
+        sim.call("cuGraphDestroy", graph)
+
+
+def test_ordering_two_streams_starts_no_other_device():
+    sim.run("""
+        import ctypes, kiln_jit as kiln, sim
+        x, y = (sim.InterfaceArray(device=2, stream=sim.new_stream(2)) for _ in range(2))
+        kiln.Program("__global__ void k(float *x, float *y) {}").kernel("k")(x, y, grid=1, block=1)
+        assert sim.calls("cuStreamWaitEvent") == 2
+        flags, active = ctypes.c_uint(), ctypes.c_int()
+        sim.call("cuDevicePrimaryCtxGetState", 0, ctypes.byref(flags), ctypes.byref(active))
+        assert not active.value
+    """)
+
+
+def test_dlpack_orders_an_array_whose_interface_has_no_stream(saxpy):
+    class Both(sim.DLPackArray):
+        __cuda_array_interface__ = property(
+            lambda self: {"version": 2, "data": (self.address, False), "typestr": "<f4", "shape": self.shape}
+        )
+
+    x, y = Both(), InterfaceArray(stream=sim.new_stream())
+    saxpy(2.0, x, y, 1, **ONE)
+    assert x.ready_on == sim.last_launch().stream == y.stream

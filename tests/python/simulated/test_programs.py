@@ -1,5 +1,6 @@
 """Programs, kernels and caches."""
 
+import importlib.metadata
 import logging
 import subprocess
 import sys
@@ -190,19 +191,58 @@ def test_compile_error_holds_the_log():
     assert repr(kernel) == "<kiln_jit.Kernel k, which does not build>"
 
 
-def test_missing_nvrtc_or_header_gets_the_pip_command(tmp_path):
+@pytest.fixture
+def wheels(monkeypatch):
+    installed = {}
+
+    def version(name):
+        if name not in installed:
+            raise importlib.metadata.PackageNotFoundError(name)
+        return installed[name]
+
+    monkeypatch.setattr(importlib.metadata, "version", version)
+    return installed
+
+
+def test_pip_command_is_given_only_for_what_is_missing(tmp_path, wheels):
+    kernel = kiln.Program(EMPTY, cache=kiln.Cache("", nvrtc=tmp_path)).kernel("k")
     with pytest.raises(kiln.Error, match=r"pip install 'kiln-jit\[cu13\]'"):
-        kiln.Program(EMPTY, cache=kiln.Cache("", nvrtc=tmp_path)).kernel("k").compile("sm_90")
-    with pytest.raises(kiln.CompileError, match="pip install"):
+        kernel.compile("sm_90")
+    wheels["nvidia-cuda-nvrtc-cu12"] = "12.6.77"
+    with pytest.raises(kiln.Error, match="12.6.77 is installed"):
+        kernel.compile("sm_90")
+    with pytest.raises(kiln.CompileError, match="cub/absent.cuh") as raised:
         kiln.Program("#include <cub/absent.cuh>").kernel("k").compile("sm_90")
+    assert "install" not in str(raised.value)
 
 
-def test_advice_answers_words_that_the_library_still_uses():
+def test_advice_answers_words_that_the_library_still_uses(wheels):
     """A machine that runs these tests has NVRTC, and cannot hide it."""
     library = Path(kiln._core.__file__).read_bytes()
-    for symptom in "NVRTC was not found", "linking needs libnvJitLink", "no headers of CUDA":
+    for symptom in "NVRTC was not found", "linking needs libnvJitLink", "no headers of CUDA", "the toolkit lacks CCCL":
         assert symptom.encode() in library
         assert "pip install" in str(kiln._errors.error_for(4, symptom))
+
+
+def test_compilers_warning_is_given_once_at_the_callers_line():
+    kernel = kiln.Program("__global__ void k() { int unused; }").kernel("k")
+    with pytest.warns(kiln.CompileWarning, match="unused") as given:
+        kernel(**ONE)
+        kernel(**ONE)
+        kernel.compile("sm_90")
+    assert [warning.filename for warning in given] == [__file__]
+
+
+def test_constants():
+    program = kiln.Program("""
+        template <int N> struct Traits { static constexpr size_t kSmemSize = N * 4ull << 30; };
+        constexpr double half = 0.5;
+        __device__ int varies;
+    """)
+    found = [program.constant(name) for name in ("Traits<128>::kSmemSize", "half", "-3", "sizeof(short) == 2")]
+    assert found == [512 << 30, 0.5, -3, True]
+    with pytest.raises(kiln.Error, match="varies"):
+        program.constant("varies")
 
 
 def test_wrong_name(program):
