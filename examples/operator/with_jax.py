@@ -10,7 +10,7 @@ import numpy
 from jax import Array
 
 program = kiln.Program(path=Path(__file__).with_name("shift_scale.cu"))
-THREADS = program.constant("Tile::kThreads")
+THREADS = int(program.constant("Tile::kThreads"))
 
 
 def launch(name: str, x: Array, **arrays: object) -> Any:

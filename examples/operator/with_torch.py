@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 program = kiln.Program(path=Path(__file__).with_name("shift_scale.cu"))
-THREADS = program.constant("Tile::kThreads")
+THREADS = int(program.constant("Tile::kThreads"))
 
 
 def launch(name: str, x: Tensor, **arrays: Tensor) -> None:

@@ -83,7 +83,8 @@ def _with_stand_ins(value: Any, first_address: int, found: list[Array]) -> Any:
 def _encode(identity: bytes, converted: Any, buffer_by_address: dict[int, int], first_address: int) -> str:
     """As struct plan, in core/xla.c."""
     config, arguments, tables = converted
-    data, chunks = bytearray(), []
+    data = bytearray()
+    chunks: list[tuple[int, int, int]] = []
     for content, argument, offset in [(content, None, 0) for content in arguments] + tables:
         place = 0 if argument is None else chunks[argument][0] + offset
         chunks.append((len(data), len(content), place))

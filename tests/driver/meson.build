@@ -3,8 +3,8 @@ rig_dep = declare_dependency(dependencies: [test_dep, cuda_headers, cc.find_libr
     dependencies: [test_dep, cuda_headers], include_directories: public_include))
 
 # These run on the simulator as CUDA 13 and as CUDA 12, and again on the real driver where there is one.
-foreach name : ['architectures', 'attributes', 'background', 'facts', 'globals', 'launch', 'lifetimes', 'linked',
-    'ready', 'startup', 'targets', 'typed', 'warm', 'writes']
+foreach name : ['architectures', 'attributes', 'background', 'facts', 'globals', 'launch', 'launch_with',
+    'lifetimes', 'linked', 'ready', 'startup', 'targets', 'typed', 'warm', 'writes']
   program = executable('test_' + name, 'test_@0@.c'.format(name), dependencies: [rig_dep, kiln_dep],
     kwargs: links_driver)
   test(name, program, env: sim_env, suite: 'driver', timeout: 600)

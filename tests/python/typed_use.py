@@ -12,6 +12,8 @@ async def use(source: str, x: object) -> None:
     assert_type(kernel.parameters[0].name, str)
     assert_type(kernel.compile("sm_90").data, bytes)
     assert_type(await kernel.compile_async(), kiln.Kernel)
+    assert_type(kernel.parameters[0].fields, tuple[kiln.Parameter, ...])
+    kernel({"x": kiln.ReadOnly(x)}, grid=1, block=1)
     kernel(2.0, x, grid=(4, 4), block=256)
     kernel(2.0, x, grid=4)  # type: ignore[call-arg]
     kernel(2.0, x, grid=4.0, block=256)  # type: ignore[arg-type]

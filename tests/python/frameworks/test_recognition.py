@@ -87,7 +87,7 @@ def test_jax_call_is_lowered_alike_each_time():
                 program.kernel("copy", x.dtype), {"x": x, "y": jax.ShapeDtypeStruct(x.shape, x.dtype)}, **ONE
             )
 
-        return jax.jit(jax.vmap(function)).trace(jnp.ones((2, 4), "bfloat16")).lower(lowering_platforms=["cuda"])
+        return jax.jit(jax.vmap(function)).trace(jnp.ones((2, 4), "bfloat16")).lower(lowering_platforms=("cuda",))
 
     assert "custom_call @kiln_launch" in lowered().as_text()
     assert lowered().as_text() == lowered().as_text()
