@@ -5,8 +5,8 @@ libdl = cc.find_library('dl', required: false)
 lib_deps = [dependency('threads'), libdl]
 lib_include = [public_include, include_directories('.')]
 
-foreach folder : ['base', 'cuda', 'image', 'text', 'source', 'stdlib', 'nvcc', 'headers', 'compile', 'store', 'workers', 'jobs',
-    'context', 'cache', 'run']
+foreach folder : ['base', 'cuda', 'image', 'text', 'options', 'source', 'stdlib', 'nvcc', 'headers', 'compile', 'store',
+    'workers', 'pch', 'jobs', 'context', 'cache', 'run']
   subdir(folder)
 endforeach
 

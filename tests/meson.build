@@ -10,8 +10,8 @@ fuzzing = '-fsanitize=fuzzer-no-link' in get_option('c_args')
 fuzzers = {}
 fuzz_programs = {}
 
-foreach folder : ['support', 'sim', 'source', 'compiler', 'store', 'jobs', 'driver', 'server', 'embed', 'interop',
-    'python']
+foreach folder : ['support', 'sim', 'rigs', 'cuda', 'image', 'text', 'options', 'source', 'stdlib', 'nvcc', 'headers',
+    'compile', 'store', 'workers', 'pch', 'jobs', 'context', 'cache', 'run', 'whole', 'command', 'embed', 'python']
   subdir(folder)
 
   foreach name, sources : fuzzers

@@ -1,11 +1,12 @@
 #!/usr/bin/env python3
-"""Checks that lib/ and tools/ keep to the layers in the folder table of docs/architecture.md.
+"""Checks that lib/, tools/ and python/ keep to the layers in docs/architecture.md, and that each file tells its job.
 
 Usage: tools/check-layers.py [ROOT]. A source file and its header count as one file, and a subfolder is in its parent's
 layer. A header with no source file may declare the steps of one job, for several files of its folder.
 It reads the text, and so relies on clang-format's layout: a definition starts in the first column.
 """
 
+import ast
 import re
 import sys
 from collections import defaultdict
@@ -15,6 +16,7 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 from pathlib import Path
 
+TOPS = "lib", "tools", "python"
 COMMENT_OR_LITERAL = re.compile(r"""/\*.*?\*/|//[^\n]*|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'""", re.DOTALL)
 ATTRIBUTE = re.compile(r"\b(?:__attribute__\(\(.*?\)\)+|PRINTF_LIKE\(\d+\)) *")
 FUNCTION = re.compile(r"^(?!typedef)(\w[\w *]*?[ *])(\w+)\([^;{}]*\)(;|\n\{)", re.MULTILINE)
@@ -33,6 +35,7 @@ class File:
     private: set[str]
     declared: set[str]
     structs: list[str]
+    tells_job: bool
 
     @property
     def stem(self) -> Path:
@@ -52,6 +55,7 @@ def read_file(root: Path, path: Path) -> File:
         private=private,
         declared={name for _, name, end in functions if end == ";"} - private,
         structs=re.findall(r"\bstruct (\w+) \{", code),
+        tells_job=text.startswith("/*"),
     )
 
 
@@ -75,6 +79,37 @@ def find_uses(files: list[File]) -> Uses:
                     uses[file.stem].setdefault(other.stem, f"uses {name}")
         uses[file.stem].pop(file.stem, None)
     return uses
+
+
+def python_imports(node: ast.AST) -> Iterator[str]:
+    """Those within functions count too. Those for annotations alone do not."""
+    if isinstance(node, ast.ImportFrom) and node.level == 1:
+        yield from [node.module] if node.module else (alias.name for alias in node.names)
+    elif not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
+        for child in ast.iter_child_nodes(node):
+            yield from python_imports(child)
+
+
+def find_python_uses(root: Path) -> Uses:
+    return {
+        path.relative_to(root).with_suffix(""): {
+            path.relative_to(root).with_name(name): f"imports {name}"
+            for name in python_imports(ast.parse(path.read_text()))
+        }
+        for path in sorted(root.glob("python/kiln_jit/*.py"))
+    }
+
+
+def check_python(uses: Uses) -> Iterator[str]:
+    for user, used in uses.items():
+        for other, reason in used.items():
+            if user.parts[0] == "python" and other.parts[0] == "lib" and not reason.startswith("uses kiln_"):
+                yield f"{user} {reason}, which is not in kiln.h"
+
+
+def check_jobs(files: list[File]) -> Iterator[str]:
+    for stem in sorted({file.stem for file in files} - {file.stem for file in files if file.tells_job}):
+        yield f"{stem} must begin with a comment that tells its job, in its header if it has one"
 
 
 def check_folders(files: list[File], uses: Uses, folders: list[Path]) -> Iterator[str]:
@@ -118,7 +153,7 @@ def check_headers(files: list[File]) -> Iterator[str]:
     for file in files:
         own = defined_with(file, files)
         for other in files:
-            if not own and other.path.parent == file.path.parent:
+            if not own and other.path.parts[:2] == file.path.parts[:2]:
                 continue
             if names := (file.declared - own) & other.defined:
                 yield f"{file.path} declares what {other.path} defines: {', '.join(sorted(names))}"
@@ -128,12 +163,14 @@ def main() -> int:
     root = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).resolve().parent.parent
     table = (root / "docs/architecture.md").read_text()
     folders = [Path(row) for row in re.findall(r"^\| `(lib/[\w/]+/)` \|", table, re.MULTILINE)]
-    files = [read_file(root, path) for top in ("lib", "tools") for path in sorted((root / top).rglob("*.[ch]"))]
+    files = [read_file(root, path) for top in TOPS for path in sorted((root / top).rglob("*.[ch]"))]
     uses = find_uses(files)
     problems = [
         *(f"docs/architecture.md lists {path}/, which is not there" for path in folders if not (root / path).is_dir()),
         *check_folders(files, uses, folders),
-        *check_cycles(uses),
+        *check_cycles(uses | find_python_uses(root)),
+        *check_python(uses),
+        *check_jobs(files),
         *check_names(files),
         *check_headers(files),
     ]

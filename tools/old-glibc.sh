@@ -7,19 +7,20 @@ root=$deps/glibc-2.28
 target=x86_64-conda-linux-gnu
 sysroot=$root/$target/sysroot
 
+has_old_glibc() { [[ -e $sysroot/usr/include/utlist.h && -e $root/lib/pkgconfig/libssl.pc ]]; }
+
 can_use_old_glibc() {
-    [[ $(uname -m) == x86_64 ]] && { [[ -e $root/installed ]] || command -v micromamba >/dev/null; }
+    [[ $(uname -m) == x86_64 ]] && { has_old_glibc || command -v micromamba >/dev/null; }
 }
 
 # Makes Meson build with them.
 use_old_glibc() {
-    if [[ ! -e $root/installed ]]; then
-        conda_install "$root" sysroot_linux-64=2.28 gcc_impl_linux-64=14 cmocka xxhash libhiredis
+    if ! has_old_glibc; then
+        conda_install "$root" sysroot_linux-64=2.28 gcc_impl_linux-64=14 cmocka xxhash libhiredis openssl=3
         # conda-forge has no uthash, which is only headers.
         local uthash
         uthash=$(echo | cc -M -include uthash.h -xc - | grep -o '[^ ]*/uthash.h')
         cp "${uthash%/*}"/ut{hash,list}.h "$sysroot/usr/include"
-        touch "$root/installed"
     fi
     export CC=$root/bin/$target-gcc PKG_CONFIG_LIBDIR=$root/lib/pkgconfig
 }

@@ -29,6 +29,7 @@ have_package() {
     uthash-dev) links cc -xc -include uthash.h ;;
     libxxhash-dev) pkg-config libxxhash ;;
     libcmocka-dev) pkg-config cmocka ;;
+    libssl-dev) pkg-config libssl ;;
     libhiredis-dev) pkg-config hiredis ;;
     libclang-rt-14-dev) links clang-14 -xc -fsanitize=address ;;
     *) command -v "$1" ;;
@@ -164,7 +165,7 @@ need_cutlass() {
 # ---- Building ----
 
 need_build_tools() {
-    need_packages gcc libc6-dev meson ninja-build pkg-config python3 uthash-dev libxxhash-dev libhiredis-dev "$@"
+    need_packages gcc libc6-dev meson ninja-build pkg-config python3 uthash-dev libxxhash-dev libhiredis-dev libssl-dev "$@"
     need_toolkit
 }
 

@@ -51,11 +51,11 @@ for version in 12.0 13 13-alone; do
     root=$deps/nvrtc-$version
     install_toolkit $version "$root"
     say "Testing with $(find "$root" -type f -name 'libnvrtc.so.*' -print -quit)"
-    run_suites "$root" --suite compiler
+    run_suites "$root" --suite any_nvrtc
     if [[ $version == *-alone ]]; then
-        run_suites "$root" source-bundled_headers
+        run_suites "$root" cuda_carried_headers
     else
-        run_suites "$root" --suite source --no-suite slow
+        run_suites "$root" --suite any_toolkit --no-suite slow
     fi
 done
 python3 tools/count-tests.py "$log" && ((status == 0))

@@ -27,4 +27,4 @@ if grep / <<<"$loaded" | grep -vF "$sysroot/"; then
     die "the worker would load those, which are not from $sysroot"
 fi
 
-run_tests build-glibc --suite compiler --suite source --no-suite slow
+run_tests build-glibc --suite any_nvrtc --suite any_toolkit --no-suite slow

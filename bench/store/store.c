@@ -5,8 +5,8 @@
 
 #include "base/file.h"
 #include "bundle_writer.h"
-#include "store/disk/disk.h"
 #include "store/store.h"
+#include "store/store_kinds.h"
 
 #include <fcntl.h>
 #include <ftw.h>

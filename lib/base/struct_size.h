@@ -5,7 +5,7 @@
 
 #define SIZE_THROUGH(type, field) (offsetof(type, field) + sizeof(((type *)0)->field))
 
-/* Fills all of *out from the caller's struct. min_size is the size that the struct had in its first release. */
+/* Fills all of *out from the caller's struct. min_size is the smallest size that the struct has had. */
 kiln_status struct_size_read(void *out, size_t size, const void *in, size_t min_size, const char *type);
 
 /* Fills the caller's struct from *in, up to its struct_size, which stays as it is. */

@@ -1,10 +1,10 @@
-#include "cache/cache.h"
+/* A cache's start and end, and the public calls on it that build nothing. */
+#include "cache/opening.h"
 
 #include "base/environment.h"
 #include "base/nvtx.h"
 #include "base/struct_size.h"
 #include "cache/lifetime.h"
-#include "cache/settings.h"
 #include "context/modules.h"
 #include "store/record.h"
 
@@ -39,7 +39,7 @@ kiln_status cache_create(const kiln_cache_options *options, kiln_cache **out)
         return FAIL_NO_MEMORY();
     *cache = (kiln_cache){.generation = fork_generation, .hits.lock = &cache->lock, .keys.lock = &cache->lock};
     pthread_mutex_init(&cache->lock, NULL);
-    pthread_mutex_init(&cache->configuration_lock, NULL);
+    pthread_mutex_init(&cache->kept_attributes_lock, NULL);
 
     kiln_status status = cache_open(cache, options);
     if (status == KILN_OK) {

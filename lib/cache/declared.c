@@ -1,7 +1,7 @@
 #include "cache/declared.h"
 
 #include "cache/program.h"
-#include "headers/user_files.h"
+#include "headers/watch_steps.h"
 #include "image/types.h"
 #include "text/declarations.h"
 #include "text/word_list.h"

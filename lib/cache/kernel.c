@@ -2,7 +2,7 @@
 
 #include "cache/lifetime.h"
 #include "cache/program.h"
-#include "cache/unit.h"
+#include "cache/program_parts.h"
 #include "context/modules.h"
 #include "store/record.h"
 

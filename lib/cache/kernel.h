@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cache/access.h"
-#include "cache/configuration.h"
+#include "cache/kept_attributes.h"
 
 /* No kernel has this name, but a handle to it holds the unit of a program's non-template kernels. */
 #define ANY_PLAIN_KERNEL "__kiln_any"
@@ -52,6 +52,6 @@ static inline kiln_status kernel_function_in(kiln_kernel *kernel, struct target 
     if (!*out)
         TRY(kernel_bind(kernel, target, flags, out));
     if ((*out)->needs & NEEDS_SETTINGS)
-        TRY(kernel_blame(kernel, configuration_apply(kernel, *out, target)));
+        TRY(kernel_blame(kernel, kept_attributes_apply(kernel, *out, target)));
     return (*out)->needs & NEEDS_WRITES ? kernel_blame(kernel, access_make_ready(*out, target)) : KILN_OK;
 }

@@ -1,9 +1,9 @@
 #include "cache/lifetime.h"
 
-#include "cache/configuration.h"
+#include "cache/kept_attributes.h"
+#include "cache/kernel_facts.h"
 #include "cache/keys.h"
-#include "cache/settings.h"
-#include "cache/signature.h"
+#include "cache/opening.h"
 #include "cache/writes.h"
 
 #include <stdlib.h>
@@ -163,7 +163,7 @@ static void kernel_free(kiln_kernel *kernel)
     if (kernel->entry)
         hit_table_remove(&kernel->cache->hits, kernel->entry);
     function_list_finish(&kernel->functions);
-    signature_free_all(kernel->signatures);
+    kernel_facts_free_all(kernel->facts);
     HASH_DEL(unit->program->kernels, kernel);
     DL_DELETE(unit->kernels, kernel);
     COUNTER(&kernel->cache->common, memory_bytes) -= kernel->size;
@@ -216,7 +216,7 @@ void cache_free(kiln_cache *cache)
     header_cache_destroy(cache->headers);
     hit_table_finish(&cache->hits);
     hit_table_finish(&cache->keys);
-    configurations_free(cache);
+    kept_attributes_free(cache);
     settings_free(&cache->common.options);
     free(cache->common.environment);
     pthread_mutex_destroy(&cache->lock);

@@ -1,4 +1,5 @@
-#include "cache/listing.h"
+/* The lists of a program's kernels that kiln_program_kernels gives out. */
+#include "cache/program_parts.h"
 
 #include "cache/program.h"
 #include "image/demangle.h"

@@ -42,9 +42,9 @@ struct kiln_cache {
     size_t program_count; /* a closed cache is freed with its last program */
     bool closed;
 
-    /* See configuration.h. The lock is taken with no other, and is held while the driver takes the settings. */
-    pthread_mutex_t configuration_lock;
-    struct configuration *configurations;
+    /* See kept_attributes.h. The lock is taken with no other, and is held while the driver takes the settings. */
+    pthread_mutex_t kept_attributes_lock;
+    struct kept_attributes *kept_attributes;
 };
 
 struct fragment {
@@ -121,7 +121,7 @@ struct kiln_kernel {
     _Alignas(64) size_t holders; /* beside those in its entry; off the cache lines that a launch reads */
     UT_hash_handle hh;           /* by its spelling */
     kiln_kernel *prev, *next;
-    struct signature *_Atomic signatures; /* see signature.h */
+    struct kernel_facts *_Atomic facts; /* see kernel_facts.h */
     kiln_kernel *next_warmed;
     bool is_warmed;
     atomic_bool is_recorded; /* it came from the file that the cache records in */

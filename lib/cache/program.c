@@ -3,8 +3,8 @@
 #include "base/struct_size.h"
 #include "cache/keys.h"
 #include "cache/lifetime.h"
-#include "cache/program_ready.h"
-#include "headers/user_files.h"
+#include "cache/program_parts.h"
+#include "headers/watch_steps.h"
 #include "image/symbols.h"
 #include "text/kernel_name.h"
 

@@ -3,7 +3,7 @@
 #include "cache/lifetime.h"
 #include "cache/program.h"
 #include "image/ready.h"
-#include "source/option_table.h"
+#include "options/option_table.h"
 
 #include <stdlib.h>
 #include <string.h>

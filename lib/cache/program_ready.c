@@ -1,4 +1,5 @@
-#include "cache/program_ready.h"
+/* Programs of code that was compiled elsewhere. */
+#include "cache/program_parts.h"
 
 #include "base/bounds.h"
 #include "base/file.h"

@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 #include "cache/objects.h"
-#include "source/options.h"
+#include "options/options.h"
 #include "store/recorded.h"
 
 #include <errno.h>

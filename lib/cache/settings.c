@@ -1,4 +1,5 @@
-#include "cache/settings.h"
+/* A cache's settings: the caller's options, then the environment, then the defaults. */
+#include "cache/opening.h"
 
 #include "base/buffer.h"
 #include "base/common.h"

@@ -1,4 +1,5 @@
-#include "cache/unit.h"
+/* Which kernels are built together, and from what. */
+#include "cache/program_parts.h"
 
 #include "cache/lifetime.h"
 #include "cache/program.h"

@@ -1,7 +1,7 @@
 #include "compile/batch_check.h"
 
 #include "base/table.h"
-#include "compile/inlining.h"
+#include "compile/findings.h"
 
 #include <ctype.h>
 #include <string.h>

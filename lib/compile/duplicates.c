@@ -1,4 +1,5 @@
-#include "compile/duplicates.h"
+/* nvJitLink takes a symbol that two cubins define for success: it only prints a line, or else it crashes. */
+#include "compile/findings.h"
 
 #include "image/elf.h"
 

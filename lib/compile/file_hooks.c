@@ -1,7 +1,7 @@
 #include "compile/file_hooks.h"
 
 #include "base/table.h"
-#include "cuda/imports.h"
+#include "cuda/own_copy.h"
 
 #include <errno.h>
 #include <fcntl.h>

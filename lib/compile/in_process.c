@@ -2,10 +2,9 @@
 
 #include "base/table.h"
 #include "base/thread.h"
+#include "compile/compilers.h"
 #include "compile/exit_guard.h"
-#include "compile/run_nvjitlink.h"
-#include "compile/run_nvrtc.h"
-#include "cuda/private_library.h"
+#include "cuda/own_copy.h"
 
 #include <locale.h>
 #include <poll.h>

@@ -1,6 +1,12 @@
-#include "compile/inlining.h"
+/* Reading NVRTC's remarks on inlining, for the check of a batch.
+ *
+ * NVRTC inlines in two rounds, and between them it optimises each remaining function for all its callers at once: an
+ * argument that is the same constant in every call becomes that constant. So a helper that two kernels call can change
+ * their code, though the PTX shows no trace of it. The remarks name every helper, and who called it. */
+#include "compile/findings.h"
 
 #include "base/table.h"
+#include "text/nvrtc_log.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -53,7 +59,7 @@ static kiln_status find_or_add(struct call_graph *graph, const char *name, size_
  */
 static kiln_status add_remark(struct call_graph *graph, const char *line, size_t size)
 {
-    static const char verb[] = " inlined into ";
+    static const char verb[] = LOG_INLINED;
     const char *verb_at = memmem(line, size, verb, strlen(verb));
     const char *colon = verb_at ? memrchr(line, ':', (size_t)(verb_at - line)) : NULL;
     if (!colon) {
@@ -141,7 +147,7 @@ static void free_graph(struct call_graph *graph)
 
 kiln_status inlining_take_remarks(struct buffer *log, bool *shares_helper)
 {
-    static const char remark[] = "remark: ";
+    static const char remark[] = LOG_REMARK;
     struct call_graph graph = {0};
     struct buffer rest = {0};
     kiln_status status = KILN_OK;

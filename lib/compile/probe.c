@@ -3,6 +3,7 @@
 #include "compile/field_probe.h"
 #include "image/resources.h"
 #include "text/declarations.h"
+#include "text/nvrtc_log.h"
 
 /* Every name is a reserved one, out of the way of the program's macros. Facts are enumerators, since NVRTC would make a
  * variable of each static member. For the same reason a pointee is not measured if that could instantiate a template.
@@ -227,11 +228,10 @@ void probe_free(struct probe *probe)
     *probe = (struct probe){0};
 }
 
-/* NVRTC places the name expressions in a file of its own, and need not quote the one that it complains of. A failure is
- * the program's own only if the front end gave a place for it, and none of these. */
+/* A failure is the program's own only if the front end gave a place for it in the program's text. */
 bool probe_may_have_harmed(bool compiled, const char *log)
 {
-    if (strstr(log, "__kiln_probe") || strstr(log, "__nv_name_map(") || strstr(log, "At end of source"))
+    if (strstr(log, "__kiln_probe") || nvrtc_log_speaks_past_the_text(log))
         return true;
-    return !compiled && !strstr(log, "): error") && !strstr(log, "): catastrophic error");
+    return !compiled && !nvrtc_log_places_error(log);
 }

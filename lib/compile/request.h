@@ -1,7 +1,7 @@
 /* What a compile or a link is asked to do, and what comes of it. */
 #pragma once
 
-#include "headers/prepare.h"
+#include "headers/watch_steps.h"
 #include "image/image.h"
 
 /* The making or the use of a precompiled header, as part of a compile. */

@@ -1,7 +1,7 @@
-#include "compile/run_nvjitlink.h"
+/* One call of nvJitLink, on the calling thread. */
+#include "compile/compilers.h"
 
-#include "compile/duplicates.h"
-#include "compile/uses.h"
+#include "compile/findings.h"
 #include "image/elf.h"
 #include "image/ready.h"
 

@@ -1,11 +1,13 @@
-#include "compile/run_nvrtc.h"
+/* One call of NVRTC, on the calling thread. */
+#include "compile/compilers.h"
 
 #include "compile/batch_check.h"
 #include "compile/field_probe.h"
+#include "compile/findings.h"
 #include "compile/probe.h"
-#include "compile/uses.h"
 #include "image/parameters.h"
 #include "text/directives.h"
+#include "text/nvrtc_log.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -240,8 +242,8 @@ static kiln_status report_on_pch(struct nvrtc_call *t, int verdict)
     struct pch_report *report = &t->result->pch;
     if (t->request->pch.role == PCH_USE) {
         /* If NVRTC cannot use the header, it starts from the top. A catastrophe may be the header's doing. */
-        report->served = !t->hooks.read_canary &&
-                         (verdict == NVRTC_OK || !strcasestr(buffer_text(&t->result->log), "catastrophic error"));
+        report->served =
+            !t->hooks.read_canary && (verdict == NVRTC_OK || !nvrtc_log_is_catastrophe(buffer_text(&t->result->log)));
         return KILN_OK;
     }
     int status = t->nvrtc->pch_status(t->program);
@@ -384,7 +386,7 @@ static kiln_status run_once(struct nvrtc_call *t, const char *overlooked)
     if (t->request->pch.role != PCH_NONE)
         TRY(report_on_pch(t, verdict));
     t->result->unwatched =
-        verdict == NVRTC_REJECTED && strstr(buffer_text(&t->result->log), "file \"" CANARY_PATH "\"");
+        verdict == NVRTC_REJECTED && strstr(buffer_text(&t->result->log), LOG_MISSING_FILE(CANARY_PATH));
     t->result->bad_option = verdict == NVRTC_BAD_OPTION;
     if (verdict == NVRTC_BAD_OPTION || verdict == NVRTC_REJECTED)
         return KILN_OK;

@@ -1,4 +1,5 @@
-#include "compile/uses.h"
+/* Finds in a compile's PTX which variables each kernel reaches, and what it does with them. */
+#include "compile/findings.h"
 
 #include "compile/flow.h"
 #include "image/globals.h"

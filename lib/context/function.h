@@ -95,7 +95,7 @@ __attribute__((always_inline)) static inline kiln_status function_submit(const s
                                                                          void **params)
 {
     kiln_status status;
-    if (__builtin_expect(config_has_attributes(config), 0)) {
+    if (__builtin_expect(config->attribute_count > 0, 0)) {
         status = launch_attributes_submit(driver, function->info.handle, config, params);
     } else if (config->cluster.x | (config->flags & (KILN_LAUNCH_COOPERATIVE | KILN_LAUNCH_PROGRAMMATIC))) {
         struct cu_launch_attribute own[MAX_OWN_ATTRIBUTES];

@@ -6,16 +6,6 @@
 
 #include <string.h>
 
-/* That of the first release, which had no attributes. */
-#define FIRST_LAUNCH_CONFIG_SIZE SIZE_THROUGH(kiln_launch_config, outcome)
-
-static inline bool config_has_attributes(const kiln_launch_config *config)
-{
-    return config->struct_size > FIRST_LAUNCH_CONFIG_SIZE && config->attribute_count > 0;
-}
-
-/* These take a config with every field of this release. */
-
 /* Checks the attributes and the cluster, and gives the cluster that either asks for: all zero for none. */
 kiln_status launch_attributes_check(const kiln_launch_config *config, kiln_dim3 *cluster);
 kiln_status launch_attributes_submit(const struct driver *driver, cu_function handle, const kiln_launch_config *config,

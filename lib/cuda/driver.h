@@ -1,5 +1,5 @@
 /* The CUDA driver, loaded at run time. These declarations stand in for cuda.h, which a build need not have;
- * tests/jobs/driver_abi.c holds them against it. */
+ * tests/cuda/driver_abi.c holds them against it. */
 #pragma once
 
 #include "base/error.h"

@@ -1,4 +1,5 @@
-#include "cuda/imports.h"
+/* Making one loaded library call other functions than those that it imports. No other library is affected. */
+#include "cuda/own_copy.h"
 
 #include <dlfcn.h>
 #include <link.h>

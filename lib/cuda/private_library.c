@@ -1,4 +1,6 @@
-#include "cuda/private_library.h"
+/* A copy of a library that only kiln uses, and so may alter. The application's own use of the library is untouched.
+ * The copy has no destructors, so it goes on working while the process exits. */
+#include "cuda/own_copy.h"
 
 #include "base/descriptor.h"
 #include "cuda/build_id.h"

@@ -18,8 +18,8 @@ struct toolkit {
     size_t include_directory_count;
     char *header_note; /* NULL, or why there are no headers and where kiln looked for them */
 
-    pthread_mutex_t bundled_lock;
-    struct bundled_headers *bundled; /* NULL until a build needs them */
+    pthread_mutex_t carried_lock;
+    struct carried_headers *carried; /* NULL until a build needs them */
 };
 
 /* A later toolkit_find prefers an NVRTC that can compile for this architecture. */

@@ -1,4 +1,5 @@
-#include "headers/dependencies.h"
+/* Gathering what a build depends on, for its manifest. */
+#include "headers/watch_steps.h"
 
 #include "headers/manifest.h"
 

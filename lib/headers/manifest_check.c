@@ -1,7 +1,7 @@
 #include "headers/manifest_check.h"
 
 #include "base/thread.h"
-#include "cuda/bundled_headers.h"
+#include "cuda/carried_headers.h"
 #include "cuda/toolkit_names.h"
 #include "headers/manifest.h"
 
@@ -98,8 +98,8 @@ static kiln_status check_dependency(struct manifest_check *check, const struct d
         return FAIL(KILN_ERROR_UNAVAILABLE, "it depends on the toolkit's header %s, and there is no toolkit",
                     dependency->name);
 
-    if (dependency->root == ROOT_TOOLKIT && dependency->kind != DEPENDENCY_ABSENT && bundled_headers_can_serve(toolkit))
-        TRY(bundled_headers_get(check->roots.source->common, toolkit, &check->roots.toolkit));
+    if (dependency->root == ROOT_TOOLKIT && dependency->kind != DEPENDENCY_ABSENT && carried_headers_can_serve(toolkit))
+        TRY(carried_headers_get(check->roots.source->common, toolkit, &check->roots.toolkit));
 
     if (dependency->kind == DEPENDENCY_SAME)
         return check_same(check, dependency);
@@ -196,7 +196,7 @@ bool manifest_adopt(struct source *source, const struct toolkit *toolkit, const 
         check.holds = false;
     }
     if (check.holds && check.roots.toolkit != toolkit)
-        source_want_bundled_headers(source);
+        source_want_carried_headers(source);
     roots_close(&check.roots);
     buffer_free(&check.pins);
     buffer_free(&check.distinct_ids);

@@ -1,8 +1,8 @@
-#include "headers/prepare.h"
+/* What NVRTC is given for a source. */
+#include "headers/watch_steps.h"
 
 #include "base/path.h"
 #include "headers/paths.h"
-#include "headers/user_files.h"
 #include "nvcc/stand_ins.h"
 #include "source/dump.h"
 #include "stdlib/standard.h"

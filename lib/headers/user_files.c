@@ -1,8 +1,8 @@
-#include "headers/user_files.h"
+/* Finds a program's own files for a reading, and has the watch serve what the reading makes of them. */
+#include "headers/watch_steps.h"
 
 #include "base/path.h"
 #include "cuda/toolkit_names.h"
-#include "headers/dependencies.h"
 #include "headers/manifest.h"
 #include "nvcc/reading.h"
 #include "nvcc/stand_ins.h"

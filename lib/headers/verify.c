@@ -1,8 +1,7 @@
-#include "headers/verify.h"
+/* After a call of NVRTC: does its result stand, and on which files does it depend? */
+#include "headers/watch_steps.h"
 
-#include "headers/dependencies.h"
 #include "headers/manifest.h"
-#include "headers/user_files.h"
 #include "nvcc/wording.h"
 
 /* Each reason can arise only once, or once for each header. */

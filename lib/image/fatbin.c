@@ -2,7 +2,7 @@
 
 #include <dlfcn.h>
 
-/* NVIDIA does not publish this layout. It is as fatbinary writes it, and tests/driver/test_ready.c holds it to that. */
+/* NVIDIA does not publish this layout. It is as fatbinary writes it, and tests/cache/ready.c holds it to that. */
 struct fatbin_header {
     uint32_t magic;
     uint16_t version, header_size;

@@ -1,13 +1,12 @@
-#include "jobs/attempt.h"
+/* One try at a batch: claims its jobs, compiles or links, and saves. */
+#include "jobs/job_steps.h"
 
 #include "compile/batch_check.h"
-#include "cuda/bundled_headers.h"
-#include "headers/verify.h"
-#include "jobs/blame.h"
-#include "jobs/device_runtime.h"
+#include "cuda/carried_headers.h"
+#include "headers/watch_steps.h"
 #include "jobs/dispatch.h"
-#include "jobs/lookup.h"
 #include "store/tiers.h"
+#include "text/nvrtc_log.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -126,10 +125,10 @@ static kiln_status compile_once(struct attempt *attempt, struct watch *watch, co
 }
 
 /* A source that compiles without NVRTC's own headers never sees them, so they cannot change what it means. */
-static bool lacks_bundled_headers(const struct attempt *attempt)
+static bool lacks_carried_headers(const struct attempt *attempt)
 {
-    return bundled_headers_can_serve(attempt->toolkit) && !attempt->result.image &&
-           strstr(buffer_text(&attempt->result.log), "catastrophic error");
+    return carried_headers_can_serve(attempt->toolkit) && !attempt->result.image &&
+           nvrtc_log_is_catastrophe(buffer_text(&attempt->result.log));
 }
 
 static kiln_status compile_watched(struct attempt *attempt)
@@ -149,7 +148,7 @@ static kiln_status compile_watched(struct attempt *attempt)
         compile_result_free(&attempt->result);
         status = compile_once(attempt, watch, &goal);
     } while (status == KILN_OK && attempt->verdict == VERDICT_AGAIN && !attempt->result.must_split &&
-             !lacks_bundled_headers(attempt));
+             !lacks_carried_headers(attempt));
     watch_free(watch);
     return status;
 }
@@ -157,14 +156,14 @@ static kiln_status compile_watched(struct attempt *attempt)
 static kiln_status compile(struct attempt *attempt)
 {
     struct source *source = attempt->jobs[0]->recipe->source;
-    if (!source_needs_bundled_headers(source) || !bundled_headers_can_serve(attempt->toolkit)) {
+    if (!source_needs_carried_headers(source) || !carried_headers_can_serve(attempt->toolkit)) {
         TRY(compile_watched(attempt));
-        if (!lacks_bundled_headers(attempt))
+        if (!lacks_carried_headers(attempt))
             return KILN_OK;
-        source_want_bundled_headers(source);
+        source_want_carried_headers(source);
         buffer_free(&attempt->manifest);
     }
-    TRY(bundled_headers_get(attempt->scheduler->common, attempt->toolkit, &attempt->toolkit));
+    TRY(carried_headers_get(attempt->scheduler->common, attempt->toolkit, &attempt->toolkit));
     return compile_watched(attempt);
 }
 
@@ -197,7 +196,7 @@ static kiln_status link_images(struct attempt *attempt, struct image *const *inp
 static bool lacks_device_runtime(const struct attempt *attempt)
 {
     return !attempt->result.image && !attempt->jobs[0]->arch.ptx &&
-           device_runtime_is_missed(buffer_text(&attempt->result.log));
+           nvrtc_log_misses_runtime(buffer_text(&attempt->result.log));
 }
 
 /* The inputs have room for one more. */
@@ -251,7 +250,7 @@ static kiln_status explain_rejection(const struct attempt *attempt, const struct
     const struct recipe *recipe = job->recipe;
     const char *log = buffer_text(&attempt->result.log), *note = attempt->toolkit->header_note;
 
-    if (!recipe->instantiation || !blame_is_on_missing_template(log, recipe->names[0]))
+    if (!recipe->instantiation || !nvrtc_log_misses_template(log, recipe->names[0]))
         return FAIL(attempt->result.bad_option ? KILN_ERROR_INVALID : KILN_ERROR_COMPILE,
                     "cannot %s %s of %s for %s:\n%s%s", recipe->source ? "compile" : "link", name_of(job),
                     recipe->label, arch_name(job->arch).text, log, note && recipe->source ? note : "");
@@ -272,7 +271,7 @@ static void split_batch(struct attempt *attempt, const char *log_or_null)
     for (size_t i = 0; i < attempt->count; i++) {
         attempt->jobs[i]->next_stage = STAGE_QUEUED;
         attempt->jobs[i]->deferrals = 0; /* the last holder split its batch too, so claims are worth keeping again */
-        if (!log_or_null || blame_is_on_name(log_or_null, name_of(attempt->jobs[i]))) {
+        if (!log_or_null || nvrtc_log_blames_name(log_or_null, name_of(attempt->jobs[i]))) {
             attempt->jobs[i]->max_batch = 1;
             has_suspect = true;
         }
@@ -310,7 +309,7 @@ static void deliver_rejection(struct attempt *attempt)
         return;
     }
     if (attempt->count > 1 && !attempt->result.bad_option &&
-        !(blame_is_on_source(log) && source_fails_alike(attempt, log))) {
+        !(nvrtc_log_blames_source(log) && source_fails_alike(attempt, log))) {
         split_batch(attempt, log);
         return;
     }

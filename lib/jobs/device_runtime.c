@@ -1,4 +1,5 @@
-#include "jobs/device_runtime.h"
+/* NVIDIA's device runtime, libcudadevrt.a, which code needs to launch kernels or to call the runtime API. */
+#include "jobs/job_steps.h"
 
 #include "base/file.h"
 #include "base/path.h"
@@ -9,19 +10,6 @@
 #include <fcntl.h>
 
 enum { MAX_LIBRARY_SIZE = 256 << 20 };
-
-/* The first is ptxas's wording, and the second the linker's. */
-bool device_runtime_is_missed(const char *log)
-{
-    static const char *const phrases[] = {"Unresolved extern function '", "Undefined reference to '"};
-    for (size_t i = 0; i < COUNT_OF(phrases); i++)
-        for (const char *at = log; (at = strstr(at, phrases[i]));) {
-            at += strlen(phrases[i]);
-            if (string_starts_with(at, "__cuda") || string_starts_with(at, "cuda"))
-                return true;
-        }
-    return false;
-}
 
 /* It comes with the runtime's headers, which in CUDA 12's wheels are not beside NVRTC. */
 static int read_library(const struct toolkit *toolkit, struct buffer *bytes)

@@ -4,8 +4,9 @@
 #include "base/thread.h"
 #include "compile/exit_guard.h"
 #include "compile/in_process.h"
+#include "pch/pch_thread.h"
+#include "pch/pch_use.h"
 #include "workers/capacity.h"
-#include "workers/pch_table.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -38,6 +39,7 @@ void dispatch_destroy(struct dispatcher *dispatcher)
 {
     if (!dispatcher)
         return;
+    pch_thread_stop(&dispatcher->pchs);
     pch_table_destroy(&dispatcher->pchs);
     pool_destroy(&dispatcher->pool);
     free(dispatcher);
@@ -85,7 +87,7 @@ const char *dispatch_in_process_reason(struct dispatcher *dispatcher)
 bool dispatch_has_pch(struct dispatcher *dispatcher, struct source *source, const struct toolkit *toolkit,
                       struct arch arch)
 {
-    return pch_table_has(&dispatcher->pchs, source, toolkit, arch);
+    return pch_exists_for(&dispatcher->pchs, source, toolkit, arch);
 }
 
 static kiln_status compile_with_header(const struct pch_use *use, const struct pool_policy *policy,
@@ -103,7 +105,7 @@ kiln_status dispatch_compile(struct dispatcher *dispatcher, const struct compile
                              struct compile_result *result)
 {
     struct pch_use use = {.table = &dispatcher->pchs, .request = request, .capacity = dispatch_capacity(dispatcher)};
-    const struct pool_policy policy = {use.capacity, pch_table_tick, &use};
+    const struct pool_policy policy = {use.capacity, pch_use_tick, &use};
     enum pch_outcome outcome = PCH_UNTRIED;
     bool may_use_header = wants_workers(dispatcher), in_worker = true;
     kiln_status status = KILN_OK;
@@ -111,7 +113,7 @@ kiln_status dispatch_compile(struct dispatcher *dispatcher, const struct compile
     nvtx_begin("compile", request->input->name);
 
     if (may_use_header)
-        pch_table_begin(&use);
+        pch_use_begin(&use);
     if (use.header) {
         COUNTER(dispatcher->common, compiles)++;
         status = compile_with_header(&use, &policy, result, &outcome);
@@ -130,9 +132,9 @@ kiln_status dispatch_compile(struct dispatcher *dispatcher, const struct compile
     COUNTER(dispatcher->common, compile_ns) += clock_now() - start;
     COUNTER(dispatcher->common, pch_hits) += outcome == PCH_SERVED;
     if (!in_worker)
-        pch_table_explain(dispatcher->common, request, "it is compiled in this process, and not by a worker");
+        pch_use_explain(dispatcher->common, request, "it is compiled in this process, and not by a worker");
     if (may_use_header)
-        pch_table_end(&use, outcome, in_worker && status == KILN_OK && result->image);
+        pch_use_end(&use, outcome, in_worker && status == KILN_OK && result->image);
     return status;
 }
 

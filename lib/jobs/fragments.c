@@ -1,22 +1,23 @@
-#include "jobs/fragments.h"
+/* What the fragments of a link must agree on, and what the link takes from them. */
+#include "jobs/job_steps.h"
 
-#include "headers/user_files.h"
-#include "source/lto_options.h"
+#include "headers/watch_steps.h"
+#include "options/lto_options.h"
 
 #include <stdlib.h>
 
 static kiln_status choose_options(const struct recipe *recipe, struct arch arch, struct buffer *out)
 {
-    struct source **sources = calloc(recipe->input_count, sizeof *sources);
-    if (!sources)
+    const struct options **options = calloc(recipe->input_count, sizeof *options);
+    if (!options)
         return FAIL_NO_MEMORY();
-    struct lto_link link = {sources, 0, recipe->link_options, recipe->link_option_count};
+    struct lto_link link = {options, 0, recipe->link_options, recipe->link_option_count};
     for (size_t i = 0; i < recipe->input_count; i++)
         if (recipe->inputs[i].recipe)
-            sources[link.fragment_count++] = recipe->inputs[i].recipe->source;
+            options[link.fragment_count++] = source_options(recipe->inputs[i].recipe->source);
     buffer_truncate(out, 0);
     const char *dispute = lto_options_for(&link, arch.sm, out);
-    free(sources);
+    free((void *)options);
     if (!dispute)
         return buffer_status(out);
     return FAIL(KILN_ERROR_INVALID,

@@ -1,8 +1,8 @@
-#include "jobs/lookup.h"
+/* Asking the stores for a job's image. All calls are made without the scheduler's lock. */
+#include "jobs/job_steps.h"
 
 #include "image/ready.h"
 #include "jobs/dispatch.h"
-#include "jobs/fragments.h"
 #include "store/tiers.h"
 
 kiln_status lookup_find_toolkit(struct scheduler *scheduler, const struct toolkit **out)

@@ -3,10 +3,9 @@
 #include "base/nvtx.h"
 #include "base/table.h"
 #include "base/wait.h"
-#include "cuda/bundled_headers.h"
+#include "cuda/carried_headers.h"
 #include "jobs/dispatch.h"
-#include "jobs/lookup.h"
-#include "jobs/threads.h"
+#include "jobs/job_steps.h"
 #include "store/tiers.h"
 
 #include <stdlib.h>
@@ -55,7 +54,7 @@ void scheduler_destroy(struct scheduler *scheduler)
     if (scheduler->tiers)
         tiers_destroy(scheduler->tiers);
     if (scheduler->toolkit)
-        bundled_headers_free(scheduler->toolkit->bundled);
+        carried_headers_free(scheduler->toolkit->carried);
     toolkit_free(scheduler->toolkit);
     pthread_cond_destroy(&scheduler->work);
     pthread_mutex_destroy(&scheduler->lock);

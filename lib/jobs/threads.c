@@ -1,10 +1,9 @@
-#include "jobs/threads.h"
+/* The threads that look images up and see compiles through. One starts whenever work finds the others busy. */
+#include "jobs/job_steps.h"
 
 #include "base/table.h"
-#include "jobs/attempt.h"
 #include "jobs/batching.h"
 #include "jobs/dispatch.h"
-#include "jobs/lookup.h"
 
 #include <stdlib.h>
 

@@ -2,7 +2,7 @@
  * by name. include/__nvcc/gnu.cuh has what a macro can. */
 #include "nvcc/code.h"
 
-#include "source/options.h"
+#include "options/options.h"
 
 /* ---- Expressions ---- */
 

@@ -2,8 +2,8 @@
 #include "nvcc/reading.h"
 
 #include "nvcc/code.h"
-#include "source/option_table.h"
-#include "source/options.h"
+#include "options/option_table.h"
+#include "options/options.h"
 
 /* NULL after a failure. */
 static struct code *analyse(const struct reading_request *request, enum dialect dialect, struct arena *arena)

@@ -3,7 +3,7 @@
 
 #include "base/arena.h"
 #include "nvcc/spelling.h"
-#include "source/parsed_options.h"
+#include "options/parsed_options.h"
 
 enum dialect {
     DIALECT_NVCC,  /* nvcc's meaning, or an error */

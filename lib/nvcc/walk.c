@@ -5,7 +5,7 @@
 #include "nvcc/code.h"
 
 #include "nvcc/stand_ins.h"
-#include "source/options.h"
+#include "options/options.h"
 #include "stdlib/standard.h"
 
 enum {

@@ -1,6 +1,7 @@
 #include "nvcc/wording.h"
 
 #include "base/table.h"
+#include "text/nvrtc_log.h"
 
 /* The prelude has these three. The first is in the warning that NVRTC gives where device code uses a host function. */
 #define HOST_FUNCTION_MARK "it is a host function"
@@ -14,18 +15,17 @@
 /* NVRTC can only warn where a host function is used. It is ptxas that fails, and that names no line. */
 static void reword_host_calls(struct buffer *log)
 {
-    static const char tail[] = " was declared deprecated (\"" HOST_FUNCTION_MARK "\")";
+    static const char tail[] = LOG_DEPRECATED(HOST_FUNCTION_MARK);
     struct buffer out = {0};
     for (const char *line = buffer_text(log), *end; *line; line = end) {
         size_t size = strcspn(line, "\n"), next_size = line[size] ? strcspn(line + size + 1, "\n") + 1 : 0;
         const char *mark = memmem(line, size, tail, strlen(tail));
-        /* NVRTC 12.0 breaks the message after the function's name. */
-        if (memmem(line + size, next_size, "): here was", strlen("): here was")) &&
+        if (memmem(line + size, next_size, LOG_CONTINUATION, strlen(LOG_CONTINUATION)) &&
             memmem(line + size, next_size, tail, strlen(tail))) {
             mark = line + size;
             size += next_size;
         }
-        const char *start = mark ? memmem(line, (size_t)(mark - line), "): warning", strlen("): warning")) : NULL;
+        const char *start = mark ? memmem(line, (size_t)(mark - line), LOG_WARNING, strlen(LOG_WARNING)) : NULL;
         const char *subject = start ? memchr(start + 2, ':', (size_t)(mark - start - 2)) : NULL;
         end = line + size + (line[size] == '\n');
         if (subject)
@@ -46,7 +46,7 @@ static void reword_host_calls(struct buffer *log)
 /* The warning may be for a use that makes no code, as in sizeof. PTX shows that, by declaring no such function. */
 static bool ptx_may_call(const char *ptx, const char *warning)
 {
-    const char *name = strstr(warning, "function \""), *end = name ? strchr(name, '"') + 1 : NULL;
+    const char *name = strstr(warning, LOG_FUNCTION), *end = name ? strchr(name, '"') + 1 : NULL;
     for (name = end; end && *end && !strchr("(<\"", *end); end++)
         name = strchr(":~", *end) ? end + 1 : name;
     bool is_plain = name && name < end && !string_starts_with(name, "operator") && *end != '<';
@@ -71,7 +71,7 @@ bool wording_finds_host_call(const void *code, size_t size, struct buffer *log)
         const char *line = memrchr(text, '\n', (size_t)(mark - text));
         line = line ? line : text;
         if (!is_ptx ||
-            ptx_may_call(code, memmem(line, (size_t)(mark - line), "function \"", strlen("function \"")) ? line : ""))
+            ptx_may_call(code, memmem(line, (size_t)(mark - line), LOG_FUNCTION, strlen(LOG_FUNCTION)) ? line : ""))
             return true;
     }
     return false;
@@ -96,7 +96,7 @@ static const struct {
 
 static void reword_refusals(struct buffer *log)
 {
-    static const char start[] = "identifier \"__kiln_refuses_";
+    static const char start[] = LOG_UNDEFINED("__kiln_refuses_");
     struct buffer out = {0};
     const char *rest = buffer_text(log);
     for (const char *found; (found = strstr(rest, start)); rest = strchrnul(found, '\n')) {
@@ -118,7 +118,7 @@ static void reword_doubts(struct buffer *log)
     static const char mark[] = "if kiln(\"";
     struct buffer out = {0};
     const char *rest = buffer_text(log);
-    for (const char *error; (error = strstr(rest, "): error: "));) {
+    for (const char *error; (error = strstr(rest, LOG_ERROR ": "));) {
         const char *quoted = strchrnul(error, '\n'), *quoted_end = strchrnul(quoted + (*quoted != '\0'), '\n');
         const char *sentence = memmem(quoted, (size_t)(quoted_end - quoted), mark, strlen(mark));
         const char *start = memrchr(rest, '\n', (size_t)(error - rest)), *caret = strchr(quoted_end, '^');
@@ -128,7 +128,7 @@ static void reword_doubts(struct buffer *log)
             continue;
         }
         sentence += strlen(mark);
-        if (string_starts_with(error, "): error: function call"))
+        if (string_starts_with(error, LOG_CALL_IN_CONDITION))
             buffer_printf(&out, "%.*s): error: %.*s", (int)(error - rest), rest, (int)strcspn(sentence, "\""),
                           sentence);
         else if (start)
@@ -144,23 +144,23 @@ static void reword_doubts(struct buffer *log)
 static const struct {
     const char *sign, *other_sign, *advice;
 } notes[] = {
-    {"class \"cub::Device", "",
+    {LOG_OF_CUB_DEVICE_CLASS,
      "CUB's Device classes launch kernels. Within a kernel, use CUB's Block and Warp classes."},
-    {"alignment cannot be set to less than", "",
+    {LOG_OF_SMALL_ALIGNMENT,
      "The host ignores an alignment that is too small, and NVRTC would not. Raise it, or leave it out."},
-    {"long *\")", "long long *\"",
+    {LOG_OF_LONG_POINTER,
      "int64_t is long, as under nvcc. If this source is for NVRTC and needs long long, set KILN_PROGRAM_AS_NVRTC."},
-    {"is considered a host function", "",
+    {LOG_OF_HOST_FUNCTION,
      "kiln leaves out host code, but not where a macro or one of NVIDIA's headers declares it, nor in NVRTC's "
      "dialect."},
     /* NVRTC 12.0 does not quote the line that has the sentence of doubts.c. */
-    {"function call is not allowed in a constant", "must have integral or enum type",
+    {LOG_OF_CALL_IN_CONDITION,
      "That #if depends on a host header, compiler or option, which is left out; give it with -D or -U."},
 };
 
 void wording_explain_failure(struct buffer *log)
 {
-    if (!strstr(buffer_text(log), "): error") && !strstr(buffer_text(log), "): catastrophic"))
+    if (!nvrtc_log_places_error(buffer_text(log)))
         reword_host_calls(log);
     reword_refusals(log);
     reword_doubts(log);

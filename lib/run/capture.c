@@ -1,4 +1,5 @@
-#include "run/capture.h"
+/* Makes a CUDA graph hold the kernels that it captured. */
+#include "run/run.h"
 
 #include <stdlib.h>
 

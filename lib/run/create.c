@@ -1,7 +1,6 @@
 /* kiln_cache_create: makes a cache, then warms and seals it as the environment says. */
-#include "cache/cache.h"
-#include "cache/settings.h"
-#include "run/warm.h"
+#include "cache/opening.h"
+#include "run/run.h"
 
 kiln_status kiln_cache_create(const kiln_cache_options *options, kiln_cache **out)
 {

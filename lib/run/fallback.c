@@ -1,4 +1,5 @@
-#include "run/fallback.h"
+/* Which of a kernel and its fallback a launch runs. */
+#include "run/run.h"
 
 #include "image/types.h"
 

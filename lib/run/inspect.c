@@ -1,8 +1,8 @@
-#include "run/inspect.h"
+/* The public calls that load a kernel into a target, and ask about it there. */
+#include "run/run.h"
 
 #include "cache/program.h"
 #include "context/target_choose.h"
-#include "run/launch.h"
 
 #include <limits.h>
 
@@ -202,5 +202,5 @@ kiln_status kiln_kernel_set_attribute(kiln_kernel *kernel, const kiln_target *na
 kiln_status kiln_kernel_configure(kiln_kernel *kernel, int attribute, int value)
 {
     TRY(kernel_check(kernel));
-    return kernel_blame(kernel, configuration_set(kernel, attribute, value));
+    return kernel_blame(kernel, kept_attributes_set(kernel, attribute, value));
 }

@@ -1,10 +1,9 @@
-#include "run/launch.h"
+/* The general launch, which handles every case and makes every message. launch_fast.c comes here when it declines. */
+#include "run/run.h"
 
 #include "base/struct_size.h"
 #include "context/target_choose.h"
 #include "image/types.h"
-#include "run/capture.h"
-#include "run/fallback.h"
 
 #include <stdlib.h>
 

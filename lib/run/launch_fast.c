@@ -6,9 +6,7 @@
  * inspect.c, which start again. */
 #include "context/target_choose.h"
 #include "image/types.h"
-#include "run/fallback.h"
-#include "run/inspect.h"
-#include "run/launch.h"
+#include "run/run.h"
 
 #define INLINE __attribute__((always_inline)) static inline
 #define RARE(condition) __builtin_expect(!!(condition), 0)
@@ -25,8 +23,7 @@ INLINE bool is_running(const kiln_cache *cache)
 
 INLINE bool is_usual(const kiln_kernel *kernel, const kiln_launch_config *config)
 {
-    if (RARE(!kernel || !config ||
-             (config->struct_size != sizeof *config && config->struct_size != FIRST_LAUNCH_CONFIG_SIZE)))
+    if (RARE(!kernel || !config || config->struct_size != sizeof *config))
         return false;
     const kiln_cache *cache = kernel->cache;
     const kiln_target *target = &config->target;

@@ -2,8 +2,7 @@
 #include "base/struct_size.h"
 #include "context/target_choose.h"
 #include "context/transfer.h"
-#include "run/capture.h"
-#include "run/launch.h"
+#include "run/run.h"
 
 #include <stdio.h>
 

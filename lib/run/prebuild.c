@@ -2,11 +2,10 @@
 #include "base/struct_size.h"
 #include "base/wait.h"
 #include "cache/kernel.h"
+#include "cache/kernel_facts.h"
 #include "cache/lifetime.h"
-#include "cache/listing.h"
 #include "cache/program.h"
-#include "cache/signature.h"
-#include "cache/unit.h"
+#include "cache/program_parts.h"
 
 #include <stdlib.h>
 
@@ -124,25 +123,25 @@ kiln_status kiln_kernel_code(kiln_kernel *kernel, const char *name, kiln_code *c
     struct arch arch;
     const struct image *image;
     const char *symbol;
-    const struct signature *signature;
+    const struct kernel_facts *facts;
     TRY(kernel_check(kernel));
     REQUIRE(code);
     TRY(name ? arch_parse(name, &arch) : devices_nearest_arch(&kernel->cache->devices, &arch));
     TRY(get_code(kernel, kernel_arch(kernel, arch), &image, &symbol));
-    TRY(signature_get(kernel, image, symbol, &signature));
+    TRY(kernel_facts_get(kernel, image, symbol, &facts));
 
     static const kiln_parameter none;
-    const struct parameters *parameters = &signature->parameters;
+    const struct parameters *parameters = &facts->parameters;
     kiln_code found = {.data = image->code,
                        .size = image->code_size,
                        .symbol = symbol,
                        .log = image->log,
                        .kind = image->kind,
                        .parameter_count = parameters_count(parameters),
-                       .registers = signature->resources.registers,
-                       .local_bytes = signature->resources.local_bytes,
-                       .shared_bytes = signature->resources.shared_bytes,
-                       .fields = signature->fields};
+                       .registers = facts->resources.registers,
+                       .local_bytes = facts->resources.local_bytes,
+                       .shared_bytes = facts->resources.shared_bytes,
+                       .fields = facts->fields};
     if (parameters->known)
         found.parameters = found.parameter_count > 0 ? parameters_list(parameters) : &none;
     return struct_size_write(code, &found, sizeof found, "kiln_code");

@@ -1,11 +1,11 @@
-#include "run/warm.h"
+/* Builds, loads and holds the kernels of a record. */
+#include "run/run.h"
 
 #include "base/struct_size.h"
 #include "base/wait.h"
 #include "cache/kernel.h"
 #include "cache/replay.h"
 #include "context/target_choose.h"
-#include "run/inspect.h"
 #include "store/record.h"
 
 #include <stdlib.h>

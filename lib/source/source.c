@@ -303,14 +303,14 @@ bool source_may_include(const struct source *source)
     return asks;
 }
 
-bool source_needs_bundled_headers(const struct source *source)
+bool source_needs_carried_headers(const struct source *source)
 {
-    return source->needs_bundled_headers;
+    return source->needs_carried_headers;
 }
 
-void source_want_bundled_headers(struct source *source)
+void source_want_carried_headers(struct source *source)
 {
-    source->needs_bundled_headers = true;
+    source->needs_carried_headers = true;
 }
 
 const char *source_text(const struct source *source)

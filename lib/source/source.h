@@ -8,7 +8,7 @@
 #include "base/common.h"
 #include "cuda/arch.h"
 #include "cuda/toolkit.h"
-#include "source/parsed_options.h"
+#include "options/parsed_options.h"
 
 struct header_cache;
 struct source;
@@ -50,8 +50,8 @@ size_t source_footprint(const struct source *source);
 bool source_is_current(struct source *source);
 
 /* Whether some build has found that it does not compile without the headers that NVRTC carries. */
-bool source_needs_bundled_headers(const struct source *source);
-void source_want_bundled_headers(struct source *source);
+bool source_needs_carried_headers(const struct source *source);
+void source_want_carried_headers(struct source *source);
 
 /* What to build for a device, or for a name without a suffix: adds the suffix that the description asks for. */
 struct arch source_arch(const struct source *source, struct arch arch);

@@ -1,8 +1,8 @@
 /* The inside of a source, for this folder and headers/ only. */
 #pragma once
 
+#include "options/options.h"
 #include "source/header_set.h"
-#include "source/options.h"
 #include "source/seen_files.h"
 
 /* The headers that are checked only once, for all the sources of a cache. */
@@ -26,7 +26,7 @@ struct source {
     struct hash hash, identity;
 
     struct seen_files files, raw_files;
-    atomic_bool needs_bundled_headers;
+    atomic_bool needs_carried_headers;
     atomic_bool untracked;     /* some build depends on more than those */
     atomic_bool misled_by_pch; /* see pch_manifest_leave */
 

@@ -1,4 +1,5 @@
-#include "store/callbacks.h"
+/* The application's own store, through its callbacks. */
+#include "store/store_kinds.h"
 
 #include <stdlib.h>
 

@@ -2,7 +2,7 @@
 
 #include "base/table.h"
 #include "nvcc/spelling.h"
-#include "source/options.h"
+#include "options/options.h"
 
 #include <stdlib.h>
 #include <string.h>

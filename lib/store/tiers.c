@@ -2,10 +2,8 @@
 
 #include "image/image_table.h"
 #include "store/bundle.h"
-#include "store/callbacks.h"
-#include "store/disk/disk.h"
 #include "store/older_bundle.h"
-#include "store/redis/remote.h"
+#include "store/store_kinds.h"
 #include "store/uploads.h"
 
 #include <stdlib.h>

@@ -2,15 +2,12 @@
 
 #include "text/lexer.h"
 
+#include <errno.h>
+#include <iconv.h>
 #include <string.h>
 
-enum { BYTE_ORDER_MARK = 0xfeff, REPLACEMENT = 0xfffd, DOS_END_OF_FILE = 0x1a };
-
-struct decoder {
-    const unsigned char *next, *end;
-    unsigned width; /* of a code unit */
-    bool big_endian;
-};
+#define UTF8_MARK "\xef\xbb\xbf"
+enum { DOS_END_OF_FILE = 0x1a };
 
 static bool is_plain_ascii(const struct buffer *text)
 {
@@ -27,100 +24,83 @@ static bool is_plain_ascii(const struct buffer *text)
            text->data[text->size - 1] != DOS_END_OF_FILE;
 }
 
-static uint32_t unit_at(const struct decoder *decoder, const unsigned char *bytes)
+static bool starts_with_bytes(const struct buffer *text, const char *bytes, size_t size)
 {
-    uint32_t unit = 0;
-    for (unsigned i = 0; i < decoder->width; i++)
-        unit = unit << 8 | bytes[decoder->big_endian ? i : decoder->width - 1 - i];
-    return unit;
+    return text->size >= size && memcmp(text->data, bytes, size) == 0;
 }
 
-/* Without a mark, source code gives itself away by starting with two ASCII characters. */
-static bool starts_like_text(const struct decoder *decoder)
+/* iconv takes the byte order from the mark. */
+static const char *wide_encoding_of(const struct buffer *text)
 {
-    size_t size = (size_t)(decoder->end - decoder->next);
-    uint32_t first = size >= decoder->width ? unit_at(decoder, decoder->next) : 0;
-    uint32_t second = size >= 2 * decoder->width ? unit_at(decoder, decoder->next + decoder->width) : 0;
-    return first == BYTE_ORDER_MARK || (first > 0 && first < 0x80 && second > 0 && second < 0x80);
+    if (starts_with_bytes(text, "\xff\xfe\0\0", 4) || starts_with_bytes(text, "\0\0\xfe\xff", 4))
+        return "UTF-32";
+    return starts_with_bytes(text, "\xff\xfe", 2) || starts_with_bytes(text, "\xfe\xff", 2) ? "UTF-16" : NULL;
 }
 
-static struct decoder detect(const struct buffer *text)
+static kiln_status convert_wide(const char *name, const char *encoding, struct buffer *text)
 {
-    const unsigned char *start = (const unsigned char *)text->data, *end = start + text->size;
-    for (unsigned form = 0; form < 4; form++) {
-        struct decoder wide = {start, end, form < 2 ? 4 : 2, form % 2};
-        if (starts_like_text(&wide))
-            return wide;
-    }
-    return (struct decoder){start, end, 1, false};
+    struct buffer narrow = {0};
+    size_t unread = text->size, room = 2 * text->size;
+    iconv_t converter = iconv_open("UTF-8", encoding);
+    if (converter == (iconv_t)-1)
+        return FAIL(errno == ENOMEM ? KILN_ERROR_NO_MEMORY : KILN_ERROR_UNAVAILABLE,
+                    "%s: the C library cannot read %s; save it as UTF-8", name, encoding);
+    char *in = text->data, *out = buffer_extend(&narrow, room);
+    bool is_whole = out && iconv(converter, &in, &unread, &out, &room) != (size_t)-1;
+    iconv_close(converter);
+    if (!out)
+        return FAIL_NO_MEMORY();
+    size_t stopped_at = text->size - unread;
+    buffer_truncate(&narrow, narrow.size - room);
+    buffer_free(text);
+    *text = narrow;
+    return is_whole ? KILN_OK
+                    : FAIL(KILN_ERROR_INVALID, "%s: it begins as %s, but is not that at byte %zu; save it as UTF-8",
+                           name, encoding, stopped_at);
 }
 
-static bool is_surrogate(uint32_t code)
+/* Makes each line end an LF. Marks in mid-text come from joining files. */
+static void tidy_lines(struct buffer *text)
 {
-    return code >= 0xd800 && code < 0xe000;
-}
-
-static uint32_t decode_wide(struct decoder *decoder)
-{
-    uint32_t code = unit_at(decoder, decoder->next);
-    decoder->next += decoder->width;
-    if (code >> 10 == 0xd800 >> 10 && decoder->end - decoder->next >= decoder->width) {
-        uint32_t low = unit_at(decoder, decoder->next);
-        if (low >> 10 == 0xdc00 >> 10) {
-            decoder->next += decoder->width;
-            return 0x10000 + ((code & 0x3ff) << 10 | (low & 0x3ff));
+    char *out = text->data, previous = '\n';
+    for (const char *in = text->data, *end = in + text->size; in < end;) {
+        if ((previous == '\n' || previous == '\r') && string_starts_with(in, UTF8_MARK)) {
+            in += strlen(UTF8_MARK);
+            continue;
         }
+        char byte = *in++;
+        if (byte != '\n' || previous != '\r')
+            *out++ = (char)(byte == '\r' ? '\n' : byte);
+        previous = byte;
     }
-    return is_surrogate(code) || code > 0x10ffff ? REPLACEMENT : code;
+    while (out > text->data && (out[-1] == '\0' || out[-1] == DOS_END_OF_FILE))
+        out--;
+    buffer_truncate(text, (size_t)(out - text->data));
 }
 
-/* A byte that starts no UTF-8 sequence stands for itself, so a file that two editors have saved reads too. */
-static uint32_t decode_narrow(struct decoder *decoder)
+/* Of the character at a place in NUL-terminated text; 0 if NVRTC would not take it for UTF-8. */
+static size_t utf8_size(const char *place)
 {
     static const uint32_t smallest[] = {0, 0x80, 0x800, 0x10000};
-    uint32_t lead = *decoder->next++;
-    int tail = lead >= 0xf0 ? 3 : lead >= 0xe0 ? 2 : lead >= 0xc0;
-    if (tail == 0 || lead >= 0xf8 || decoder->end - decoder->next < tail)
-        return lead;
-    uint32_t code = lead & 0x3fu >> tail;
-    for (int i = 0; i < tail; i++) {
-        if (decoder->next[i] >> 6 != 2)
-            return lead;
-        code = code << 6 | (decoder->next[i] & 0x3f);
+    const unsigned char *at = (const unsigned char *)place;
+    int tail = *at >= 0xf0 ? 3 : *at >= 0xe0 ? 2 : *at >= 0xc0;
+    if (tail == 0 || *at >= 0xf8)
+        return *at < 0x80;
+    uint32_t code = *at & 0x3fu >> tail;
+    for (int i = 1; i <= tail; i++) {
+        if (at[i] >> 6 != 2)
+            return 0;
+        code = code << 6 | (at[i] & 0x3f);
     }
-    if (code < smallest[tail] || is_surrogate(code) || code > 0x10ffff)
-        return lead;
-    decoder->next += tail;
-    return code;
+    return code < smallest[tail] || (code >= 0xd800 && code < 0xe000) || code > 0x10ffff ? 0 : (size_t)tail + 1;
 }
 
-static char *encode(char *out, uint32_t code)
+static bool is_utf8(const char *text)
 {
-    int tail = code >= 0x10000 ? 3 : code >= 0x800 ? 2 : code >= 0x80;
-    *out++ = (char)(tail ? 0xff80u >> tail | code >> 6 * tail : code);
-    while (tail-- > 0)
-        *out++ = (char)(0x80 | (code >> 6 * tail & 0x3f));
-    return out;
-}
-
-/* Marks in mid-text come from joining files. Returns the end of the output, at most twice the input's size away.
- * Bytes that are not UTF-8 stay as they are, and set *has_legacy. */
-static char *transcode(struct decoder decoder, char *out, bool *has_legacy)
-{
-    for (uint32_t previous = '\n'; decoder.end - decoder.next >= decoder.width;) {
-        const unsigned char *start = decoder.next;
-        uint32_t code = decoder.width == 1 ? decode_narrow(&decoder) : decode_wide(&decoder);
-        if (code == BYTE_ORDER_MARK && (previous == '\n' || previous == '\r'))
-            continue;
-        if (code >= 0x80 && decoder.next == start + 1) {
-            *out++ = (char)code;
-            *has_legacy = true;
-        } else if (code != '\n' || previous != '\r') {
-            out = encode(out, code == '\r' ? '\n' : code);
-        }
-        previous = code;
-    }
-    return out;
+    for (size_t size; *text; text += size)
+        if (!(size = utf8_size(text)))
+            return false;
+    return true;
 }
 
 static size_t line_of(const char *text, const char *position)
@@ -134,9 +114,11 @@ static size_t line_of(const char *text, const char *position)
 /* Appends the text as UTF-8, reading each byte that is not UTF-8 as Latin-1. */
 static void append_as_utf8(const char *start, const char *end, struct buffer *out)
 {
-    struct decoder decoder = {(const unsigned char *)start, (const unsigned char *)end, 1, false};
-    for (char bytes[4]; decoder.next < decoder.end;)
-        buffer_append(out, bytes, (size_t)(encode(bytes, decode_narrow(&decoder)) - bytes));
+    for (size_t size; start < end; start += size ? size : 1) {
+        unsigned char byte = (unsigned char)*start, latin1[] = {0xc0 | byte >> 6, byte & 0xbf};
+        size = utf8_size(start);
+        buffer_append(out, size ? (const void *)start : latin1, size ? size : sizeof latin1);
+    }
 }
 
 /* A header's name is no literal. A quote that is never closed is an apostrophe in skipped text, or in an #error. */
@@ -183,7 +165,7 @@ static kiln_status convert_outside_literals(const char *name, const struct buffe
     return buffer_status(out);
 }
 
-static kiln_status convert_legacy(const char *name, struct buffer *text)
+static kiln_status convert_stray_bytes(const char *name, struct buffer *text)
 {
     struct buffer converted = {0};
     kiln_status status = convert_outside_literals(name, text, &converted);
@@ -197,28 +179,21 @@ static kiln_status refuse_nul(const char *name, const struct buffer *text)
     size_t size = strlen(text->data);
     if (size == text->size)
         return KILN_OK;
-    return FAIL(KILN_ERROR_INVALID,
-                "%s(%zu): a NUL character, so this is not source text; save it as UTF-8, or if it is compiled, give it "
-                "as code or in a .cubin or .fatbin file",
-                name, line_of(text->data, text->data + size));
+    return FAIL(
+        KILN_ERROR_INVALID,
+        "%s(%zu): a NUL character. If this is UTF-16 or UTF-32 with no byte order mark, save it as UTF-8. If it is "
+        "compiled, give it as code or in a .cubin or .fatbin file",
+        name, line_of(text->data, text->data + size));
 }
 
 kiln_status encoding_clean(const char *name, struct buffer *text)
 {
     if (text->size == 0 || is_plain_ascii(text))
         return KILN_OK;
-    struct buffer clean = {0};
-    bool has_legacy = false;
-    if (!buffer_extend(&clean, 2 * text->size))
-        return FAIL_NO_MEMORY();
-    char *end = transcode(detect(text), clean.data, &has_legacy);
-    while (end > clean.data && (end[-1] == '\0' || end[-1] == DOS_END_OF_FILE))
-        end--;
-    buffer_truncate(&clean, (size_t)(end - clean.data));
-    kiln_status status = refuse_nul(name, &clean);
-    if (status == KILN_OK && has_legacy)
-        status = convert_legacy(name, &clean);
-    buffer_free(text);
-    *text = clean;
-    return status;
+    const char *wide = wide_encoding_of(text);
+    if (wide)
+        TRY(convert_wide(name, wide, text));
+    tidy_lines(text);
+    TRY(refuse_nul(name, text));
+    return is_utf8(text->data) ? KILN_OK : convert_stray_bytes(name, text);
 }

@@ -1,3 +1,4 @@
+/* Looks a word up in a short list of words and prefixes. */
 #pragma once
 
 #include <stdbool.h>

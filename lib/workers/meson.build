@@ -1,5 +1,4 @@
-lib_sources += files('capacity.c', 'channel.c', 'messages.c', 'pch.c', 'pch_disk.c', 'pch_maker.c', 'pch_table.c',
-  'pool.c', 'server.c')
+lib_sources += files('capacity.c', 'channel.c', 'messages.c', 'pool.c', 'server.c')
 
 worker_directory = get_option('libexecdir') / 'kiln'
 below_build_root = '.' + meson.project_build_root().split(meson.global_build_root())[-1]

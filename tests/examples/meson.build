@@ -15,9 +15,11 @@ test('cutlass_compiles', find_program('test_cutlass.sh'), args: ['compile', kiln
 test('tma_example_on_gpu', on_gpu, args: [files('test_cutlass.sh'), 'run', tma_example], env: test_env,
   depends: kiln_worker, suite: ['examples', 'gpu'], timeout: 600)
 
-if python_can_load
-  python_path = [meson.project_source_root() / 'tests/interop', meson.project_source_root() / 'examples/dataframe']
-  test('dataframe_values', python3, args: files('test_dataframe_values.py'), depends: [dataframe, kiln_worker],
+# A library built with a sanitizer cannot be loaded into a plain Python.
+if get_option('b_sanitize') == 'none'
+  python_path = [meson.project_source_root() / 'tests/support', meson.project_source_root() / 'examples/dataframe']
+  test('dataframe_values', find_program('python3'), args: files('test_dataframe_values.py'),
+    depends: [dataframe, kiln_worker],
     env: test_env + {'DATAFRAME_LIBRARY': dataframe.full_path(), 'PYTHONPATH': ':'.join(python_path)},
     suite: ['examples', 'gpu'], timeout: 600)
 endif

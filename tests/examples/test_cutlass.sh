@@ -14,7 +14,7 @@ if [ "$1" = run ]; then
     "$2" "$source" "$include"
 else
     "$2" compile "$source" --kernel transpose --arch sm_90a -- "-I$include" &&
-        "$2" compile "$root/tests/source/kernels/cutlass_gemm.cu" --kernel 'cutlass::device_kernel<Gemm>' \
+        "$2" compile "$root/tests/stdlib/kernels/cutlass_gemm.cu" --kernel 'cutlass::device_kernel<Gemm>' \
             --arch sm_90a --emit ptx -o - -- "-I$include" --expt-relaxed-constexpr | grep -q wgmma.mma_async
 fi
 case $? in

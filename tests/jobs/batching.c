@@ -1,5 +1,5 @@
 /* Queued instantiations of one program share a compile. */
-#include "rig.h"
+#include "rigs/jobs/rig.h"
 
 #include "cache/objects.h"
 #include "jobs/job.h"

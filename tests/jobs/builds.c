@@ -1,5 +1,5 @@
 /* Single flight, background builds, and who goes first. */
-#include "rig.h"
+#include "rigs/jobs/rig.h"
 
 #include "cache/objects.h"
 #include "support/scratch.h"

@@ -1,13 +1,11 @@
-foreach name : ['batching', 'builds', 'burst', 'driver_abi', 'names', 'parameters', 'priority', 'settings']
-  test(name, executable(name, name + '.c', 'rig.c', dependencies: [test_dep, kiln_internal_dep, cuda_headers]),
-    env: name == 'priority' ? sim_env : test_env, depends: [kiln_worker, sim_driver],
-    suite: 'jobs', timeout: 600)
+foreach name : ['batching', 'builds', 'burst']
+  test('jobs_' + name, executable(name, name + '.c', dependencies: jobs_rig), kwargs: no_driver,
+    suite: 'jobs')
 endforeach
 
-random_batches = executable('random_batches', 'random_batches.c', 'random_template.c', 'cubin.c', 'rig.c',
-  dependencies: [test_dep, kiln_internal_dep])
-test('random_batches', random_batches, env: test_env, depends: kiln_worker, suite: ['jobs', 'compiler'], timeout: 600)
-test('random_cub_batches', random_batches, args: 'cub', env: test_env, depends: kiln_worker, suite: ['jobs', 'slow'],
-  timeout: 600)
+test('jobs_priority', executable('priority', 'priority.c', dependencies: jobs_rig), kwargs: simulated,
+  suite: 'jobs')
 
-fuzzers += {'names': files('fuzz_names.c'), 'ready': files('fuzz_ready.c')}
+random_batches = executable('random_batches', 'random_batches.c', 'random_template.c', 'cubin.c', dependencies: jobs_rig)
+test('jobs_random_batches', random_batches, kwargs: no_driver, suite: ['jobs', 'any_nvrtc'])
+test('jobs_random_cub_batches', random_batches, args: 'cub', kwargs: no_driver, suite: ['jobs', 'slow'])

@@ -1,5 +1,5 @@
 /* A blocked caller goes ahead of background work, at each stage and with all that it waits for. */
-#include "rig.h"
+#include "rigs/jobs/rig.h"
 
 #include "jobs/batching.h"
 

@@ -2,7 +2,7 @@
  * Round r uses the seed KILN_TEST_SEED + r, so runs with seeds far enough apart share no round. */
 #include "cubin.h"
 #include "random_template.h"
-#include "rig.h"
+#include "rigs/jobs/rig.h"
 
 #include "cache/objects.h"
 #include "cuda/nvrtc.h"

@@ -1,5 +1,5 @@
 /* The fields of a description, and the limits. */
-#include "build.h"
+#include "rigs/source/build.h"
 
 #include "source/source.h"
 

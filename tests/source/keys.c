@@ -1,5 +1,5 @@
 /* Seeded properties of a description's keys. */
-#include "build.h"
+#include "rigs/source/build.h"
 
 #include "source/source.h"
 

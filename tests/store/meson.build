@@ -5,7 +5,7 @@ store_fixture = declare_dependency(dependencies: [test_dep, command_files_dep],
 
 store_tests = ['application', 'batches', 'bundle', 'claims', 'crashes', 'disk', 'golden', 'properties', 'staleness', 'url',
   'symbols', 'variants']
-if hiredis.found()
+if with_redis
   store_tests += ['client', 'failures', 'remote']
 endif
 
@@ -33,9 +33,6 @@ test('store_driver_only', driver_only, env: sim_env, depends: [kiln_command, kil
   timeout: 600)
 test('store_driver_only_on_gpu', on_gpu, args: driver_only, env: test_env, depends: [kiln_command, kiln_worker],
   suite: 'gpu', timeout: 600)
-
-test('store_command', find_program('command.py'), args: [kiln_command, sim_driver], env: test_env,
-  depends: kiln_worker, suite: 'store', timeout: 600)
 
 fuzzers += {
   'bundle': files('fuzz_bundle.c'),

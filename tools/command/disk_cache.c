@@ -1,11 +1,11 @@
 #include "disk_cache.h"
 
-#include "cache/settings.h"
+#include "cache/opening.h"
 #include "fatal.h"
 #include "image_listing.h"
 #include "json.h"
-#include "store/disk/pch_file.h"
-#include "store/disk/pch_folder.h"
+#include "pch/pch_file.h"
+#include "pch/pch_folder.h"
 
 #include <errno.h>
 #include <inttypes.h>

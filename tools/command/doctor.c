@@ -2,18 +2,18 @@
 
 #include "base/file.h"
 #include "base/path.h"
-#include "cache/settings.h"
-#include "cuda/bundled_headers.h"
+#include "cache/opening.h"
+#include "cuda/carried_headers.h"
 #include "cuda/nvjitlink.h"
 #include "cuda/nvrtc.h"
 #include "cuda/toolkit.h"
 #include "fatal.h"
 #include "gpus.h"
 #include "image_listing.h"
+#include "pch/pch_disk.h"
 #include "store/bundle.h"
 #include "store/disk/directory.h"
-#include "store/redis/remote.h"
-#include "workers/pch_disk.h"
+#include "store/store_kinds.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -83,7 +83,7 @@ static void check_headers(struct checkup *checkup)
             PROBLEM(checkup, "they are from CUDA %u.%u, and NVRTC is %u.%u; install the two from one release",
                     VERSION_PARTS(version), VERSION_PARTS(toolkit->version));
     }
-    if (bundled_headers_can_serve(toolkit)) {
+    if (carried_headers_can_serve(toolkit)) {
         say("headers", "NVRTC's own, which are unpacked when a program needs them");
         return;
     }

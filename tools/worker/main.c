@@ -1,5 +1,5 @@
 /* kiln-worker: a server's start. */
-#include "placement.h"
+#include "address_plan.h"
 #include "spawner.h"
 
 #include "base/thread.h"
@@ -30,12 +30,12 @@ static kiln_status set_up(struct worker_state *state, const struct buffer *frame
 {
     TRY(message_get_setup(&(struct reader){.data = frame->data, .size = frame->size}, &state->setup, arrays));
     const struct pch_setup *pch = &state->setup.pch;
-    struct placement placement;
+    struct address_plan plan;
     if (pch->heap && channel_receive_descriptor(SERVER_CHANNEL, &state->pch.file) != 0)
         return FAIL(KILN_ERROR_UNAVAILABLE, "kiln-worker did not receive the precompiled header's file");
-    bool is_placing = pch->heap && placement_begin(&placement, pch->heap, pch->top);
+    bool is_placing = pch->heap && address_plan_begin(&plan, pch->heap, pch->top);
     TRY(nvrtc_load(&state->setup.toolkit, NULL, &state->nvrtc));
-    if (is_placing && placement_end(&placement, state->nvrtc.compile))
+    if (is_placing && address_plan_end(&plan, state->nvrtc.compile))
         state->pch.heap = pch->heap;
     file_hooks_install(state->nvrtc.compile);
     return KILN_OK;
@@ -102,7 +102,7 @@ int main(int argc, char **argv)
         fprintf(stderr, "%s %s: the kiln library starts this program itself\n", argv[0], WORKER_VERSION);
         return 2;
     }
-    placement_suit_stack(argv);
+    address_plan_suit_stack(argv);
     close_inherited_descriptors();
     signal(SIGCHLD, SIG_DFL);
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});

@@ -1,7 +1,7 @@
 /* Making a precompiled header. */
 #pragma once
 
-#include "compile/run_nvrtc.h"
+#include "compile/compilers.h"
 
 /* Writes the header for the request's prefix into its place. The result's report says whether that worked, and its log
  * has the prefix's warnings or errors. */

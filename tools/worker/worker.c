@@ -1,6 +1,6 @@
 #include "worker.h"
 
-#include "compile/run_nvjitlink.h"
+#include "compile/compilers.h"
 #include "precompile.h"
 #include "workers/channel.h"
 

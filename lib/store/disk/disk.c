@@ -1,4 +1,5 @@
-#include "store/disk/disk.h"
+/* The store on the local disk, or on a network file system. It takes no file lock, as those may be refused. */
+#include "store/store_kinds.h"
 
 #include "base/descriptor.h"
 #include "base/file.h"

@@ -1,4 +1,5 @@
-#include "store/redis/remote.h"
+/* The store on a Redis server. A server that fails is left alone for a while, longer each time. */
+#include "store/store_kinds.h"
 
 #include "base/table.h"
 #include "store/redis/client.h"

@@ -1,53 +1,44 @@
 #include "store/redis/tls.h"
 
 #include <dlfcn.h>
+#include <openssl/err.h>
+#include <openssl/ssl.h>
 #include <poll.h>
 #include <stdbool.h>
 #include <stdlib.h>
 
-/* These stand in for OpenSSL's headers, which a build need not have. They are the same from 1.1.1 to 3. */
-enum {
-    OPENSSL_INIT_NO_ATEXIT = 0x80000,
-    SSL_VERIFY_PEER = 1,
-    SSL_ERROR_WANT_READ = 2,
-    SSL_ERROR_WANT_WRITE = 3,
-    SSL_CTRL_MODE = 33,
-    SSL_MODE_ENABLE_PARTIAL_WRITE = 1,
-    SSL_CTRL_SET_TLSEXT_HOSTNAME = 55,
-    SSL_CTRL_SET_MIN_PROTO_VERSION = 123,
-    TLS1_2_VERSION = 0x303,
-};
-
 #define OPENSSL_FUNCTIONS(X)                                                                                           \
-    X(int, OPENSSL_init_ssl, (uint64_t, const void *))                                                                 \
-    X(const void *, TLS_client_method, (void))                                                                         \
-    X(void *, SSL_CTX_new, (const void *))                                                                             \
-    X(void, SSL_CTX_free, (void *))                                                                                    \
-    X(int, SSL_CTX_load_verify_locations, (void *, const char *, const char *))                                        \
-    X(int, SSL_CTX_set_default_verify_paths, (void *))                                                                 \
-    X(void *, SSL_new, (void *))                                                                                       \
-    X(void, SSL_free, (void *))                                                                                        \
-    X(long, SSL_ctrl, (void *, int, long, const void *))                                                               \
-    X(void, SSL_set_verify, (void *, int, void *))                                                                     \
-    X(void *, SSL_get0_param, (void *))                                                                                \
-    X(int, X509_VERIFY_PARAM_set1_ip_asc, (void *, const char *))                                                      \
-    X(int, SSL_set1_host, (void *, const char *))                                                                      \
-    X(int, SSL_set_fd, (void *, int))                                                                                  \
-    X(void, SSL_set_connect_state, (void *))                                                                           \
-    X(int, SSL_read, (void *, void *, int))                                                                            \
-    X(int, SSL_write, (void *, const void *, int))                                                                     \
-    X(int, SSL_get_error, (const void *, int))                                                                         \
-    X(long, SSL_get_verify_result, (const void *))                                                                     \
-    X(const char *, X509_verify_cert_error_string, (long))                                                             \
-    X(unsigned long, ERR_get_error, (void))                                                                            \
-    X(const char *, ERR_reason_error_string, (unsigned long))                                                          \
-    X(void, ERR_clear_error, (void))
+    X(OPENSSL_init_ssl)                                                                                                \
+    X(TLS_client_method)                                                                                               \
+    X(SSL_CTX_new)                                                                                                     \
+    X(SSL_CTX_free)                                                                                                    \
+    X(SSL_CTX_load_verify_locations)                                                                                   \
+    X(SSL_CTX_set_default_verify_paths)                                                                                \
+    X(SSL_new)                                                                                                         \
+    X(SSL_free)                                                                                                        \
+    X(SSL_ctrl)                                                                                                        \
+    X(SSL_set_verify)                                                                                                  \
+    X(SSL_get0_param)                                                                                                  \
+    X(X509_VERIFY_PARAM_set1_ip_asc)                                                                                   \
+    X(SSL_set1_host)                                                                                                   \
+    X(SSL_set_fd)                                                                                                      \
+    X(SSL_set_connect_state)                                                                                           \
+    X(SSL_read)                                                                                                        \
+    X(SSL_write)                                                                                                       \
+    X(SSL_get_error)                                                                                                   \
+    X(SSL_get_verify_result)                                                                                           \
+    X(X509_verify_cert_error_string)                                                                                   \
+    X(ERR_get_error)                                                                                                   \
+    X(ERR_reason_error_string)                                                                                         \
+    X(ERR_clear_error)
 
 struct tls {
-#define DECLARE(result, name, parameters) result(*name) parameters;
+#define DECLARE(name) __typeof__(name) *name;
     OPENSSL_FUNCTIONS(DECLARE)
 #undef DECLARE
-    void *library, *context, *session;
+    void *library;
+    SSL_CTX *context;
+    SSL *session;
 };
 
 static kiln_status load(struct tls *tls)
@@ -56,7 +47,7 @@ static kiln_status load(struct tls *tls)
     if (!tls->library)
         tls->library = dlopen("libssl.so.1.1", RTLD_NOW | RTLD_NODELETE);
     bool whole = tls->library != NULL;
-#define RESOLVE(result, name, parameters) whole = whole && (tls->name = dlsym(tls->library, #name));
+#define RESOLVE(name) whole = whole && (tls->name = dlsym(tls->library, #name));
     OPENSSL_FUNCTIONS(RESOLVE)
 #undef RESOLVE
     /* Its exit handler would pull the library from under an upload in progress. */
@@ -82,7 +73,7 @@ static bool expect_host(struct tls *tls, const char *host)
     tls->SSL_set_verify(tls->session, SSL_VERIFY_PEER, NULL);
     return tls->X509_VERIFY_PARAM_set1_ip_asc(tls->SSL_get0_param(tls->session), host) ||
            (tls->SSL_set1_host(tls->session, host) &&
-            tls->SSL_ctrl(tls->session, SSL_CTRL_SET_TLSEXT_HOSTNAME, 0, host));
+            tls->SSL_ctrl(tls->session, SSL_CTRL_SET_TLSEXT_HOSTNAME, TLSEXT_NAMETYPE_host_name, (char *)host));
 }
 
 kiln_status tls_create(int fd, const char *host, const char *ca_file_or_null, struct tls **out)

@@ -1,0 +1,149 @@
+#include "pch/pch_table.h"
+
+#include "base/table.h"
+#include "base/thread.h"
+#include "pch/pch_disk.h"
+#include "pch/pch_prefix.h"
+#include "workers/capacity.h"
+
+struct hash pch_key(const struct pch_prefix *prefix, struct arch arch, enum output output)
+{
+    struct hasher hasher;
+    hasher_start(&hasher, "pch");
+    hasher_hash(&hasher, prefix->key);
+    hasher_string(&hasher, arch_name(arch).text);
+    hasher_number(&hasher, output);
+    return hasher_finish(&hasher);
+}
+
+struct pch_note *pch_table_note(struct pch_table *table, struct hash key)
+{
+    ASSERT_LOCKED(&table->lock);
+    struct pch_note *note = &table->notes[key.low % PCH_NOTE_COUNT];
+    if (!hash_equal(note->key, key))
+        *note = (struct pch_note){.key = key};
+    return note;
+}
+
+void pch_entry_free(struct pch_entry *entry)
+{
+    ASSERT_NO_LOCKS();
+    pch_destroy(&entry->pch);
+    free(entry);
+}
+
+void pch_table_drop(struct pch_table *table, struct pch_entry *entry)
+{
+    ASSERT_LOCKED(&table->lock);
+    table->bytes -= entry->dropped ? 0 : entry->pch.label.size;
+    entry->dropped = true;
+}
+
+void pch_table_unlock(struct pch_table *table)
+{
+    struct pch_entry *entry, *next, *unused = NULL;
+    DL_FOREACH_SAFE (table->entries, entry, next) {
+        if (entry->dropped && entry->users == 0) {
+            DL_DELETE(table->entries, entry);
+            LL_PREPEND(unused, entry);
+        }
+    }
+    mutex_unlock(&table->lock);
+    LL_FOREACH_SAFE (unused, entry, next)
+        pch_entry_free(entry);
+}
+
+/* Making one takes about twice its size for a while, beside the compiles themselves. */
+uint64_t pch_table_budget(struct pch_table *table)
+{
+    if (table->memory == 0)
+        table->memory = machine_resources().memory;
+    uint64_t limit = table->common->options.max_pch_bytes;
+    return limit < table->memory / 4 ? limit : table->memory / 4;
+}
+
+struct pch_entry *pch_entry_create(struct pch_table *table)
+{
+    struct pch_entry *entry = calloc(1, sizeof *entry);
+    if (entry)
+        pch_init(&entry->pch, table->common);
+    return entry;
+}
+
+void pch_table_add(struct pch_table *table, struct pch_entry *entry)
+{
+    ASSERT_LOCKED(&table->lock);
+    entry->users = 1;
+    DL_PREPEND(table->entries, entry);
+    table->bytes += entry->pch.label.size;
+    table->unused_count++;
+    for (struct pch_entry *oldest = entry->prev; oldest != entry && table->bytes > pch_table_budget(table);
+         oldest = oldest->prev)
+        pch_table_drop(table, oldest);
+}
+
+void pch_table_init(struct pch_table *table, struct common *common)
+{
+    *table = (struct pch_table){.common = common, .lock = PTHREAD_MUTEX_INITIALIZER, .created = clock_wall()};
+    condition_init(&table->changed);
+}
+
+void pch_table_destroy(struct pch_table *table)
+{
+    struct pch_entry *entry, *next;
+    DL_FOREACH_SAFE (table->entries, entry, next)
+        pch_entry_free(entry);
+    free(table->notes);
+    pthread_cond_destroy(&table->changed);
+    pthread_mutex_destroy(&table->lock);
+}
+
+void pch_table_await_change(struct pch_table *table)
+{
+    condition_wait_until(&table->changed, &table->lock, clock_now() + TICK_MS * MILLISECOND);
+}
+
+struct pch_entry *pch_table_find(struct pch_table *table, struct hash key, struct watch *watch)
+{
+    for (struct pch_entry *entry = table->entries; entry; entry = entry->next) {
+        if (entry->dropped || !hash_equal(entry->pch.label.key, key))
+            continue;
+        entry->users++;
+        mutex_unlock(&table->lock);
+        /* A server that has been idle for long ends by itself. */
+        bool has_server = pool_is_running(&entry->pch.pool);
+        bool is_current = has_server && pch_manifest_replay(watch, &entry->pch.label.manifest);
+        mutex_lock(&table->lock);
+        if (is_current)
+            return entry;
+        entry->users--;
+        if (!has_server)
+            pch_table_drop(table, entry);
+    }
+    return NULL;
+}
+
+struct pch_entry *pch_table_load(struct pch_table *table, const struct pch_order *order, struct watch *watch)
+{
+    while (table->loading && !(order->cancelled && *order->cancelled))
+        pch_table_await_change(table);
+    if (table->loading)
+        return NULL;
+
+    table->loading = true;
+    struct pch_entry *entry = pch_table_find(table, order->key, watch);
+    if (!entry) {
+        mutex_unlock(&table->lock);
+        entry = pch_entry_create(table);
+        if (entry && !pch_disk_load(&entry->pch, order, watch)) {
+            pch_entry_free(entry);
+            entry = NULL;
+        }
+        mutex_lock(&table->lock);
+        if (entry)
+            pch_table_add(table, entry);
+    }
+    table->loading = false;
+    pthread_cond_broadcast(&table->changed);
+    return entry;
+}

@@ -1,0 +1,44 @@
+/* Which precompiled headers a cache makes, uses and drops.
+ *
+ * Making one costs more than a plain compile, so a thread makes it in the background: on a spare core during the first
+ * compile that proves heavy, or else straight after it. A process that ends sooner leaves only a mark on disk, and the
+ * next one that finds the mark waits for its header. */
+#pragma once
+
+#include "pch/pch_prefix.h"
+#include "pch/pch_table.h"
+
+/* One compile's dealings with the table. The caller sets the first three fields, and zeroes the rest. */
+struct pch_use {
+    struct pch_table *table;
+    const struct compile_request *request;
+    unsigned capacity; /* how many compiles can run at once */
+
+    struct pch *header;   /* for this compile, or NULL */
+    struct pch_step step; /* for its request */
+    struct pch_prefixes prefixes;
+    size_t first_wanted;  /* the prefixes from this one on are longer than the header's */
+    const char *obstacle; /* why no compile gets a header, or NULL */
+    uint64_t start;
+    bool started_thread;
+};
+
+/* Whether some header was made for the start of this source. Its files are not checked. */
+bool pch_exists_for(struct pch_table *table, struct source *source, const struct toolkit *toolkit, struct arch arch);
+
+/* Chooses the header, and may wait for one that is being made. Nothing here fails: at worst there is none. */
+void pch_use_begin(struct pch_use *use);
+/* To be called now and then during the compile, on its thread. */
+void pch_use_tick(void *use);
+
+enum pch_outcome {
+    PCH_UNTRIED, /* there was none, or something else went wrong */
+    PCH_SERVED,
+    PCH_REFUSED, /* NVRTC would not use it */
+};
+
+/* compiled: a worker gave an image, with the header or without. It may wait for a header to be kept on disk. */
+void pch_use_end(struct pch_use *use, enum pch_outcome outcome, bool compiled);
+
+/* Logs that a compile which read enough to want a precompiled header gets none. */
+void pch_use_explain(const struct common *common, const struct compile_request *request, const char *reason);
