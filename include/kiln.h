@@ -547,6 +547,12 @@ typedef struct kiln_upload {
     void *address; /* within an argument's value: 8 bytes that are set to the copy's address */
 } kiln_upload;
 
+typedef struct kiln_copy {
+    void *to;
+    const void *from;
+    size_t size;
+} kiln_copy;
+
 enum { KILN_THEN_WAIT = 1u << 0 }; /* return once the kernel has finished, unless it was captured */
 
 typedef struct kiln_launch_extras {
@@ -558,6 +564,8 @@ typedef struct kiln_launch_extras {
     size_t stream_count;
     const kiln_upload *uploads;
     size_t upload_count;
+    const kiln_copy *copies; /* within device memory, on the stream, before the kernel; even if the grid is empty */
+    size_t copy_count;
     uint64_t flags;
 } kiln_launch_extras;
 

@@ -140,11 +140,12 @@ def check_cycles(uses: Uses) -> Iterator[str]:
 def check_names(files: list[File]) -> Iterator[str]:
     places = defaultdict(set)
     for file in files:
+        is_python = file.path.parts[0] == "python"  # which sees none of the library's names
         if file.stem.name != "main":
-            places[f"the file name {file.stem.name}"].add(file.stem)
+            places[is_python, f"the file name {file.stem.name}"].add(file.stem)
         for name in file.structs:
-            places[f"struct {name}"].add(file.path)
-    for name, paths in places.items():
+            places[is_python, f"struct {name}"].add(file.path)
+    for (_, name), paths in places.items():
         if len(paths) > 1:
             yield f"{name} is used twice: {', '.join(sorted(map(str, paths)))}"
 

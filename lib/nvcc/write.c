@@ -86,6 +86,14 @@ static void write_directive(struct writer *writer, const struct directive *direc
         write_up_to(writer, directive->end, true);
         return;
     }
+    bool has_lost_its_loop = directive->kind == DIRECTIVE_PRAGMA && directive->count > 0 &&
+                             code_token_is(directive->tokens, "unroll") && directive->position < writer->file->count &&
+                             writer->file->tokens[directive->position].blank;
+    if (has_lost_its_loop) {
+        write_up_to(writer, directive->start, false);
+        write_up_to(writer, directive->end, true);
+        return;
+    }
     if (directive->name.word)
         write_token(writer, &directive->name);
     for (size_t i = 0; i < directive->count; i++)

@@ -112,10 +112,22 @@ static kiln_status launch_with_uploads(const struct ordered_launch *launch)
     return status;
 }
 
+static kiln_status make_copies(const struct ordered_launch *launch)
+{
+    for (size_t i = 0; i < launch->extras.copy_count; i++) {
+        const kiln_copy *copy = &launch->extras.copies[i];
+        if (copy->size > 0)
+            TRY(DRIVER_CALL(&launch->target.devices->driver, cuMemcpyAsync, (uintptr_t)copy->to, (uintptr_t)copy->from,
+                            copy->size, launch->target.stream));
+    }
+    return KILN_OK;
+}
+
 static kiln_status launch_in_order(struct ordered_launch *launch)
 {
     TRY(kernel_blame(launch->kernel, enter(launch)));
     TRY(kernel_blame(launch->kernel, order(launch, false)));
+    TRY(kernel_blame(launch->kernel, make_copies(launch)));
     TRY(launch_with_uploads(launch));
     TRY(kernel_blame(launch->kernel, order(launch, true)));
     bool waits = (launch->extras.flags & KILN_THEN_WAIT) && !launch->is_captured;
@@ -130,10 +142,10 @@ kiln_status kiln_launch_with(kiln_kernel *kernel, const kiln_launch_config *conf
     TRY(launch_config_read(config, &launch.config));
     TRY(struct_size_read(&launch.extras, sizeof launch.extras, extras, sizeof launch.extras, "kiln_launch_extras"));
     if ((launch.extras.flags & ~(uint64_t)KILN_THEN_WAIT) || (launch.extras.stream_count && !launch.extras.streams) ||
-        (launch.extras.upload_count && !launch.extras.uploads))
+        (launch.extras.upload_count && !launch.extras.uploads) || (launch.extras.copy_count && !launch.extras.copies))
         return FAIL(KILN_ERROR_INVALID, "kiln_launch_extras has unknown flags, or a count with no list");
     TRY(kernel_blame(kernel, launch_check_args(args, arg_count)));
-    if (launch.config.grid.x == 0)
+    if (launch.config.grid.x == 0 && launch.extras.copy_count == 0)
         return kiln_launch(kernel, config, args, arg_count);
     return target_leave(&launch.target, launch_in_order(&launch));
 }

@@ -256,18 +256,26 @@ static bool convert_elements(const struct passing *passing, uint32_t *done, int 
 {
     const struct parameter *element = passing->parameter;
     const struct argument *list = argument_of(passing), *all = passing->launch->arguments;
+    uint32_t row_size = 0;
     bool is_vector = element->type & KILN_TYPE_LANES_MASK && !(element->type & KILN_TYPE_POINTER);
     for (Py_ssize_t i = list->first; i < list->first + list->count; i++) {
         struct passing item = {passing->launch, i, element, passing->out};
         bool holds_lists = all[i].reading == READ_LIST && all[i].count > 0 && all[all[i].first].reading == READ_LIST;
+        uint32_t start = *done;
         if (all[i].reading == READ_LIST && (!is_vector || holds_lists) && depth < KILN_MAX_RANK) {
             if (!convert_elements(&item, done, depth + 1))
                 return false;
-            continue;
+        } else if (all[i].object == Py_Ellipsis && depth == 0 && row_size <= 1 && i + 1 == list->first + list->count) {
+            *done = *done < element->count ? element->count : *done; /* the rest stays zero */
+            return true;
+        } else {
+            item.out += (size_t)*done * element->size;
+            if ((*done)++ < element->count && !convert(&item))
+                return false;
         }
-        item.out += (size_t)*done * element->size;
-        if ((*done)++ < element->count && !convert(&item))
-            return false;
+        if (i > list->first && *done - start != row_size)
+            return refuse(passing, "ragged");
+        row_size = *done - start;
     }
     return true;
 }

@@ -1,8 +1,8 @@
 #include "keywords.h"
 
 #include "arrays.h"
-#include "launcher.h"
 #include "numbers.h"
+#include "signature.h"
 
 static bool read_size(PyObject *key, PyObject *value, uint32_t *out)
 {
@@ -74,7 +74,7 @@ COLD static bool read_device(PyObject *value, struct keywords *keywords)
 
 COLD static bool read_fallback(PyObject *value, struct keywords *keywords)
 {
-    if (!is_launcher(value)) {
+    if (!PyObject_TypeCheck(value, (PyTypeObject *)launcher_type)) {
         PyErr_Format(PyExc_TypeError, "fallback= wants a Kernel, but got %R", value);
         return false;
     }

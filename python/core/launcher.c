@@ -8,17 +8,25 @@
 
 #include <structmember.h>
 
-/* While PyTorch traces an operator for its outputs' shapes, that thread's launches do nothing. */
+/* While PyTorch traces an operator for its outputs' shapes, that thread's launches go to a function instead. */
 static atomic_int tracing_threads;
-static _Thread_local bool is_tracing;
+static _Thread_local PyObject *tracer;
 
-PyObject *set_tracing(PyObject *module, PyObject *on)
+PyObject *set_tracer(PyObject *module, PyObject *function)
 {
     (void)module;
-    bool was_tracing = is_tracing;
-    is_tracing = on == Py_True;
-    tracing_threads += is_tracing - was_tracing;
-    return PyBool_FromLong(was_tracing);
+    PyObject *previous = tracer;
+    tracer = function == Py_None ? NULL : Py_NewRef(function);
+    tracing_threads += (tracer != NULL) - (previous != NULL);
+    return previous ? previous : Py_NewRef(Py_None);
+}
+
+COLD static PyObject *trace(PyObject *launcher, PyObject *const *objects, Py_ssize_t count)
+{
+    PyObject *arguments = PyTuple_New(count);
+    for (Py_ssize_t i = 0; arguments && i < count; i++)
+        PyTuple_SetItem(arguments, i, Py_NewRef(objects[i]));
+    return PyObject_CallFunction(tracer, "ON", launcher, arguments);
 }
 
 /* ---- The launch ---- */
@@ -142,9 +150,9 @@ __attribute__((flatten, hot)) static PyObject *call(PyObject *launcher, PyObject
     struct argument arguments[STACK_ARGUMENTS];
     kiln_arg converted[STACK_ARGUMENTS];
     struct launch launch;
-    if (RARE(atomic_load_explicit(&tracing_threads, memory_order_relaxed)) && is_tracing)
-        return Py_NewRef(Py_None);
     launch.count = (Py_ssize_t)(flagged_count & ~PY_VECTORCALL_ARGUMENTS_OFFSET);
+    if (RARE(atomic_load_explicit(&tracing_threads, memory_order_relaxed)) && tracer)
+        return trace(launcher, objects, launch.count);
     if (RARE(!keywords_read(keys, objects + launch.count, &launch.keywords)))
         return NULL;
 
@@ -162,8 +170,6 @@ __attribute__((flatten, hot)) static PyObject *call(PyObject *launcher, PyObject
 }
 
 /* ---- The type ---- */
-
-static PyObject *launcher_type;
 
 static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *keywords)
 {
@@ -203,9 +209,4 @@ PyObject *launcher_type_create(void)
     };
     launcher_type = PyType_FromSpec(&spec);
     return launcher_type;
-}
-
-bool is_launcher(PyObject *object)
-{
-    return PyObject_TypeCheck(object, (PyTypeObject *)launcher_type);
 }

@@ -4,6 +4,5 @@
 #include "core.h"
 
 PyObject *launcher_type_create(void);
-bool is_launcher(PyObject *object);
 /* Returns what it was for this thread. */
-PyObject *set_tracing(PyObject *module, PyObject *on);
+PyObject *set_tracer(PyObject *module, PyObject *function);

@@ -70,7 +70,7 @@ PyMODINIT_FUNC PyInit__core(void)
 {
     static PyMethodDef functions[] = {
         {"set_hooks", set_hooks, METH_O, NULL},
-        {"set_tracing", set_tracing, METH_O, NULL},
+        {"set_tracer", set_tracer, METH_O, NULL},
         {"speaks_exchange", speaks_exchange, METH_O, NULL},
         {"generation", get_generation, METH_NOARGS, NULL},
         {"finished_builds", finished_builds, METH_NOARGS, NULL},

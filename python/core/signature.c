@@ -4,6 +4,8 @@
 
 #include <stdlib.h>
 
+PyObject *launcher_type;
+
 static void free_parameters(struct parameter *parameters, Py_ssize_t count)
 {
     for (Py_ssize_t i = 0; parameters && i < count; i++)

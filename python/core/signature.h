@@ -39,6 +39,8 @@ struct launcher {
 /* In place of a device: only the handle is wanted, so nothing is built. */
 enum { HANDLE_ONLY = -2 };
 
+extern PyObject *launcher_type;
+
 const struct signature *signature_add(struct launcher *launcher, int device);
 void signatures_free(struct launcher *launcher);
 

@@ -8,12 +8,12 @@
 
 enum { ID_SIZE = 16, BUCKETS = 256 };
 
-/* A plan is this, the chunks, the patches and the data, in hexadecimal. */
+/* A plan is this, the chunks, the patches, the updates and the data, in hexadecimal. */
 struct plan {
     unsigned char kernel[ID_SIZE];
     kiln_dim3 grid, block, cluster;
     uint32_t shared_bytes, flags;
-    uint32_t argument_count, table_count, patch_count, data_size;
+    uint32_t argument_count, table_count, patch_count, update_count, data_size;
 };
 
 /* An argument's bytes in the data, or a table's. A table's address goes at `place`. */
@@ -24,6 +24,12 @@ struct chunk {
 /* Where a buffer's address goes in the data. The results are numbered after the operands. */
 struct patch {
     uint32_t place, buffer;
+};
+
+/* An array that the kernel changes, whose result starts as a copy of it. XLA could make that copy, and often skip it.
+ * But where it fuses the call with a slice, it forgets that the two are one. */
+struct update {
+    uint32_t operand, result, item_size;
 };
 
 /* A computation may run at any time, so these are kept for good. */
@@ -114,7 +120,30 @@ static const char *patch_addresses(const struct xla_call *call, const struct pla
     return NULL;
 }
 
-static const char *launch_plan(const struct plan *plan, char *data, void *stream, kiln_arg *args, kiln_upload *tables)
+static size_t item_count(const struct xla_buffer *buffer)
+{
+    size_t count = 1;
+    for (int64_t i = 0; i < buffer->rank; i++)
+        count *= (size_t)buffer->shape[i];
+    return count;
+}
+
+static const char *list_copies(const struct xla_call *call, const struct update *updates, size_t count, kiln_copy *out)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (updates[i].operand >= call->operands.count || updates[i].result >= call->results.count)
+            return damaged;
+        const struct xla_buffer *from = call->operands.list[updates[i].operand];
+        const struct xla_buffer *to = call->results.list[updates[i].result];
+        if (item_count(from) != item_count(to))
+            return "kiln: under this vmap_method, an array that the kernel changes must have the batch's axis";
+        out[i] = (kiln_copy){to->data, from->data, item_count(to) * updates[i].item_size};
+    }
+    return NULL;
+}
+
+static const char *launch_plan(const struct plan *plan, char *data, void *stream, kiln_arg *args, kiln_upload *tables,
+                               const kiln_copy *copies)
 {
     const struct chunk *chunks = (const struct chunk *)(plan + 1);
     const struct known_kernel *entry = known[plan->kernel[0]];
@@ -137,8 +166,12 @@ static const char *launch_plan(const struct plan *plan, char *data, void *stream
     const kiln_launch_config *config =
         KILN_LAUNCH_CONFIG(.target.stream = stream, .grid = plan->grid, .block = plan->block, .cluster = plan->cluster,
                            .shared_bytes = plan->shared_bytes, .flags = plan->flags);
-    kiln_launch_extras extras = {.struct_size = sizeof extras, .uploads = tables, .upload_count = plan->table_count};
-    kiln_status status = plan->table_count
+    kiln_launch_extras extras = {.struct_size = sizeof extras,
+                                 .uploads = tables,
+                                 .upload_count = plan->table_count,
+                                 .copies = copies,
+                                 .copy_count = plan->update_count};
+    kiln_status status = plan->table_count || plan->update_count
                              ? kiln_launch_with(entry->kernel, config, args, plan->argument_count, &extras)
                              : kiln_launch(entry->kernel, config, args, plan->argument_count);
     return status == KILN_OK ? NULL : kiln_error_message();
@@ -148,14 +181,22 @@ static const char *run_plan(const struct xla_call *call, struct plan *plan, size
 {
     size_t chunk_count = size < sizeof *plan ? 0 : (size_t)plan->argument_count + plan->table_count;
     if (size < sizeof *plan || size != sizeof *plan + chunk_count * sizeof(struct chunk) +
-                                           plan->patch_count * sizeof(struct patch) + plan->data_size)
+                                           plan->patch_count * sizeof(struct patch) +
+                                           plan->update_count * sizeof(struct update) + plan->data_size)
         return damaged;
     char *data = (char *)plan + size - plan->data_size;
-    const char *failure = patch_addresses(call, plan, (const struct patch *)data - plan->patch_count, data);
+    const struct update *updates = (const struct update *)data - plan->update_count;
+    const char *failure = patch_addresses(call, plan, (const struct patch *)updates - plan->patch_count, data);
     kiln_arg *args = calloc(plan->argument_count + 1, sizeof *args);
     kiln_upload *tables = calloc(plan->table_count + 1, sizeof *tables);
+    kiln_copy *copies = calloc(plan->update_count + 1, sizeof *copies);
+    if (!args || !tables || !copies)
+        failure = "kiln: out of host memory";
     if (!failure)
-        failure = args && tables ? launch_plan(plan, data, stream, args, tables) : "kiln: out of host memory";
+        failure = list_copies(call, updates, plan->update_count, copies);
+    if (!failure)
+        failure = launch_plan(plan, data, stream, args, tables, copies);
+    free(copies);
     free(args);
     free(tables);
     return failure;

@@ -33,6 +33,8 @@ struct xla_buffer {
     struct xla_head head;
     int dtype;
     void *data;
+    int64_t rank;
+    const int64_t *shape;
 };
 
 struct xla_buffers {

@@ -11,15 +11,17 @@ import threading
 import time
 from collections.abc import Callable, Generator
 from concurrent.futures import Future, TimeoutError, as_completed
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from . import _core, _errors
-from ._kernel import Kernel
+
+if TYPE_CHECKING:
+    from ._kernel import Kernel
 
 _SLICE_SECONDS = 0.05
 
 
-class Build(Future[Kernel]):
+class Build(Future["Kernel"]):
     """A background build, from `Kernel.compile_async`. It can be awaited, and its result is the kernel.
 
     Its callbacks run on a thread that serves all builds, so they must not wait for another.
@@ -122,7 +124,7 @@ start = _reporter.start
 
 def warm(kernels: list[Kernel], arch: str | None, device: object, report: Callable[[int, int, str], object]) -> None:
     for kernel in kernels:
-        if not isinstance(kernel, Kernel):
+        if not isinstance(kernel, _core.Launcher):
             raise TypeError(f"warm wants kernels, or the path of a record, but got {kernel!r}")
     builds: list[Build] = []
     try:

@@ -80,7 +80,23 @@ def _with_stand_ins(value: Any, first_address: int, found: list[Array]) -> Any:
     return value
 
 
-def _encode(identity: bytes, converted: Any, buffer_by_address: dict[int, int], first_address: int) -> str:
+def _place_of(array: Array, converted: Any) -> tuple[int, ...]:
+    """Its argument and its offsets. JAX sorts the keys of the dicts that it traces, so their own order would not do."""
+    _, arguments, tables = converted
+    mark = array.address.to_bytes(8, "little")
+    for content, *place in [(content, i) for i, content in enumerate(arguments)] + tables:
+        if mark in content:
+            return *place, content.index(mark)
+    return ()
+
+
+def _encode(
+    identity: bytes,
+    converted: Any,
+    buffer_by_address: dict[int, int],
+    first_address: int,
+    updates: list[tuple[int, ...]],
+) -> str:
     """As struct plan, in core/xla.c."""
     config, arguments, tables = converted
     data = bytearray()
@@ -96,8 +112,8 @@ def _encode(identity: bytes, converted: Any, buffer_by_address: dict[int, int], 
         if buffer is not None:
             patches.append((place, buffer))
             data[place : place + 8] = bytes(8)
-    numbers = [*config, len(arguments), len(tables), len(patches), len(data)]
-    numbers += [number for row in (*chunks, *patches) for number in row]
+    numbers = [*config, len(arguments), len(tables), len(patches), len(updates), len(data)]
+    numbers += [number for row in (*chunks, *patches, *updates) for number in row]
     return (identity + struct.pack(f"<{len(numbers)}I", *numbers) + data).hex()
 
 
@@ -105,8 +121,8 @@ def jax_call(kernel: Kernel, /, *arguments: Any, vmap_method: str | None = "sequ
     """Launches a kernel on JAX's arrays, eagerly or under `jax.jit`, on XLA's stream, and returns what it wrote.
 
     Pass a `jax.ShapeDtypeStruct` for each output, which starts with no values. An array for a pointer that is not const
-    is an output too: the kernel updates a copy, or the array itself where XLA can reuse it. Both may lie in dicts and
-    lists. Numbers are fixed when JAX traces. The outputs come back in their order: one alone, or a tuple.
+    is an output too: the kernel updates a copy of it. Both may lie in dicts and lists. Numbers are fixed when JAX
+    traces. The outputs come back in the order of the kernel's parameters and fields: one alone, or a tuple.
 
     Args:
         vmap_method: as for `jax.ffi.ffi_call`. By default, `jax.vmap` launches once for each item.
@@ -125,18 +141,16 @@ def jax_call(kernel: Kernel, /, *arguments: Any, vmap_method: str | None = "sequ
     if any(array.is_output and not array.is_written for array in arrays):
         raise TypeError(f"{kernel.name}: a jax.ShapeDtypeStruct stands for an output, but its pointer is only read")
     operands = [array for array in arrays if not array.is_output]
-    results = [array for array in arrays if array.is_written]
+    results = sorted((array for array in arrays if array.is_written), key=lambda array: _place_of(array, converted))
     numbers = {array.address: number for number, array in enumerate(operands)}
-    aliases = {numbers[array.address]: number for number, array in enumerate(results) if not array.is_output}
+    updates = [(numbers[a.address], i, a.value.dtype.itemsize) for i, a in enumerate(results) if not a.is_output]
     numbers.update({array.address: number for number, array in enumerate(results, len(operands))})
     call = jax.ffi.ffi_call(
         _TARGET,
         [jax.ShapeDtypeStruct(array.value.shape, array.value.dtype) for array in results],
         has_side_effect=not results,
         vmap_method=vmap_method,
-        input_output_aliases=aliases,
     )
-    outputs = call(
-        *(array.value for array in operands), plan=_encode(_identity_of(kernel), converted, numbers, first_address)
-    )
+    plan = _encode(_identity_of(kernel), converted, numbers, first_address, updates)
+    outputs = call(*(array.value for array in operands), plan=plan)
     return outputs[0] if len(results) == 1 else tuple(outputs)

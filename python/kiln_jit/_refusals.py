@@ -98,7 +98,9 @@ def _about_struct(problem: str, parameter: Parameter, detail: Any) -> tuple[str,
         case "union":
             return "one field of a union", " and ".join(detail)
         case "count":
-            return f"{parameter.count} values", str(detail)
+            return f"{parameter.count} values", f"{detail}; end a flat list with ... to have the rest be zero"
+        case "ragged":
+            return "rows of one length", "rows that differ"
     return "a record with the struct's own fields", f"one that has {detail}"
 
 
@@ -110,6 +112,8 @@ def refusal(kernel: str, label: str, parameter: Parameter, value: object, proble
             kind, got = TypeError if problem == "type" else OverflowError, _show(value)
         case "size":
             got = f"{detail} bytes"
+            if parameter._flags & ARRAY:
+                wanted = f"a list, or a host array of {parameter.count} {parameter.type}"
         case "device":
             device, chosen, chooser = detail
             kind, wanted = ValueError, f"an array on device {chosen}, to agree with {chooser}"
@@ -120,7 +124,7 @@ def refusal(kernel: str, label: str, parameter: Parameter, value: object, proble
                 f"an address that is a multiple of {parameter._pointee_alignment}",
                 hex(detail),
             )
-        case "partial" | "key" | "missing" | "union" | "count" | "record":
+        case "partial" | "key" | "missing" | "union" | "count" | "ragged" | "record":
             wanted, got = _about_struct(problem, parameter, detail)
         case _:
             kind, wanted, got = _about_array(problem, value, detail)

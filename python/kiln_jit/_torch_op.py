@@ -1,15 +1,19 @@
 """Kernels as custom operators of PyTorch."""
 
+from __future__ import annotations
+
 import functools
 import re
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
 from . import _core, _dtypes
-from ._arrays import ReadOnly
+from ._arrays import ReadOnly, opened
 from ._handle import items
-from ._kernel import Kernel
 from ._parameter import Parameter, pointee_of
+
+if TYPE_CHECKING:
+    from ._kernel import Kernel
 
 _KEYWORDS = "SymInt[] grid, SymInt[] block, SymInt shared_bytes, int[]? cluster, bool[] flags"
 _NUMBERS = frozenset({int, float, bool, type(None)})
@@ -62,41 +66,75 @@ def _attach_backward(operator: Any, backward: Callable[..., Any]) -> None:
         ctx.inputs = [list(map(blank, value)) if isinstance(value, list | tuple) else blank(value) for value in inputs]
         ctx.keywords = keyword_only_inputs or {}
 
+    def dense(gradient: Any) -> Any:
+        if isinstance(gradient, list):
+            return list(map(dense, gradient))
+        return gradient.contiguous() if isinstance(gradient, torch.Tensor) else gradient
+
     def run_backward(ctx: Any, *gradients: Any) -> tuple[Any, ...]:
         saved = iter(ctx.saved_tensors)
         fill = lambda item: next(saved) if item is torch.Tensor else item  # noqa: E731
         inputs = [list(map(fill, value)) if isinstance(value, list) else fill(value) for value in ctx.inputs]
-        dense = [gradient.contiguous() if isinstance(gradient, torch.Tensor) else gradient for gradient in gradients]
-        found = backward(*dense, *inputs, **ctx.keywords)
+        found = backward(*map(dense, gradients), *inputs, **ctx.keywords)
         found = found if isinstance(found, tuple) else (found,)
         return found + (None,) * (len(ctx.needs_input_grad) - len(found))
 
     operator.register_autograd(run_backward, setup_context=save)
 
 
-def _versions(values: dict[str, Any]) -> dict[str, list[int]]:
-    return {name: [t._version for t in _tensors_in([value]) if not t.is_inference()] for name, value in values.items()}
+def _written_tensors(value: Any, parameter: Parameter) -> Iterator[Any]:
+    import torch
+
+    inner = opened(value)
+    if isinstance(value, torch.Tensor) and not parameter._word & _dtypes.CONST:
+        yield value
+    elif isinstance(inner, dict):
+        for field in parameter.fields:
+            yield from _written_tensors(inner.get(field.name), field)
+    elif inner:
+        is_list_of_rows = parameter.count > 1
+        for item in inner:
+            yield from _written_tensors(item, parameter if is_list_of_rows else pointee_of(parameter) or parameter)
 
 
-def _guarded(name: str, function: Callable[..., Any], mutates: tuple[str, ...]) -> Callable[..., Any]:
-    """A compiler that is not told of a write may move or drop it."""
+def _fake_of(name: str, function: Callable[..., Any], mutates: tuple[str, ...]) -> Callable[..., Any]:
+    """A compiler that is not told of a write may move or drop it, so this refuses one."""
     import inspect
 
     names = list(inspect.signature(function).parameters)
 
-    @functools.wraps(function)
     def run(*arguments: Any, **keywords: Any) -> Any:
-        inputs = {key: value for key, value in zip(names, arguments, strict=False) if key not in mutates}
-        before = _versions(inputs)
-        result = function(*arguments, **keywords)
-        if changed := next((key for key, versions in _versions(inputs).items() if versions != before[key]), None):
-            raise RuntimeError(
-                f"{name} passed its input {changed} for a pointer that is not const. If the kernel only reads it, pass "
-                f"kiln_jit.ReadOnly({changed}); otherwise name it in mutates="
-            )
-        return result
+        inputs = dict(zip(names, arguments, strict=False))
+        declared = [tensor.untyped_storage() for tensor in _tensors_in(inputs.get(key) for key in mutates)]
+
+        def check_launch(kernel: Kernel, values: tuple[Any, ...]) -> None:
+            pairs = zip(values, kernel._signature_on(kernel.program._arch_to_inspect()).parameters or (), strict=False)
+            written = {tensor.untyped_storage()._cdata for pair in pairs for tensor in _written_tensors(*pair)}
+            written -= {storage._cdata for storage in declared}
+            for key, value in inputs.items():
+                if any(tensor.untyped_storage()._cdata in written for tensor in _tensors_in([value])):
+                    raise RuntimeError(
+                        f"{name} passes its input {key} for a pointer that is not const. If the kernel only reads it, "
+                        f"pass kiln_jit.ReadOnly({key}); otherwise name it in mutates="
+                    )
+
+        previous = _core.set_tracer(check_launch)
+        try:
+            return function(*arguments, **keywords)
+        finally:
+            _core.set_tracer(previous)
 
     return run
+
+
+def _refuse_tangents(name: str, values: Iterable[Any]) -> None:
+    """PyTorch would take them for zero."""
+    from torch.autograd import forward_ad
+
+    if forward_ad._current_level >= 0 and any(
+        forward_ad.unpack_dual(t).tangent is not None for t in _tensors_in(values)
+    ):
+        raise RuntimeError(f"{name} has no forward-mode derivative")
 
 
 def torch_op(
@@ -121,16 +159,8 @@ def torch_op(
     written, is_plain, is_compiling = items("mutates", mutates), _plain_call_test(), torch.compiler.is_compiling
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
-        operator = torch.library.custom_op(name, _guarded(name, function, written), mutates_args=written)
-
-        @operator.register_fake
-        def _(*arguments: Any, **keywords: Any) -> Any:
-            was_tracing = _core.set_tracing(True)
-            try:
-                return function(*arguments, **keywords)
-            finally:
-                _core.set_tracing(was_tracing)
-
+        operator = torch.library.custom_op(name, function, mutates_args=written)
+        operator.register_fake(_fake_of(name, function, written))
         if backward:
             _attach_backward(operator, backward)
 
@@ -138,6 +168,7 @@ def torch_op(
         def call(*arguments: Any, **keywords: Any) -> Any:
             if not is_compiling() and is_plain((*arguments, *keywords.values()) if keywords else arguments):
                 return function(*arguments, **keywords)
+            _refuse_tangents(name, arguments)
             return operator(*arguments, **keywords)
 
         call.operator = operator  # type: ignore[attr-defined]
@@ -274,6 +305,7 @@ def _make_in_place(name: str, kernel: Kernel, only_read: list[int]) -> Callable[
             isinstance(value, torch.Tensor) and value.requires_grad for value in arguments
         ):
             raise RuntimeError(no_gradient)
+        _refuse_tangents(name, arguments)
         values = [_to_signed(value) if index in unsigned else value for index, value in enumerate(arguments)]
         clusters = None if cluster is None else _sizes(cluster)
         operator(*values, _sizes(grid), _sizes(block), shared_bytes, clusters, [strided, cooperative, programmatic])

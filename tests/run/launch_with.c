@@ -28,6 +28,11 @@ TEST(an_upload_is_there_for_its_launch)
     value = 8;
     assert_int_equal(read_cell(primary, out), 7);
 
+    from = cell_in(primary);
+    kiln_copy copy = {from, out, sizeof *out};
+    assert_ok(kiln_launch_with(copier(), ONE_THREAD(), args, 2, EXTRAS(.copies = &copy, .copy_count = 1)));
+    assert_int_equal(read_cell(primary, from), 7);
+
     upload.size = 0;
     assert_fails(kiln_launch_with(copier(), ONE_THREAD(), args, 2, EXTRAS(.uploads = &upload, .upload_count = 1)),
                  KILN_ERROR_INVALID, "upload 0");

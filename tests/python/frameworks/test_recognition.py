@@ -75,6 +75,22 @@ def test_operators_run_on_fake_tensors():
         assert in_place(2.0, x.detach(), torch.empty(3, 5), **ONE) is None
 
 
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_write_that_was_not_declared_is_refused_when_it_is_traced(mode):
+    @kiln.torch_op(f"tests::undeclared_{mode.__name__}")
+    def overwrite(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+        program.kernel("copy", x.dtype)({"x": x, "y": y[1:]}, **ONE)
+        return torch.empty_like(x)
+
+    with mode(), pytest.raises(RuntimeError, match=r"ReadOnly\(y\)"):
+        torch.compile(overwrite, fullgraph=True, backend="aot_eager")(torch.ones(4), torch.ones(4))
+
+
+def test_tangent_is_not_dropped():
+    with pytest.raises(RuntimeError, match="no forward-mode derivative"):
+        torch.func.jvp(copy, (torch.ones(4),), (torch.ones(4),))
+
+
 def test_tracer_is_pointed_to_jax_call():
     with pytest.raises(TypeError, match="jax_call"):
         jax.jit(lambda x: scale(2, x, None, **ONE))(jnp.ones(4))

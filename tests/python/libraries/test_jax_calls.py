@@ -53,3 +53,18 @@ def test_table_of_arrays(jax, jnp):
     kernel, out = kiln.Program(source).kernel("sum"), jax.ShapeDtypeStruct((32,), np.int32)
     call = jax.jit(lambda x: kiln.jax_call(kernel, [3 * x, x], out, **ONE))
     assert call(jnp.arange(32)).tolist() == list(range(0, 64, 2))
+
+
+def test_arrays_that_are_updated_beside_a_slice_keep_their_values_and_their_order(jax, jnp):
+    kernel = kiln.Program("""
+        struct Sums { float *once, *also_ten_times; };
+        __global__ void add(const float *x, Sums s)
+        { int i = threadIdx.x; s.once[i] += x[i]; s.also_ten_times[i] += 10 * x[i]; }
+    """).kernel("add")
+
+    def add(x, start):
+        return kiln.jax_call(kernel, x, {"also_ten_times": start, "once": start}, grid=1, block=256)
+
+    rows, start = jnp.ones((3, 256)), jnp.full(256, 2.0)
+    for call in jax.vmap(add, (0, None)), lambda rows, start: add(rows[1], start):
+        assert [np.unique(sums).tolist() for sums in jax.jit(call)(rows, start)] == [[3], [12]]

@@ -108,15 +108,20 @@ def test_no_gradient_is_dropped(torch, tables):
         tables.kernel("twice").as_torch_op(read_only=["x"])(x, torch.empty_like(x), **ONE)
 
 
-def test_write_that_was_not_declared_is_refused(torch, tables):
-    @kiln.torch_op("tests::undeclared")
-    def twice(x: torch.Tensor) -> torch.Tensor:
-        y = torch.empty_like(x)
-        tables.kernel("twice")(x, y, **ONE)
-        return y
+def test_gradients_of_a_list_are_made_contiguous(torch, tables):
+    def double_each(arrays):
+        outputs = [torch.empty_like(x) for x in arrays]
+        for x, y in zip(arrays, outputs, strict=True):
+            tables.kernel("twice")(kiln.ReadOnly(x), y, **ONE)
+        return outputs
 
-    with pytest.raises(RuntimeError, match=r"ReadOnly\(x\)"):
-        twice.operator(torch.ones(32, device="cuda"))
+    @kiln.torch_op("tests::double_each", backward=lambda gradients, arrays: double_each(gradients))
+    def operator(arrays: list[torch.Tensor]) -> list[torch.Tensor]:
+        return double_each(arrays)
+
+    x = torch.ones(32, device="cuda", requires_grad=True)
+    sum(y.sum() for y in operator([x, x])).backward()
+    assert x.grad.tolist() == [4] * 32
 
 
 def test_write_through_a_table_survives_compiling(torch, tables):

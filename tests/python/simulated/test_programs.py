@@ -233,6 +233,15 @@ def test_compilers_warning_is_given_once_at_the_callers_line():
     assert [warning.filename for warning in given] == [__file__]
 
 
+def test_pragma_in_code_that_is_left_out_gives_no_warning():
+    source = """#include <vector>
+        template <class T> struct Unused { __device__ void fill(T *p) {
+        #pragma unroll
+            for (int i = 0; i < 4; i++) p[i] = 1; } };
+        __global__ void k() {}"""
+    assert kiln.Program(source).kernel("k").compile("sm_90").log == ""
+
+
 def test_constants():
     program = kiln.Program("""
         template <int N> struct Traits { static constexpr size_t kSmemSize = N * 4ull << 30; };
