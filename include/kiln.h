@@ -114,6 +114,7 @@ typedef struct kiln_cache_options {
      * interrupted kiln_build_wait leaves its build running. It must not destroy the cache. */
     int (*interrupted)(void *user);
     void *interrupted_user;
+    const char *worker_path; /* $KILN_WORKER: the program kiln-worker, if it does not lie near the library */
 } kiln_cache_options;
 
 /* Totals since the cache was created. Using a kernel again in a context where it is loaded is not counted. */
@@ -395,7 +396,8 @@ KILN_API kiln_status kiln_kernel_code(kiln_kernel *kernel, const char *arch_or_n
 
 /* Compiles a program from source as a link would, with the instantiations that its description lists. kind is
  * KILN_CODE_LTO_IR, or KILN_CODE_CUBIN or KILN_CODE_PTX for relocatable code. arch is as for kiln_kernel_code.
- * It sets data, size, kind and log, which stay valid while the program is held; symbol is "". */
+ * It sets data, size, kind and log, which stay valid while the program is held; symbol is "". It is recorded as a
+ * kernel is. */
 KILN_API kiln_status kiln_program_code(kiln_program *program, const char *arch_or_null, uint32_t kind, kiln_code *code);
 
 typedef struct kiln_constant {
@@ -448,7 +450,8 @@ KILN_API void kiln_build_release(kiln_build *build); /* does not cancel */
 /* ---- Running ---- */
 
 /* Where a call runs. All that is named must agree. All zero: the thread's current context; on a thread with none,
- * the cache's default device, or else the only primary context that can be meant. */
+ * the cache's default device, or else the one active primary context, or device 0 if none is active. If several are
+ * active, the call fails. */
 typedef struct kiln_target {
     struct CUctx_st *context;
     struct CUstream_st *stream; /* NULL is the legacy stream in every build; pass cudaStreamPerThread for the other */
@@ -512,9 +515,13 @@ enum { KILN_ARG_DEVICE_POINTER = 1u << 0 }; /* its owner chooses the target, or 
 #define KILN_ARG(lvalue) {&(lvalue), sizeof(lvalue), 0}
 #define KILN_PTR(lvalue) {&(lvalue), sizeof(lvalue), KILN_ARG_DEVICE_POINTER}
 
-/* KILN_ARG with the type word, for C11. C++ has kiln_jit.hpp. A type that C does not name is checked by size alone. */
+/* The usual way to pass an argument, for C11. C++ has kiln_jit.hpp. Its type is checked, or only its size if C does not
+ * name the type. A pointer chooses the target, as with KILN_PTR. With KILN_ANYWHERE it does not, as suits a peer's. */
 #ifndef __cplusplus
-#define KILN_TYPED(lvalue) {&(lvalue), sizeof(lvalue), KILN_TYPE_OF_(lvalue)}
+#define KILN_TYPED(lvalue) {&(lvalue), sizeof(lvalue), \
+    KILN_TYPE_OF_(lvalue) | (KILN_IS_POINTER_(lvalue) ? KILN_ARG_DEVICE_POINTER : 0)}
+#define KILN_ANYWHERE(lvalue) {&(lvalue), sizeof(lvalue), KILN_TYPE_OF_(lvalue)}
+#define KILN_IS_POINTER_(lvalue) (__builtin_classify_type(lvalue) == __builtin_classify_type((void *)0))
 #define KILN_TYPE_OF_(lvalue) _Generic((lvalue), \
     KILN_TYPE_ROW_(_Bool, KILN_TYPE_BOOL), KILN_TYPE_ROW_(char, KILN_TYPE_CHAR), \
     KILN_TYPE_ROW_(signed char, KILN_TYPE_INT8), KILN_TYPE_ROW_(unsigned char, KILN_TYPE_UINT8), \
@@ -674,7 +681,7 @@ KILN_API kiln_status kiln_program_variable(kiln_program *program, const char *na
 KILN_API kiln_status kiln_kernel_global(kiln_kernel *kernel, const kiln_target *target_or_null, const char *name,
                                         void **address_or_null, size_t *size_or_null);
 
-/* kiln_launch(k, KILN_LAUNCH_CONFIG(.grid.x = blocks, .block.x = 256), args, 3). C++ has kiln.hpp. */
+/* kiln_launch(k, KILN_LAUNCH_CONFIG(.grid.x = blocks, .block.x = 256), args, 3). C++ has kiln_jit.hpp. */
 #ifndef __cplusplus
 #define KILN_CACHE_OPTIONS(...) (&(kiln_cache_options){.struct_size = sizeof(kiln_cache_options), __VA_ARGS__})
 #define KILN_PROGRAM_DESC(...) (&(kiln_program_desc){.struct_size = sizeof(kiln_program_desc), __VA_ARGS__})

@@ -1,5 +1,4 @@
-/* kiln for C++17: owning handles, a typed launch, and kernel names built from types and values.
- * The handles go straight into the functions of kiln.h. Only kiln::check turns a status into an exception. */
+/* What the classes of kiln_jit.hpp rest on: errors, kernels' names from types and values, and typed arguments. */
 #ifndef KILN_HPP
 #define KILN_HPP
 
@@ -16,45 +15,17 @@
 #include <typeinfo>
 #include <utility>
 
+/* From the toolkit's headers, which need not be there. */
+/* NOLINTBEGIN(bugprone-reserved-identifier) */
+struct __half;
+struct __nv_bfloat16;
+struct __nv_fp8_e4m3;
+struct __nv_fp8_e5m2;
+struct __nv_fp8_e8m0;
+/* NOLINTEND(bugprone-reserved-identifier) */
+
 namespace kiln
 {
-
-/* ---- Handles ---- */
-
-template <typename T, void (*Release)(T *)> class handle
-{
-public:
-    handle() noexcept = default;
-    explicit handle(T *owned) noexcept : owned_(owned) {}
-    handle(handle &&other) noexcept : owned_(other.release()) {}
-    handle &operator=(handle &&other) noexcept
-    {
-        reset(other.release());
-        return *this;
-    }
-    ~handle() { reset(); }
-
-    T *get() const noexcept { return owned_; }
-    operator T *() const noexcept { return owned_; }
-    [[nodiscard]] T *release() noexcept { return std::exchange(owned_, nullptr); }
-    void reset(T *owned = nullptr) noexcept { Release(std::exchange(owned_, owned)); }
-
-    /* Lets go of what is held, and gives the place for a call's result: kiln_cache_create(nullptr, cache.out()). */
-    T **out() noexcept
-    {
-        reset();
-        return &owned_;
-    }
-
-private:
-    T *owned_ = nullptr;
-};
-
-using cache = handle<kiln_cache, kiln_cache_destroy>;
-using header_set = handle<kiln_header_set, kiln_header_set_release>;
-using program = handle<kiln_program, kiln_program_release>;
-using kernel = handle<kiln_kernel, kiln_kernel_release>;
-using build = handle<kiln_build, kiln_build_release>;
 
 /* A struct of kiln.h with its struct_size set and all else zero: sized<kiln_program_desc>(). */
 template <typename Struct> constexpr Struct sized() noexcept
@@ -94,23 +65,110 @@ struct unchecked_pointer {
     const volatile void *address;
 };
 
+template <typename T> struct pointer_to_anywhere {
+    T *address;
+};
+
+template <typename T> struct type_tag {
+};
+
+template <typename T> constexpr uint32_t scalar_word()
+{
+    if constexpr (std::is_enum_v<T>) {
+        return scalar_word<std::underlying_type_t<T>>();
+    } else if constexpr (std::is_integral_v<T> && !std::is_same_v<T, bool> && !std::is_same_v<T, char>) {
+        constexpr uint32_t doublings = (sizeof(T) > 1) + (sizeof(T) > 2) + (sizeof(T) > 4) + (sizeof(T) > 8);
+        return uint32_t{std::is_signed_v<T> ? KILN_TYPE_INT8 : KILN_TYPE_UINT8} +
+               doublings * (uint32_t{KILN_TYPE_INT16} - uint32_t{KILN_TYPE_INT8});
+    } else {
+        return std::is_pointer_v<T>                 ? KILN_TYPE_ADDRESS
+               : std::is_void_v<T>                  ? KILN_TYPE_VOID
+               : std::is_same_v<T, bool>            ? KILN_TYPE_BOOL
+               : std::is_same_v<T, char>            ? KILN_TYPE_CHAR
+               : std::is_same_v<T, float>           ? KILN_TYPE_FLOAT32
+               : std::is_same_v<T, double>          ? KILN_TYPE_FLOAT64
+               : std::is_same_v<T, ::__half>        ? KILN_TYPE_FLOAT16
+               : std::is_same_v<T, ::__nv_bfloat16> ? KILN_TYPE_BFLOAT16
+               : std::is_same_v<T, ::__nv_fp8_e4m3> ? KILN_TYPE_FLOAT8_E4M3
+               : std::is_same_v<T, ::__nv_fp8_e5m2> ? KILN_TYPE_FLOAT8_E5M2
+               : std::is_same_v<T, ::__nv_fp8_e8m0> ? KILN_TYPE_FLOAT8_E8M0
+                                                    : KILN_TYPE_OTHER;
+    }
+}
+
+/* A vector goes by its members, since a host may have a float4 of its own. Each overload gives the member's type. */
+/* clang-format off */
+template <typename T> auto member_x(int) -> type_tag<decltype(T::x)>;
+template <typename T> auto member_y(int) -> type_tag<decltype(T::y)>;
+template <typename T> auto member_z(int) -> type_tag<decltype(T::z)>;
+template <typename T> auto member_w(int) -> type_tag<decltype(T::w)>;
+template <typename T> auto complex_part(int) -> type_tag<decltype(std::declval<const T &>().imag())>;
+template <typename T> type_tag<void> member_x(long);
+template <typename T> type_tag<void> member_y(long);
+template <typename T> type_tag<void> member_z(long);
+template <typename T> type_tag<void> member_w(long);
+template <typename T> type_tag<void> complex_part(long);
+/* clang-format on */
+
+/* OTHER, unless T is exactly so many of the element. */
+template <typename T, uint32_t Lanes, typename Element> constexpr uint32_t lanes_word(type_tag<Element>, uint32_t marks)
+{
+    constexpr uint32_t element = scalar_word<Element>();
+    if constexpr (Lanes > 1 && element > KILN_TYPE_VOID && element != KILN_TYPE_ADDRESS) {
+        if (sizeof(T) == Lanes * sizeof(Element))
+            return element | Lanes << 16 | marks;
+    }
+    return KILN_TYPE_OTHER;
+}
+
+template <typename T> constexpr uint32_t element_word()
+{
+    if constexpr (!std::is_class_v<T> || scalar_word<T>() != KILN_TYPE_OTHER) {
+        return scalar_word<T>();
+    } else if constexpr (!std::is_same_v<decltype(complex_part<T>(0)), type_tag<void>>) {
+        return lanes_word<T, 2>(decltype(complex_part<T>(0)){}, KILN_TYPE_COMPLEX);
+    } else {
+        using x = decltype(member_x<T>(0));
+        constexpr uint32_t lanes = !std::is_same_v<x, decltype(member_y<T>(0))>   ? 1
+                                   : !std::is_same_v<x, decltype(member_z<T>(0))> ? 2
+                                   : !std::is_same_v<x, decltype(member_w<T>(0))> ? 3
+                                                                                  : 4;
+        return lanes_word<T, lanes>(x{}, 0);
+    }
+}
+
+template <typename T> constexpr uint32_t type_word()
+{
+    using pointee = std::remove_pointer_t<T>;
+    if constexpr (std::is_pointer_v<T>)
+        return element_word<std::remove_cv_t<pointee>>() | KILN_TYPE_POINTER |
+               (std::is_const_v<pointee> ? uint32_t{KILN_TYPE_CONST} : 0);
+    else if constexpr (std::is_same_v<T, unchecked_pointer>)
+        return KILN_TYPE_POINTER;
+    else
+        return element_word<T>();
+}
+
 template <typename T> kiln_arg argument(const T &value) noexcept
 {
     static_assert(!std::is_array_v<T> && std::is_trivially_destructible_v<T>,
                   "a kernel gets a copy of its argument's bytes: pass a device pointer, not an array or a container");
     constexpr bool points_to_data = std::is_pointer_v<T> && !std::is_function_v<std::remove_pointer_t<T>>;
-    return {std::addressof(value), sizeof value, points_to_data ? uint32_t{KILN_ARG_DEVICE_POINTER} : 0};
+    constexpr uint32_t word = type_word<std::remove_cv_t<T>>();
+    return {std::addressof(value), sizeof value, word | (points_to_data ? uint32_t{KILN_ARG_DEVICE_POINTER} : 0)};
+}
+
+template <typename T> kiln_arg argument(const pointer_to_anywhere<T> &pointer) noexcept
+{
+    return {&pointer.address, sizeof pointer.address, type_word<T *>()};
 }
 
 /* The bytes of a nullptr_t need not be zero. */
 inline kiln_arg argument(const std::nullptr_t &) noexcept
 {
     static constexpr const void *null = nullptr;
-    return argument(null);
+    return {&null, sizeof null, KILN_TYPE_POINTER};
 }
-
-template <typename T> struct type_tag {
-};
 
 inline bool skip(std::string_view &text, std::string_view prefix)
 {
@@ -241,13 +299,20 @@ constexpr kiln_launch_config launch_config(uint32_t blocks, uint32_t threads, CU
     return config;
 }
 
-/* A pointer that says nothing of where to launch, such as one to a peer's memory. */
+/* A pointer whose type is checked, but which says nothing of where to launch, such as one to a peer's memory. */
+template <typename T> constexpr detail::pointer_to_anywhere<T> anywhere(T *pointer) noexcept
+{
+    return {pointer};
+}
+
+/* The same, and it fits any pointer. */
 constexpr detail::unchecked_pointer unchecked(const volatile void *pointer) noexcept
 {
     return {pointer};
 }
 
-/* kiln_launch, with each pointer as KILN_PTR and all else as KILN_ARG. No argument is converted. */
+/* What calling a jit::kernel does. Each argument's type is checked, none is converted, and pointers choose the target.
+ */
 template <typename... Args>
 [[nodiscard]] kiln_status launch(kiln_kernel *launched, const kiln_launch_config &config, const Args &...args) noexcept
 {

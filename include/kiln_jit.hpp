@@ -1,124 +1,25 @@
-/* kiln for C++17, as classes:
+/* kiln for C++17:
  *
  *     kiln::jit::cache cache;
  *     kiln::jit::program program(cache, source, {"--use_fast_math"});
  *     auto saxpy = program.kernel<float>("saxpy");
  *     saxpy({blocks, 256}, 2.0f, x, y, n);
  *
- * Each converts to its C handle, for the rest of kiln.h. A failure throws kiln::error. Without exceptions an object
- * keeps its failure instead, and passes it to what is made from it and to a launch's result. */
+ * A copy of an object shares its handle, and each converts to that handle. kiln.h says more of each call.
+ * A failure throws kiln::error. Without exceptions a result keeps its failure instead, and passes it to what is made
+ * from it. */
 #ifndef KILN_JIT_HPP
 #define KILN_JIT_HPP
 
 #include <kiln.hpp>
 
+#include <chrono>
+#include <functional>
+#include <iterator>
 #include <vector>
-
-/* From the toolkit's headers, which need not be there. */
-/* NOLINTBEGIN(bugprone-reserved-identifier) */
-struct __half;
-struct __nv_bfloat16;
-struct __nv_fp8_e4m3;
-struct __nv_fp8_e5m2;
-struct __nv_fp8_e8m0;
-/* NOLINTEND(bugprone-reserved-identifier) */
 
 namespace kiln::detail
 {
-
-template <typename T> constexpr uint32_t scalar_word()
-{
-    if constexpr (std::is_enum_v<T>) {
-        return scalar_word<std::underlying_type_t<T>>();
-    } else if constexpr (std::is_integral_v<T> && !std::is_same_v<T, bool> && !std::is_same_v<T, char>) {
-        constexpr uint32_t doublings = (sizeof(T) > 1) + (sizeof(T) > 2) + (sizeof(T) > 4) + (sizeof(T) > 8);
-        return uint32_t{std::is_signed_v<T> ? KILN_TYPE_INT8 : KILN_TYPE_UINT8} +
-               doublings * (uint32_t{KILN_TYPE_INT16} - uint32_t{KILN_TYPE_INT8});
-    } else {
-        return std::is_pointer_v<T>                 ? KILN_TYPE_ADDRESS
-               : std::is_void_v<T>                  ? KILN_TYPE_VOID
-               : std::is_same_v<T, bool>            ? KILN_TYPE_BOOL
-               : std::is_same_v<T, char>            ? KILN_TYPE_CHAR
-               : std::is_same_v<T, float>           ? KILN_TYPE_FLOAT32
-               : std::is_same_v<T, double>          ? KILN_TYPE_FLOAT64
-               : std::is_same_v<T, ::__half>        ? KILN_TYPE_FLOAT16
-               : std::is_same_v<T, ::__nv_bfloat16> ? KILN_TYPE_BFLOAT16
-               : std::is_same_v<T, ::__nv_fp8_e4m3> ? KILN_TYPE_FLOAT8_E4M3
-               : std::is_same_v<T, ::__nv_fp8_e5m2> ? KILN_TYPE_FLOAT8_E5M2
-               : std::is_same_v<T, ::__nv_fp8_e8m0> ? KILN_TYPE_FLOAT8_E8M0
-                                                    : KILN_TYPE_OTHER;
-    }
-}
-
-/* A vector goes by its members, since a host may have a float4 of its own. Each overload gives the member's type. */
-/* clang-format off */
-template <typename T> auto member_x(int) -> type_tag<decltype(T::x)>;
-template <typename T> auto member_y(int) -> type_tag<decltype(T::y)>;
-template <typename T> auto member_z(int) -> type_tag<decltype(T::z)>;
-template <typename T> auto member_w(int) -> type_tag<decltype(T::w)>;
-template <typename T> auto complex_part(int) -> type_tag<decltype(std::declval<const T &>().imag())>;
-template <typename T> type_tag<void> member_x(long);
-template <typename T> type_tag<void> member_y(long);
-template <typename T> type_tag<void> member_z(long);
-template <typename T> type_tag<void> member_w(long);
-template <typename T> type_tag<void> complex_part(long);
-/* clang-format on */
-
-/* OTHER, unless T is exactly so many of the element. */
-template <typename T, uint32_t Lanes, typename Element> constexpr uint32_t lanes_word(type_tag<Element>, uint32_t marks)
-{
-    constexpr uint32_t element = scalar_word<Element>();
-    if constexpr (Lanes > 1 && element > KILN_TYPE_VOID && element != KILN_TYPE_ADDRESS) {
-        if (sizeof(T) == Lanes * sizeof(Element))
-            return element | Lanes << 16 | marks;
-    }
-    return KILN_TYPE_OTHER;
-}
-
-template <typename T> constexpr uint32_t element_word()
-{
-    if constexpr (!std::is_class_v<T> || scalar_word<T>() != KILN_TYPE_OTHER) {
-        return scalar_word<T>();
-    } else if constexpr (!std::is_same_v<decltype(complex_part<T>(0)), type_tag<void>>) {
-        return lanes_word<T, 2>(decltype(complex_part<T>(0)){}, KILN_TYPE_COMPLEX);
-    } else {
-        using x = decltype(member_x<T>(0));
-        constexpr uint32_t lanes = !std::is_same_v<x, decltype(member_y<T>(0))>   ? 1
-                                   : !std::is_same_v<x, decltype(member_z<T>(0))> ? 2
-                                   : !std::is_same_v<x, decltype(member_w<T>(0))> ? 3
-                                                                                  : 4;
-        return lanes_word<T, lanes>(x{}, 0);
-    }
-}
-
-template <typename T> constexpr uint32_t type_word()
-{
-    using pointee = std::remove_pointer_t<T>;
-    if constexpr (std::is_pointer_v<T>)
-        return element_word<std::remove_cv_t<pointee>>() | KILN_TYPE_POINTER |
-               (std::is_const_v<pointee> ? uint32_t{KILN_TYPE_CONST} : 0);
-    else if constexpr (std::is_null_pointer_v<T> || std::is_same_v<T, unchecked_pointer>)
-        return KILN_TYPE_POINTER;
-    else
-        return element_word<T>();
-}
-
-template <typename T> struct locating_pointer {
-    T *address;
-};
-
-template <typename T> kiln_arg typed_argument(const T &value) noexcept
-{
-    constexpr uint32_t word = type_word<std::remove_cv_t<T>>();
-    kiln_arg typed = argument(value);
-    typed.flags = word;
-    return typed;
-}
-
-template <typename T> kiln_arg typed_argument(const locating_pointer<T> &pointer) noexcept
-{
-    return {&pointer.address, sizeof pointer.address, type_word<T *>() | KILN_ARG_DEVICE_POINTER};
-}
 
 /* One that does not fit becomes one that the driver refuses. */
 template <typename Integer> constexpr uint32_t extent(Integer size) noexcept
@@ -127,12 +28,36 @@ template <typename Integer> constexpr uint32_t extent(Integer size) noexcept
     return static_cast<uint64_t>(size) > UINT32_MAX ? UINT32_MAX : static_cast<uint32_t>(size);
 }
 
+inline const char *or_null(const std::string &text) noexcept
+{
+    return text.empty() ? nullptr : text.c_str();
+}
+
+inline std::vector<const char *> pointers_to(const std::vector<std::string> &texts)
+{
+    std::vector<const char *> pointers(texts.size());
+    for (size_t i = 0; i < texts.size(); i++)
+        pointers[i] = texts[i].c_str();
+    return pointers;
+}
+
+/* The elements of an array or a container; or else the value itself. */
+template <typename T> auto elements_of(T &values, int) noexcept -> std::pair<decltype(std::data(values)), size_t>
+{
+    return {std::data(values), std::size(values)};
+}
+template <typename T> std::pair<T *, size_t> elements_of(T &value, long) noexcept
+{
+    static_assert(!std::is_pointer_v<T>, "give a pointer with its count, or else a pointer to the pointer and 1");
+    return {&value, 1};
+}
+
 } // namespace kiln::detail
 
 namespace kiln::jit
 {
 
-/* ---- Launches ---- */
+/* ---- What calls take ---- */
 
 /* A grid or a block: one to three integers, or CUDA's dim3. A zero in any of them makes it empty. */
 struct dim : kiln_dim3 {
@@ -160,25 +85,46 @@ struct config : kiln_launch_config {
     }
 };
 
-/* Lets a pointer choose the launch's context, as KILN_PTR does. */
-template <typename T> constexpr detail::locating_pointer<T> locate(T *pointer) noexcept
-{
-    return {pointer};
-}
+/* Where a call runs: a stream, a context, or target::on_device(ordinal). By default, the current context. */
+struct target : kiln_target {
+    constexpr target() noexcept : kiln_target{} {}
+    constexpr target(CUstream_st *on) noexcept : target() { stream = on; }
+    constexpr target(CUctx_st *in) noexcept : target() { context = in; }
+    static constexpr target on_device(int ordinal) noexcept
+    {
+        target made;
+        made.device = KILN_DEVICE(ordinal);
+        return made;
+    }
+};
 
-/* ---- Objects ---- */
+/* In place of a target, for program::write. It includes the contexts that come later. */
+inline constexpr struct all_contexts_tag {
+} all_contexts{};
+
+struct options : kiln_cache_options {
+    constexpr options() noexcept : kiln_cache_options(sized<kiln_cache_options>()) {}
+};
+
+struct header {
+    std::string name, text;
+
+    operator kiln_header() const noexcept { return {name.c_str(), text.c_str(), text.size()}; }
+};
 
 /* The two kinds differ, and one program may hold both. */
 #ifdef __cpp_exceptions
-#define KILN_JIT_RESULT_
+#define KILN_JIT_STATUS_ kiln_status
 inline namespace throwing
 #else
-#define KILN_JIT_RESULT_ [[nodiscard]]
+#define KILN_JIT_STATUS_ [[nodiscard]] kiln_status
 inline namespace returning
 #endif
 {
 
-/* How the making of an object went. Where there are exceptions, one that exists is KILN_OK. */
+/* ---- What calls give ---- */
+
+/* How the making of a result went. Where there are exceptions, one that exists is KILN_OK. */
 class outcome
 {
 public:
@@ -186,19 +132,23 @@ public:
     const char *message() const noexcept { return message_.c_str(); }
 
 protected:
-    static kiln_status report(kiln_status status)
+    /* Makes the call, unless this has failed already. */
+    template <typename Call> kiln_status attempt(Call &&call) const
     {
 #ifdef __cpp_exceptions
-        if (status != KILN_OK)
-            check(status);
+        kiln_status result = call();
+        return result == KILN_OK ? result : check(result);
+#else
+        return status_ != KILN_OK ? status_ : call();
 #endif
-        return status;
     }
 
-    void settle(kiln_status status)
+    /* Makes this the outcome of the call, or else the earlier failure. */
+    template <typename Call> void settle(const outcome &earlier, Call &&call)
     {
-        if ((status_ = report(status)) != KILN_OK)
-            message_ = kiln_error_message();
+        status_ = earlier.attempt(call);
+        if (status_ != KILN_OK)
+            message_ = earlier.status_ != KILN_OK ? earlier.message_ : kiln_error_message();
     }
 
 private:
@@ -206,100 +156,348 @@ private:
     std::string message_;
 };
 
-/* Destroying it leaves its programs and kernels fit only to be destroyed. */
-class cache : public kiln::cache, public outcome
-{
-public:
-    cache() { settle(kiln_cache_create(nullptr, out())); }
-    explicit cache(const kiln_cache_options &options) { settle(kiln_cache_create(&options, out())); }
-
-    /* mode: a KILN_SEAL_ value. */
-    KILN_JIT_RESULT_ kiln_status seal(uint32_t mode = KILN_SEAL_REFUSE) const
+/* A struct or a container, with the outcome of the call that filled it. */
+template <typename T> struct result : T, outcome {
+    template <typename Call> result(const outcome &earlier, T initial, Call &&fill) : T(std::move(initial))
     {
-        return status() != KILN_OK ? status() : report(kiln_cache_seal(get(), mode));
+        settle(earlier, [&] { return fill(static_cast<T &>(*this)); });
     }
 };
 
-class kernel : public kiln::kernel, public outcome
+template <typename T> struct scalar {
+    T value;
+
+    operator T() const noexcept { return value; }
+};
+
+struct memory {
+    void *address;
+    size_t size;
+};
+
+template <typename T, void (*Release)(T *)> class shared : public outcome
+{
+public:
+    T *get() const noexcept { return handle_.get(); }
+    operator T *() const noexcept { return handle_.get(); }
+    void reset() noexcept { handle_.reset(); }
+
+protected:
+    void adopt(T *owned) { handle_.reset(owned, Release); }
+
+    template <typename Create> void open(const outcome &earlier, Create &&create)
+    {
+        T *made = nullptr;
+        settle(earlier, [&] { return create(&made); });
+        adopt(made);
+    }
+
+private:
+    std::shared_ptr<T> handle_;
+};
+
+/* ---- Builds and kernels ---- */
+
+/* Dropping it does not cancel. */
+class build : public shared<kiln_build, kiln_build_release>
+{
+public:
+    /* As a kiln_build_callback. It must not throw, or hold the last copy of the cache. */
+    using callback = std::function<void(kiln_status status, const char *message)>;
+
+    build() = default;
+
+    KILN_JIT_STATUS_ wait() const { return wait_for(std::chrono::milliseconds::max()); }
+    /* KILN_PENDING when the time is up, which is returned and never thrown. */
+    KILN_JIT_STATUS_ wait_for(std::chrono::milliseconds limit) const
+    {
+        auto count = static_cast<uint32_t>(std::clamp<int64_t>(limit.count(), 0, KILN_FOREVER));
+        return attempt([&] { return kiln_build_wait(get(), count); });
+    }
+    void cancel() const noexcept { kiln_build_cancel(get()); }
+
+private:
+    friend class kernel;
+
+    build(const outcome &earlier, kiln_kernel *built, const std::string &arch, callback then)
+    {
+        open(earlier, [&](kiln_build **out) {
+            auto *kept = then ? new callback(std::move(then)) : nullptr;
+            kiln_status status = kiln_build_start(built, detail::or_null(arch), kept ? finish : nullptr, kept, out);
+            if (status != KILN_OK)
+                delete kept;
+            return status;
+        });
+    }
+
+    static void finish(void *user, kiln_status status, const char *message) noexcept
+    {
+        (*std::unique_ptr<callback>(static_cast<callback *>(user)))(status, message);
+    }
+};
+
+/* An arch is such as "sm_90". With none, a call is for the devices that are there. */
+class kernel : public shared<kiln_kernel, kiln_kernel_release>
 {
 public:
     kernel() = default;
 
-    /* Launches, with each argument's type checked and none converted. KILN_PENDING is returned, and never thrown. */
-    template <typename... Args> KILN_JIT_RESULT_ kiln_status operator()(const config &where, const Args &...args) const
+    /* Launches. Each argument's type is checked, none is converted, and pointers choose the context.
+     * KILN_PENDING is returned, and never thrown. */
+    template <typename... Args> KILN_JIT_STATUS_ operator()(const config &where, const Args &...args) const
     {
-        return launch(where, args...);
+        return attempt([&] { return launch(get(), where, args...); });
     }
 
     /* The same, with the struct of kiln.h. Braces never mean this one. */
     template <typename Config, typename... Args, std::enable_if_t<std::is_same_v<Config, kiln_launch_config>, int> = 0>
-    KILN_JIT_RESULT_ kiln_status operator()(const Config &where, const Args &...args) const
+    KILN_JIT_STATUS_ operator()(const Config &where, const Args &...args) const
     {
-        return launch(where, args...);
+        return attempt([&] { return launch(get(), where, args...); });
+    }
+
+    const char *name() const noexcept { return kiln_kernel_spelling(get()); }
+
+    KILN_JIT_STATUS_ compile(const std::string &arch = {}) const
+    {
+        return attempt([&] { return kiln_kernel_compile(get(), detail::or_null(arch)); });
+    }
+    build compile_async(const std::string &arch = {}, build::callback then = {}) const
+    {
+        return {*this, get(), arch, std::move(then)};
+    }
+    KILN_JIT_STATUS_ load(const target &where = {}) const
+    {
+        kiln_kernel *only = get();
+        return attempt([&] { return kiln_preload(&only, 1, &where); });
+    }
+
+    /* Its code, parameters and resources, which last while the kernel is held. */
+    result<kiln_code> code(const std::string &arch = {}) const
+    {
+        return {*this, sized<kiln_code>(),
+                [&](auto &out) { return kiln_kernel_code(get(), detail::or_null(arch), &out); }};
+    }
+
+    /* The smallest launch that gives the best occupancy. A block other than 0 is the largest to consider. */
+    result<config> occupancy(const config &limits = {0, 0}) const
+    {
+        return {*this, limits, [&](auto &out) { return kiln_kernel_occupancy(get(), &out); }};
+    }
+
+    /* Each takes a CUfunction_attribute. configure sets one in every context. */
+    KILN_JIT_STATUS_ configure(int which, int value) const
+    {
+        return attempt([&] { return kiln_kernel_configure(get(), which, value); });
+    }
+    result<scalar<int>> attribute(int which, const target &where = {}) const
+    {
+        return {*this, {}, [&](auto &out) { return kiln_kernel_attribute(get(), &where, which, &out.value); }};
+    }
+
+    result<scalar<CUfunc_st *>> function(const target &where = {}) const
+    {
+        return {*this, {}, [&](auto &out) { return kiln_kernel_function(get(), &where, &out.value); }};
+    }
+    result<memory> global(const std::string &variable, const target &where = {}) const
+    {
+        return {*this, {}, [&](auto &out) {
+                    return kiln_kernel_global(get(), &where, variable.c_str(), &out.address, &out.size);
+                }};
     }
 
 private:
     friend class program;
 
-    kernel(const outcome &earlier, kiln_program *owner, const std::string &name) : outcome(earlier)
+    kernel(const outcome &earlier, kiln_program *owner, const std::string &spelling)
     {
-        if (status() == KILN_OK)
-            settle(kiln_kernel_get(owner, name.c_str(), out()));
-    }
-
-    template <typename... Args> kiln_status launch(const kiln_launch_config &where, const Args &...args) const
-    {
-        const kiln_arg list[] = {detail::typed_argument(args)..., {} /* an array cannot be empty */};
-        return status() != KILN_OK ? status() : report(kiln_launch(get(), &where, list, sizeof...(args)));
+        open(earlier, [&](kiln_kernel **out) { return kiln_kernel_get(owner, spelling.c_str(), out); });
     }
 };
 
-struct header {
-    std::string name, text;
-};
+/* ---- Caches ---- */
 
-class program : public kiln::program, public outcome
+/* When its last copy goes, its programs and kernels are fit only to be destroyed. */
+class cache : public shared<kiln_cache, kiln_cache_destroy>
 {
 public:
-    program() = default;
-    /* Takes over a handle, such as kiln_program_link gives. */
-    explicit program(kiln_program *owned) noexcept : kiln::program(owned) {}
-    program(const jit::cache &owner, const kiln_program_desc &desc) : outcome(owner) { create(owner, desc); }
+    /* As a kiln_progress_callback. It must not throw. To stop the warm-up, it returns false. */
+    using progress =
+        std::function<bool(size_t done, size_t total, const char *kernel, kiln_status, const char *message)>;
 
-    program(const jit::cache &owner, std::string_view source, const std::vector<std::string> &options = {},
-            const std::vector<header> &headers = {})
-        : outcome(owner)
+    cache() : cache(options()) {}
+    /* Any bundles take the place of those in the settings. */
+    explicit cache(kiln_cache_options settings, const std::vector<kiln_bundle> &bundles = {})
     {
-        auto desc = sized<kiln_program_desc>();
-        desc.source = source.empty() ? "" : source.data();
-        desc.source_size = source.size();
-        create(owner, desc, options, headers);
+        if (!bundles.empty()) {
+            settings.bundles = bundles.data();
+            settings.bundle_count = bundles.size();
+        }
+        open({}, [&](kiln_cache **out) { return kiln_cache_create(&settings, out); });
     }
 
-    static program from_file(const jit::cache &owner, const std::string &path,
-                             const std::vector<std::string> &options = {}, const std::vector<header> &headers = {})
+    /* mode: a KILN_SEAL_ value. */
+    KILN_JIT_STATUS_ seal(uint32_t mode = KILN_SEAL_REFUSE) const
     {
-        auto desc = sized<kiln_program_desc>();
-        desc.path = path.c_str();
-        program made(static_cast<const outcome &>(owner));
-        made.create(owner, desc, options, headers);
-        return made;
+        return attempt([&] { return kiln_cache_seal(get(), mode); });
+    }
+    KILN_JIT_STATUS_ trim() const
+    {
+        return attempt([&] { return kiln_cache_trim(get()); });
+    }
+    KILN_JIT_STATUS_ forget(CUctx_st *context) const
+    {
+        return attempt([&] { return kiln_cache_forget_context(get(), context); });
+    }
+    result<kiln_stats> stats() const
+    {
+        return {*this, sized<kiln_stats>(), [&](auto &out) { return kiln_cache_stats(get(), &out); }};
+    }
+    result<kiln_compiler_info> compiler() const
+    {
+        return {*this, sized<kiln_compiler_info>(), [&](auto &out) { return kiln_cache_compiler(get(), &out); }};
+    }
+
+    /* Builds the kernels side by side, and loads them. */
+    KILN_JIT_STATUS_ load(const std::vector<kernel> &kernels, const target &where = {}) const
+    {
+        const std::vector<kiln_kernel *> handles(kernels.begin(), kernels.end());
+        return attempt([&] { return kiln_preload(handles.data(), handles.size(), &where); });
+    }
+
+    /* Builds and holds the kernels of a record. It loads them into a target, and for an architecture it does not. */
+    KILN_JIT_STATUS_ warm(const std::string &record, const target &where = {}, progress report = {}) const
+    {
+        return warm_with(record, where, nullptr, report);
+    }
+    KILN_JIT_STATUS_ warm(const std::string &record, const char *arch, progress report = {}) const
+    {
+        return warm_with(record, {}, arch, report);
+    }
+
+private:
+    kiln_status warm_with(const std::string &record, const target &where, const char *arch, progress &report) const
+    {
+        const kiln_warm_desc desc = {sizeof desc, record.c_str(), where, arch, report ? tell : nullptr, &report};
+        return attempt([&] { return kiln_cache_warm(get(), &desc); });
+    }
+
+    static int tell(void *user, size_t done, size_t total, const char *name, kiln_status status,
+                    const char *message) noexcept
+    {
+        return !(*static_cast<progress *>(user))(done, total, name, status, message);
+    }
+};
+
+/* ---- Programs ---- */
+
+/* Headers that are hashed once, for any number of programs. */
+class header_set : public shared<kiln_header_set, kiln_header_set_release>
+{
+public:
+    header_set() = default;
+    explicit header_set(std::initializer_list<header> headers) : header_set(std::vector<header>(headers)) {}
+    explicit header_set(const std::vector<header> &headers)
+    {
+        const std::vector<kiln_header> texts(headers.begin(), headers.end());
+        open({}, [&](kiln_header_set **out) { return kiln_header_set_create(texts.data(), texts.size(), out); });
+    }
+    /* As `kiln embed` writes them. Braces never mean this one. */
+    template <typename Array, std::enable_if_t<std::is_same_v<std::remove_extent_t<Array>, kiln_header>, int> = 0>
+    explicit header_set(const Array &headers)
+    {
+        open({}, [&](kiln_header_set **out) { return kiln_header_set_create(headers, std::size(headers), out); });
+    }
+};
+
+/* A kiln_program_desc. Set one of source, path and code. */
+struct description {
+    std::string name, source, path;
+    std::string_view code;
+    std::vector<std::string> options, kernels, fixed_directories;
+    std::vector<header> headers;
+    std::vector<header_set> header_sets;
+    std::vector<kiln_arch_option> arch_options;
+    uint64_t flags = 0; /* KILN_PROGRAM_ values */
+};
+
+class program : public shared<kiln_program, kiln_program_release>
+{
+public:
+    /* One input of a link. It is made from a program, from what program::code gives, or from bytes of some kind. */
+    class fragment : public outcome
+    {
+    public:
+        fragment(const program &part)
+            : outcome(part), part_(std::make_shared<program>(part)), raw_{part.get(), nullptr, 0, 0, 0}
+        {
+        }
+        fragment(const result<kiln_code> &code) : outcome(code), raw_{nullptr, code.data, code.size, code.kind, 0} {}
+        fragment(std::string_view bytes, uint32_t kind) : raw_{nullptr, bytes.data(), bytes.size(), kind, 0} {}
+        operator kiln_fragment() const noexcept { return raw_; }
+
+    private:
+        std::shared_ptr<program> part_;
+        kiln_fragment raw_;
+    };
+
+    program() = default;
+    /* Takes over a handle. */
+    explicit program(kiln_program *owned) { adopt(owned); }
+    program(const jit::cache &owner, const description &given) { create(owner, given, given.source); }
+
+    /* The same, with the struct of kiln.h. Braces never mean this one. */
+    template <typename Desc, std::enable_if_t<std::is_same_v<Desc, kiln_program_desc>, int> = 0>
+    program(const jit::cache &owner, const Desc &desc)
+    {
+        open(owner, [&](kiln_program **out) { return kiln_program_create(owner, &desc, out); });
+    }
+
+    program(const jit::cache &owner, std::string_view source, std::vector<std::string> words = {},
+            std::vector<header> headers = {})
+    {
+        description given;
+        given.options = std::move(words);
+        given.headers = std::move(headers);
+        create(owner, given, source);
+    }
+
+    static program from_file(const jit::cache &owner, std::string path, std::vector<std::string> words = {},
+                             std::vector<header> headers = {})
+    {
+        description given;
+        given.path = std::move(path);
+        given.options = std::move(words);
+        given.headers = std::move(headers);
+        return {owner, given};
+    }
+
+    /* flags: KILN_LINK_LTO, or 0. */
+    static program link(const jit::cache &owner, const std::vector<fragment> &parts, uint64_t flags = 0,
+                        const std::vector<std::string> &words = {})
+    {
+        const std::vector<kiln_fragment> fragments(parts.begin(), parts.end());
+        const auto texts = detail::pointers_to(words);
+        const kiln_link_desc desc = {sizeof desc,  nullptr, fragments.data(), fragments.size(), texts.data(),
+                                     texts.size(), flags};
+        program linked;
+        linked.open(first_failure(owner, parts),
+                    [&](kiln_program **out) { return kiln_program_link(owner, &desc, out); });
+        return linked;
     }
 
     /* The program that has this key of the caller's own. If none has, make() gives one, which gets the key. */
     template <typename Make> static program find(const jit::cache &owner, std::string_view key, Make &&make)
     {
-        program found(static_cast<const outcome &>(owner));
-        if (found.status() != KILN_OK)
+        program found;
+        found.open(owner, [&](kiln_program **out) {
+            kiln_status status = kiln_program_find(owner, key.data(), key.size(), out);
+            return status == KILN_ERROR_NOT_FOUND ? KILN_OK : status;
+        });
+        if (found.get() || found.status() != KILN_OK)
             return found;
-        kiln_status status = kiln_program_find(owner, key.data(), key.size(), found.out());
-        if (status == KILN_ERROR_NOT_FOUND) {
-            found = std::forward<Make>(make)();
-            if (found.status() != KILN_OK)
-                return found;
-            status = kiln_program_set_key(found, key.data(), key.size());
-        }
-        found.settle(status);
+        found = std::forward<Make>(make)();
+        found.settle(outcome(found), [&] { return kiln_program_set_key(found, key.data(), key.size()); });
         return found;
     }
 
@@ -314,34 +512,108 @@ public:
             return {*this, get(), kiln::name(name, type<Types>..., values...)};
     }
 
-private:
-    explicit program(const outcome &earlier) : outcome(earlier) {}
-
-    void create(kiln_cache *owner, const kiln_program_desc &desc)
+    result<std::vector<kiln_kernel_name>> kernels(const std::string &arch = {}) const
     {
-        if (status() == KILN_OK)
-            settle(kiln_program_create(owner, &desc, out()));
+        return {*this, {}, [&](auto &out) {
+                    const kiln_kernel_name *names = nullptr;
+                    size_t count = 0;
+                    kiln_status status = kiln_program_kernels(get(), detail::or_null(arch), &names, &count);
+                    out.assign(names, names + count);
+                    return status;
+                }};
     }
 
-    void create(kiln_cache *owner, kiln_program_desc desc, const std::vector<std::string> &options,
-                const std::vector<header> &headers)
+    /* As a link would compile it. It lasts while the program is held. kind: a KILN_CODE_ value. */
+    result<kiln_code> code(uint32_t kind, const std::string &arch = {}) const
     {
-        std::vector<const char *> words(options.size());
-        std::vector<kiln_header> texts(headers.size());
-        for (size_t i = 0; i < options.size(); i++)
-            words[i] = options[i].c_str();
-        for (size_t i = 0; i < headers.size(); i++)
-            texts[i] = {headers[i].name.c_str(), headers[i].text.c_str(), headers[i].text.size()};
-        desc.options = words.data();
-        desc.option_count = words.size();
-        desc.headers = texts.data();
-        desc.header_count = texts.size();
-        create(owner, desc);
+        return {*this, sized<kiln_code>(),
+                [&](auto &out) { return kiln_program_code(get(), detail::or_null(arch), kind, &out); }};
+    }
+
+    result<kiln_constant> constant(const std::string &expression, const std::string &arch = {}) const
+    {
+        return {*this, sized<kiln_constant>(), [&](auto &out) {
+                    return kiln_program_constant(get(), detail::or_null(arch), expression.c_str(), &out);
+                }};
+    }
+
+    /* Sets a variable's first elements, from host or device memory. Their type is checked. */
+    template <typename T>
+    KILN_JIT_STATUS_ write(const std::string &variable, const T *data, size_t count, const target &where = {}) const
+    {
+        return write_bytes(variable, &where, data, count * sizeof *data, word_of<T>());
+    }
+    template <typename T>
+    KILN_JIT_STATUS_ write(const std::string &variable, const T *data, size_t count, all_contexts_tag) const
+    {
+        return write_bytes(variable, nullptr, data, count * sizeof *data, word_of<T>() | KILN_WRITE_ALL_CONTEXTS);
+    }
+    /* The same from a value, an array or a container. */
+    template <typename Values, typename Where = target, std::enable_if_t<!std::is_integral_v<Where>, int> = 0>
+    KILN_JIT_STATUS_ write(const std::string &variable, const Values &values, const Where &where = {}) const
+    {
+        auto elements = detail::elements_of(values, 0);
+        return write(variable, elements.first, elements.second, where);
+    }
+
+    /* Fills a value, an array or a container with the variable's first bytes. */
+    template <typename Values>
+    KILN_JIT_STATUS_ read(const std::string &variable, Values &values, const target &where = {}) const
+    {
+        auto elements = detail::elements_of(values, 0);
+        size_t size = elements.second * sizeof *elements.first;
+        static_assert(std::is_trivially_copyable_v<std::remove_pointer_t<decltype(elements.first)>>,
+                      "a variable holds bytes: give numbers or plain structs");
+        return attempt([&] { return kiln_program_read(get(), &where, variable.c_str(), elements.first, size); });
+    }
+
+private:
+    template <typename T> static constexpr uint32_t word_of()
+    {
+        static_assert(std::is_trivially_destructible_v<T>, "a variable holds bytes: give numbers or plain structs");
+        return detail::element_word<std::remove_cv_t<std::remove_all_extents_t<T>>>();
+    }
+
+    kiln_status write_bytes(const std::string &variable, const kiln_target *where, const void *data, size_t size,
+                            uint32_t flags) const
+    {
+        return attempt([&] { return kiln_program_write(get(), where, variable.c_str(), data, size, flags); });
+    }
+
+    template <typename Parts> static const outcome &first_failure(const outcome &owner, const Parts &parts)
+    {
+        for (const outcome &part : parts)
+            if (owner.status() == KILN_OK && part.status() != KILN_OK)
+                return part;
+        return owner;
+    }
+
+    void create(const jit::cache &owner, const description &given, std::string_view source)
+    {
+        const auto words = detail::pointers_to(given.options), listed = detail::pointers_to(given.kernels);
+        const auto fixed = detail::pointers_to(given.fixed_directories);
+        const std::vector<kiln_header> headers(given.headers.begin(), given.headers.end());
+        const std::vector<kiln_header_set *> sets(given.header_sets.begin(), given.header_sets.end());
+        auto desc = sized<kiln_program_desc>();
+        desc.name = detail::or_null(given.name);
+        desc.path = detail::or_null(given.path);
+        desc.code = given.code.data(), desc.code_size = given.code.size();
+        desc.source = !source.empty() ? source.data() : desc.path || desc.code ? nullptr : "";
+        desc.source_size = source.size();
+        desc.options = words.data(), desc.option_count = words.size();
+        desc.kernels = listed.data(), desc.kernel_count = listed.size();
+        desc.fixed_directories = fixed.data(), desc.fixed_directory_count = fixed.size();
+        desc.headers = headers.data(), desc.header_count = headers.size();
+        desc.header_sets = sets.data(), desc.header_set_count = sets.size();
+        desc.arch_options = given.arch_options.data(), desc.arch_option_count = given.arch_options.size();
+        desc.flags = given.flags;
+        open(first_failure(owner, given.header_sets),
+             [&](kiln_program **out) { return kiln_program_create(owner, &desc, out); });
     }
 };
 
 } // inline namespace
-#undef KILN_JIT_RESULT_
+#undef KILN_JIT_STATUS_
 
 } // namespace kiln::jit
 

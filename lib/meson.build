@@ -22,6 +22,11 @@ kiln_shared = shared_library('kiln', link_whole: kiln_internal, dependencies: li
 # An archive ignores visibility, so merge the objects into one and make the internal names local to it.
 merged = custom_target('kiln-merged', input: kiln_internal, output: 'kiln-merged.o',
   command: [find_program('ld'), '-r', '--whole-archive', '@INPUT@', '-o', '@OUTPUT@'])
-sealed = custom_target('kiln-sealed', input: merged, output: 'kiln.o',
+localized = custom_target('kiln-localized', input: merged, output: 'kiln-localized.o',
   command: [find_program('objcopy'), '--localize-hidden', '@INPUT@', '@OUTPUT@'])
+# The public names are then hidden, so that a library which links the archive does not export them.
+hider = static_library('kiln-hider', custom_target('kiln-hide', input: '../include/kiln.h', output: 'hide.c',
+  command: [find_program('hide.sh'), '@INPUT@'], capture: true), c_args: '-fno-lto', pic: true)
+sealed = custom_target('kiln-sealed', input: [localized, hider], output: 'kiln.o',
+  command: [find_program('ld'), '-r', '--whole-archive', '@INPUT@', '-o', '@OUTPUT@'])
 kiln_static = static_library('kiln', sealed, dependencies: lib_deps, pic: true, install: true)

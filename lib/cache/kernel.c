@@ -36,7 +36,11 @@ static kiln_status add_kernel(struct unit *unit, const char *spelling, const cha
 static kiln_status create_kernel(kiln_program *program, const char *spelling, const char *name, kiln_kernel **out)
 {
     struct unit *unit;
-    TRY(unit_get(program, name, &unit));
+    bool is_lto_ir = strcmp(name, FRAGMENT_LTO_IR) == 0;
+    if (program->source && (is_lto_ir || strcmp(name, FRAGMENT_CUBIN) == 0 || strcmp(name, FRAGMENT_PTX) == 0))
+        TRY(unit_get_fragment(program, is_lto_ir ? OUTPUT_LTO_IR : OUTPUT_RELOCATABLE, &unit));
+    else
+        TRY(unit_get(program, name, &unit));
     kiln_status status = add_kernel(unit, spelling, name, out);
     if (status == KILN_OK)
         kernel_hold(*out);
@@ -163,12 +167,13 @@ kiln_status kernel_blame_refusal(const kiln_kernel *kernel, kiln_status status)
 struct arch kernel_arch(const kiln_kernel *kernel, struct arch arch)
 {
     const kiln_program *program = kernel->unit->program;
+    arch.ptx |= kernel_is_fragment(kernel) && strcmp(kernel->name, FRAGMENT_PTX) == 0;
     if (program->source)
         return source_arch(program->source, arch);
     for (size_t i = 0; i < program->fragment_count; i++)
         if (program->fragments[i].program)
             arch = source_arch(program->fragments[i].program->source, arch);
-    return arch;
+    return arch_with_suffix(arch, program->link_suffix);
 }
 
 static void record_use(const kiln_kernel *kernel)
@@ -209,7 +214,10 @@ static kiln_status explain_missing(const kiln_program *program, const struct ima
 
 kiln_status kernel_find_symbol(kiln_kernel *kernel, const struct image *image, const char **symbol)
 {
-    kiln_status status = program_find_symbol(kernel->unit->program, image, SYMBOL_KERNEL, kernel->name, symbol);
+    *symbol = "";
+    kiln_status status = kernel_is_fragment(kernel)
+                             ? KILN_OK
+                             : program_find_symbol(kernel->unit->program, image, SYMBOL_KERNEL, kernel->name, symbol);
     if (status != KILN_OK)
         return explain_missing(kernel->unit->program, image, status);
     if (!atomic_exchange(&kernel->found_in_image, true) && kernel->cache->record && !kernel->is_recorded)
@@ -259,6 +267,8 @@ kiln_status kernel_bind(kiln_kernel *kernel, struct target *target, uint32_t fla
     struct module_context module_context;
     struct arch arch;
 
+    if (kernel_is_fragment(kernel))
+        return FAIL(KILN_ERROR_NOT_FOUND, "%s is no kernel", kernel->name);
     /* A green context has no functions of its own, so its primary's may be there already. */
     TRY(target_find_module_context(target, &module_context));
     if ((!module_context.is_primary || module_context.id != target->id) && !cache->devices.served_secondary)

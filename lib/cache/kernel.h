@@ -7,6 +7,16 @@
 /* No kernel has this name, but a handle to it holds the unit of a program's non-template kernels. */
 #define ANY_PLAIN_KERNEL "__kiln_any"
 
+/* Nor these, which hold what kiln_program_code makes. So a record, a bundle and a warm-up take that as a kernel. */
+#define FRAGMENT_CUBIN "__kiln_fragment_cubin"
+#define FRAGMENT_PTX "__kiln_fragment_ptx"
+#define FRAGMENT_LTO_IR "__kiln_fragment_lto_ir"
+
+static inline bool kernel_is_fragment(const kiln_kernel *kernel)
+{
+    return kernel->unit->recipe->output != OUTPUT_MODULE;
+}
+
 static inline kiln_status kernel_check(const kiln_kernel *kernel)
 {
     return kernel ? cache_check(kernel->cache) : FAIL(KILN_ERROR_INVALID, "the kernel is NULL");

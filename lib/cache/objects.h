@@ -80,6 +80,7 @@ struct kiln_program {
     struct fragment *fragments;
     size_t fragment_count;
     kiln_link_desc link;
+    char link_suffix;          /* that its -arch asks for */
     struct hash link_contents; /* unlike its identity, the same after the fragments were evicted */
     const char **listed;       /* the description's kernels, in canonical form */
     size_t listed_count;

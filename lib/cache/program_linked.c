@@ -61,6 +61,21 @@ static kiln_status copy_code(const kiln_fragment *given, size_t index, struct im
     return status == KILN_OK ? KILN_OK : FAIL(status, "fragment %zu: %s", index, kiln_error_message());
 }
 
+/* As among a program's options, -arch says only whether to use the device's own features. */
+static kiln_status read_link_arch(kiln_program *program, const char *option)
+{
+    struct arch arch;
+    if (!string_starts_with(option, "-arch"))
+        return KILN_OK;
+    if (!string_starts_with(option, "-arch="))
+        return FAIL(KILN_ERROR_INVALID, "write the link option -arch in one string, as -arch=sm_90, or leave it out");
+    if (arch_parse(option + strlen("-arch="), &arch) != KILN_OK)
+        return FAIL(KILN_ERROR_INVALID, "the link option -arch: %s", kiln_error_message());
+    if (arch.suffix)
+        program->link_suffix = arch.suffix;
+    return KILN_OK;
+}
+
 static kiln_status copy_link(kiln_program *program, const kiln_link_desc *desc)
 {
     program->link = (kiln_link_desc){.struct_size = sizeof *desc,
@@ -73,6 +88,8 @@ static kiln_status copy_link(kiln_program *program, const kiln_link_desc *desc)
     if (!program->link.name || !program->link.options || !program->fragments)
         return FAIL_NO_MEMORY();
 
+    for (size_t i = 0; i < desc->option_count; i++)
+        TRY(read_link_arch(program, desc->options[i]));
     program->fragment_count = desc->fragment_count;
     for (size_t i = 0; i < desc->fragment_count; i++) {
         const kiln_fragment *given = &desc->fragments[i];

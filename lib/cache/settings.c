@@ -241,7 +241,7 @@ kiln_status settings_read(const kiln_cache_options *options, kiln_cache_options 
 
     *settings = given;
     settings->directory = settings->nvrtc_path = settings->dump_directory = settings->record_path = NULL;
-    settings->remote = NULL;
+    settings->remote = settings->worker_path = NULL;
     settings->bundles = NULL;
     settings->bundle_count = 0;
     settings->store = NULL;
@@ -249,6 +249,7 @@ kiln_status settings_read(const kiln_cache_options *options, kiln_cache_options 
     TRY(read_path(given.nvrtc_path, "KILN_NVRTC", &settings->nvrtc_path));
     TRY(read_path(given.dump_directory, "KILN_DUMP_DIR", &settings->dump_directory));
     TRY(read_path(given.record_path, "KILN_RECORD", &settings->record_path));
+    TRY(copy_path(given.worker_path, &settings->worker_path));
     TRY(read_remote(given.remote, &settings->remote));
     TRY(read_bundles(&given, settings));
     return read_store(given.store, &settings->store);
@@ -259,7 +260,7 @@ void settings_free(kiln_cache_options *settings)
     for (size_t i = 0; i < settings->bundle_count; i++)
         free((void *)settings->bundles[i].path);
     const void *copies[] = {settings->directory, settings->nvrtc_path, settings->dump_directory, settings->record_path,
-                            settings->remote,    settings->bundles,    settings->store};
+                            settings->remote,    settings->bundles,    settings->store,          settings->worker_path};
     for (size_t i = 0; i < COUNT_OF(copies); i++)
         free((void *)copies[i]);
 }

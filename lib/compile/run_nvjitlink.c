@@ -75,7 +75,8 @@ static bool create_job(struct linking *l, const char **options)
      * destroying a job whose refused option came after -lto. */
     options[count++] = "-no-cache";
     for (size_t i = 0; i < l->request->option_count; i++)
-        options[count++] = l->request->options[i];
+        if (!string_starts_with(l->request->options[i], "-arch="))
+            options[count++] = l->request->options[i];
     options[count++] = arch;
     if (l->request->lto)
         options[count++] = "-lto";

@@ -28,3 +28,11 @@ bool arch_serves(struct arch code, struct arch wanted);
 
 /* For "%u.%u", of a version of CUDA that is 1000 * major + 10 * minor. */
 #define VERSION_PARTS(version) (unsigned)(version) / 1000, (unsigned)(version) % 1000 / 10
+
+/* Adds the suffix, if it has none and is new enough for one. */
+static inline struct arch arch_with_suffix(struct arch arch, char suffix)
+{
+    if (!arch.suffix && arch.sm >= (suffix == 'a' ? 90 : 100))
+        arch.suffix = suffix;
+    return arch;
+}

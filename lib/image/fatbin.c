@@ -19,7 +19,7 @@ struct fatbin_entry_header {
     uint64_t flags, reserved, unpacked_size;
 };
 
-enum { HOLDS_PTX = 1, HOLDS_CUBIN = 2, MAX_UNPACKED_SIZE = 1 << 30 };
+enum { HOLDS_PTX = 1, HOLDS_CUBIN = 2, HOLDS_JOINED_CUBINS = 0x100, MAX_UNPACKED_SIZE = 1 << 30 };
 enum { PACKED_LZ4 = 0x2000, PACKED_ZSTD = 0x8000, SUFFIX_A = 0x100000, SUFFIX_F = 0x200000 };
 
 /* Reads a header that may be longer than what is known of it, and gives the bytes after it. */
@@ -49,10 +49,11 @@ static void take_entry(struct reader *rest, struct buffer *entries)
                                  .data = body.data,
                                  .size = is_packed ? header.packed_size : body.size,
                                  .flags = header.flags,
-                                 .unpacked_size = header.unpacked_size};
+                                 .unpacked_size = header.unpacked_size,
+                                 .is_joined = header.kind == HOLDS_JOINED_CUBINS};
     if (header.flags & (SUFFIX_A | SUFFIX_F))
         entry.arch.suffix = header.flags & SUFFIX_A ? 'a' : 'f';
-    if (header.kind == HOLDS_PTX || header.kind == HOLDS_CUBIN)
+    if (header.kind == HOLDS_PTX || header.kind == HOLDS_CUBIN || entry.is_joined)
         buffer_append(entries, &entry, sizeof entry);
 }
 

@@ -12,6 +12,7 @@ struct fatbin_entry {
     const char *data;
     size_t size;
     uint64_t flags, unpacked_size;
+    bool is_joined; /* several cubins, as nvcc --concat packs them. kiln cannot read those. */
 };
 
 /* Appends a fatbin_entry for each cubin and each PTX. KILN_ERROR_INVALID if the fatbin is damaged. */

@@ -199,14 +199,22 @@ static kiln_status unpack_best(const struct buffer *list, struct arch wanted, st
 {
     const struct fatbin_entry *entries = (const struct fatbin_entry *)list->data, *best = NULL;
     struct buffer held = {0};
+    bool has_joined = false;
     for (size_t i = 0; i < list->size / sizeof *entries; i++) {
+        has_joined |= entries[i].is_joined;
+        if (entries[i].is_joined)
+            continue;
         buffer_printf(&held, " %s", arch_name(entries[i].arch).text);
         if (arch_serves(entries[i].arch, wanted) && (!best || rank(entries[i].arch) > rank(best->arch)))
             best = &entries[i];
     }
-    kiln_status status = best         ? fatbin_unpack(best, code)
-                         : list->size ? refuse_arch(buffer_text(&held), wanted)
-                                      : refuse_unlinked("a fatbin with no cubin or PTX");
+    kiln_status status =
+        best ? fatbin_unpack(best, code)
+        : has_joined
+            ? FAIL(KILN_ERROR_UNAVAILABLE,
+                   "kiln cannot read the cubins that nvcc --concat packs together; build it without that option")
+        : list->size ? refuse_arch(buffer_text(&held), wanted)
+                     : refuse_unlinked("a fatbin with no cubin or PTX");
     buffer_free(&held);
     return status;
 }

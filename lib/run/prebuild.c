@@ -169,20 +169,17 @@ kiln_status kiln_program_kernels(kiln_program *program, const char *name, const 
     return status;
 }
 
-static kiln_status get_fragment(kiln_program *program, struct arch arch, enum output output, const struct image **image)
+static kiln_status get_fragment(kiln_program *program, struct arch arch, uint32_t kind, const struct image **image)
 {
-    kiln_cache *cache = program->cache;
-    struct unit *unit;
-    cache_lock(cache);
-    kiln_status status = unit_get_fragment(program, output, &unit);
-    cache_unlock(cache);
-    TRY(status);
-    status = scheduler_get(cache->scheduler, (struct image_request){unit->recipe, arch, NULL}, image);
+    static const char *const names[] = {
+        [KILN_CODE_CUBIN] = FRAGMENT_CUBIN, [KILN_CODE_PTX] = FRAGMENT_PTX, [KILN_CODE_LTO_IR] = FRAGMENT_LTO_IR};
+    kiln_kernel *fragment;
+    const char *symbol;
+    TRY(kiln_kernel_get(program, names[kind], &fragment));
+    kiln_status status = get_code(fragment, kernel_arch(fragment, arch), image, &symbol);
     if (status == KILN_OK)
         status = program_keep_image(program, image);
-    cache_lock(cache);
-    unit_release(unit);
-    cache_unlock(cache);
+    kiln_kernel_release(fragment);
     return status;
 }
 
@@ -200,9 +197,7 @@ kiln_status kiln_program_code(kiln_program *program, const char *name, uint32_t 
     TRY(name ? arch_parse(name, &arch) : devices_nearest_arch(&program->cache->devices, &arch));
     if (arch.ptx && kind == KILN_CODE_CUBIN)
         return FAIL(KILN_ERROR_INVALID, "%s gives PTX; for a cubin, name sm_%u", name, arch.sm);
-    arch.ptx |= kind == KILN_CODE_PTX;
-    TRY(get_fragment(program, source_arch(program->source, arch),
-                     kind == KILN_CODE_LTO_IR ? OUTPUT_LTO_IR : OUTPUT_RELOCATABLE, &image));
+    TRY(get_fragment(program, arch, kind, &image));
     kiln_code found = {
         .data = image->code, .size = image->code_size, .symbol = "", .log = image->log, .kind = image->kind};
     return struct_size_write(code, &found, sizeof found, "kiln_code");

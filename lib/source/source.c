@@ -345,10 +345,7 @@ bool source_is_current(struct source *source)
 
 struct arch source_arch(const struct source *source, struct arch arch)
 {
-    char suffix = source->options.suffix;
-    if (!arch.suffix && arch.sm >= (suffix == 'a' ? 90 : 100))
-        arch.suffix = suffix;
-    return arch;
+    return arch_with_suffix(arch, source->options.suffix);
 }
 
 void source_list_kernels(const struct source *source, bool templates_only, struct buffer *out)

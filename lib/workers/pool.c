@@ -86,8 +86,8 @@ static kiln_status replace_server(struct pool *pool, const struct toolkit *toolk
 
     server_stop(&server);
     bool lasting;
-    kiln_status status = server_start(pool->common->environment, &(struct setup){getpid(), *toolkit, pool->pch},
-                                      cancelled, &server, &lasting);
+    kiln_status status =
+        server_start(pool->common, &(struct setup){getpid(), *toolkit, pool->pch}, cancelled, &server, &lasting);
     if (status == KILN_ERROR_UNAVAILABLE && !pool->pch.heap)
         common_log(pool->common, KILN_LOG_WARNING,
                    "compiling in this process%s, which is slower and cannot be interrupted: %s. If that is what you "

@@ -66,10 +66,11 @@ static bool find_worker_above(char *own_file, char path[PATH_MAX])
     return false;
 }
 
-static void find_worker(const char *const *environment, char path[PATH_MAX])
+static void find_worker(const struct common *common, char path[PATH_MAX])
 {
     char own_file[PATH_MAX];
-    const char *override = environment_get(environment, "KILN_WORKER");
+    const char *override = common->options.worker_path;
+    override = override ? override : environment_get(common->environment, "KILN_WORKER");
     if (override && override[0])
         snprintf(path, PATH_MAX, "%s", override);
     else if (!find_own_file(own_file) || !find_worker_above(own_file, path))
@@ -157,7 +158,8 @@ static kiln_status explain(struct start *start, int error)
         return FAIL(KILN_ERROR_UNAVAILABLE, "%s did not answer as kiln's worker does", start->path);
     bool is_shortage = error == ENOMEM || error == EAGAIN || error == EMFILE || error == ENFILE || error == ENOBUFS;
     return FAIL(is_shortage ? KILN_ERROR_NO_MEMORY : KILN_ERROR_UNAVAILABLE, "cannot start %s: %s%s", start->path,
-                error_text(error), error == ENOENT ? "; install it, or set KILN_WORKER to where it is" : "");
+                error_text(error),
+                error == ENOENT ? "; install it, or set worker_path or KILN_WORKER to where it is" : "");
 }
 
 /* SIGKILL comes from outside, as when memory is short. Any other end is the program's own doing. */
@@ -229,13 +231,13 @@ void server_stop(struct server *server)
         stop(server, STOP_LIMIT);
 }
 
-kiln_status server_start(const char *const *environment, const struct setup *setup, const atomic_bool *cancelled,
+kiln_status server_start(const struct common *common, const struct setup *setup, const atomic_bool *cancelled,
                          struct server *out, bool *lasting)
 {
     struct start start = {.limits = {.deadline = clock_now() + START_LIMIT, .cancelled = cancelled}};
     struct buffer frame = {0};
-    find_worker(environment, start.path);
-    int error = spawn(start.path, environment, out);
+    find_worker(common, start.path);
+    int error = spawn(start.path, common->environment, out);
     kiln_status status = error ? explain(&start, error) : greet(&start, out, setup, &frame);
     buffer_free(&frame);
     int wait_status = status != KILN_OK && !error ? stop(out, 0) : -1;

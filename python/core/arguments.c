@@ -265,7 +265,7 @@ static bool convert_elements(const struct passing *passing, uint32_t *done, int 
         if (all[i].reading == READ_LIST && (!is_vector || holds_lists) && depth < KILN_MAX_RANK) {
             if (!convert_elements(&item, done, depth + 1))
                 return false;
-        } else if (all[i].object == Py_Ellipsis && depth == 0 && row_size <= 1 && i + 1 == list->first + list->count) {
+        } else if (all[i].object == Py_Ellipsis && depth == 1 && row_size <= 1 && i + 1 == list->first + list->count) {
             *done = *done < element->count ? element->count : *done; /* the rest stays zero */
             return true;
         } else {

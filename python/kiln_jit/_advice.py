@@ -13,7 +13,6 @@ _MISSING = {
 }
 _HINTS = {
     "<...>\n": 'A template needs its arguments, as in program.kernel("name", x.dtype).',
-    "mark an argument with KILN_PTR": "From Python, pass an array, device= or stream=.",
 }
 
 

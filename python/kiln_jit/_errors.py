@@ -10,6 +10,30 @@ from ._advice import advice_for
 _INVALID, _NO_MEMORY, _COMPILE = 2, 3, 5
 _WARNING, _INFO, _DEBUG = 1, 2, 3
 
+# The longer of two that start alike comes first.
+_IN_PYTHONS_WORDS = {
+    **{f"kiln_program_desc.{name}": f"Program's {name}=" for name in ("kernels", "path", "name", "code", "options")},
+    "kiln_program_desc.headers": "Program's headers=",
+    "kiln_program_desc": "Program",
+    "KILN_PROGRAM_AS_NVCC": 'reading="nvcc"',
+    "KILN_PROGRAM_AS_NVRTC": 'reading="nvrtc"',
+    "KILN_LINK_LTO": "lto=True",
+    "KILN_LAUNCH_COOPERATIVE": "cooperative=True",
+    "KILN_LAUNCH_PROGRAMMATIC": "programmatic=True",
+    "KILN_CACHE_IN_PROCESS": "in_process=True",
+    "name a context, a stream or a device in the kiln_target, mark an argument with KILN_PTR, or set the cache's "
+    "default_device": "pass an array, device= or stream=",
+    "kiln_target.device": "device=",
+    "kiln_program_link": "Program.link",
+    "kiln_program_write": "Program.variable(name).write",
+    "kiln_kernel_global": "Kernel.variable",
+    "kiln_kernel_code": "Kernel.compile",
+    "kiln_preload": "Kernel.load",
+    ", or call kiln_cache_forget_context if it has gone": "",
+    "worker_path or ": "",
+    "nvrtc_path or": "nvrtc= or",
+}
+
 
 class Error(RuntimeError):
     """kiln could not do what was asked. A bad argument raises TypeError, ValueError or OverflowError instead."""
@@ -38,9 +62,8 @@ def error_for(status: int, message: str) -> Exception:
         import re
 
         message = re.sub(r"\bargument (\d+)", lambda found: f"argument {int(found[1]) + 1}", message)  # C counts from 0
-    for field in "kernels", "path", "name", "code":
-        message = message.replace(f"kiln_program_desc.{field}", f"Program's {field}=")
-    message = message.replace("kiln_program_desc", "Program")
+    for c_words, python_words in _IN_PYTHONS_WORDS.items():
+        message = message.replace(c_words, python_words)
     kind = {_INVALID: ValueError, _NO_MEMORY: MemoryError, _COMPILE: CompileError}.get(status, Error)
     return kind(f"{message.rstrip()}\n{advice}" if advice else message)
 

@@ -95,7 +95,7 @@ def _encode(
     converted: Any,
     buffer_by_address: dict[int, int],
     first_address: int,
-    updates: list[tuple[int, ...]],
+    updates: list[tuple[int, int, int]],
 ) -> str:
     """As struct plan, in core/xla.c."""
     config, arguments, tables = converted

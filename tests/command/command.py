@@ -210,6 +210,29 @@ class Command(unittest.TestCase):
                 self.assertEqual(old.read(), b"old")
             self.kiln("bundle", "verify", "b")
 
+    def test_embedded_names_and_bytes_stay_text(self):
+        name, text = "sub dir/q??/x.h", b'// "??/\\\r\n\xe91 */' * 50
+        for path, content in (name, text), ("empty.h", b""), (".git/index", b"\0binary"):
+            (self.root / "tree" / path).parent.mkdir(parents=True, exist_ok=True)
+            (self.root / "tree" / path).write_bytes(content)
+        self.kiln("embed", "tree/", "--name", "tree", "-o", "tree.h", "--depfile", "tree.d")
+        self.assertIn("tree/sub\\ dir ", (self.root / "tree.d").read_text())
+        (self.root / "main.c").write_text("""#include "tree.h"\n#include <stdio.h>
+            int main(void) { printf("%d %s %s", tree_count, tree[1].name, tree[1].text); }""")
+        include = Path(__file__).parents[2] / "include"
+        subprocess.run(["cc", "-std=c99", "-pedantic", "-Werror", f"-I{include}", "main.c"], cwd=self.root, check=True)
+        self.assertEqual(subprocess.check_output(self.root / "a.out"), f"2 {name} ".encode() + text)
+
+    def test_embed_refuses_what_would_fail_later(self):
+        (self.root / "image.png").write_bytes(b"a\0b")
+        for source, name, status, problem in (
+            (".", "x", 1, "image.png"),
+            ("k.cu", "x", 1, "not made by"),
+            (".", "x;", 2, "x;"),
+        ):
+            self.assertIn(problem, self.kiln("embed", source, "--name", name, "-o", "out.h", status=status).stderr)
+        self.assertFalse((self.root / "out.h").exists())
+
     def test_doctor_reports_what_it_finds(self):
         report = self.kiln("doctor", KILN_DRIVER=DRIVER, KILN_SIM_DEVICES="80,990").stdout
         for finding in ("driver     CUDA 1", "sm_80", "sm_990 is newer than NVRTC", "libnvrtc", "headers", "private"):

@@ -1,7 +1,8 @@
 test('cuda_carried_headers', executable('carried_headers', 'carried_headers.c', dependencies: source_rig), kwargs: no_driver,
   suite: ['cuda', 'any_toolkit'])
 
-test('cuda_toolkit', executable('toolkit', 'toolkit.c', dependencies: compiler_rig), kwargs: simulated,
+test('cuda_toolkit', executable('toolkit', 'toolkit.c', dependencies: compiler_rig),
+  kwargs: simulated + {'depends': [kiln_worker, sim_driver, old_sim_driver]},
   suite: ['cuda', 'any_nvrtc'])
 
 test('cuda_driver_abi', executable('driver_abi', 'driver_abi.c', dependencies: jobs_rig), kwargs: no_driver,

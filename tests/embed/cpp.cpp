@@ -1,5 +1,5 @@
 // kiln.hpp. Built by each compiler, with and without exceptions, and all must spell the names alike.
-#include <kiln.hpp>
+#include <kiln_jit.hpp>
 
 #include <array>
 #include <cstdint>
@@ -40,28 +40,19 @@ struct plus {
 } // namespace library
 
 struct holder {
-    kiln::cache cache;
-    kiln::program program;
+    kiln::jit::cache cache;
+    kiln::jit::program program;
 
-    explicit holder(const std::string &source, const std::vector<const char *> &kernels = {})
+    explicit holder(std::string source, std::vector<std::string> kernels = {})
     {
-        const char *standard = "-std=c++17";
-        auto desc = kiln::sized<kiln_program_desc>();
-        desc.source = source.c_str();
-        desc.options = &standard;
-        desc.option_count = 1;
-        desc.kernels = kernels.data();
-        desc.kernel_count = kernels.size();
-        assert_ok(kiln_cache_create(nullptr, cache.out()));
-        assert_ok(kiln_program_create(cache, &desc, program.out()));
+        kiln::jit::description description;
+        description.source = std::move(source);
+        description.options = {"-std=c++17"};
+        description.kernels = std::move(kernels);
+        program = {cache, description};
     }
 
-    kiln::kernel get(const std::string &name) const
-    {
-        kiln::kernel kernel;
-        assert_ok(kiln_kernel_get(program, name.c_str(), kernel.out()));
-        return kernel;
-    }
+    kiln::jit::kernel get(const std::string &name) const { return program.kernel(name); }
 };
 
 // Each case is spelled as expected, and NVRTC takes that spelling for the same thing as the case's own source text.
@@ -77,15 +68,12 @@ public:
 
     void assert_nvrtc_agrees(const char *same) const
     {
-        std::vector<const char *> listed(names_.size());
-        for (size_t i = 0; i < names_.size(); i++)
-            listed[i] = names_[i].c_str();
         holder held(std::string("#include <stdint.h>\n"
                                 "template <class A, class B> constexpr bool equal = false;\n"
                                 "template <class A> constexpr bool equal<A, A> = true;\n"
                                 "namespace library { inline namespace THRUST_300001_SM_900_NS { struct plus; } }\n") +
                         shared_text + same,
-                    listed);
+                    names_);
         assert_ok(kiln_kernel_compile(held.get(names_[0]), "sm_80"));
     }
 
@@ -160,32 +148,6 @@ TEST(strings_and_run_time_values_join_a_name)
     assert_true(kiln::name("k", kiln::type<std::array<int, 3>>) == "k<std::array<int, (kiln::size)3ull>>");
 }
 
-static int releases;
-
-static void count_release(int *owned)
-{
-    releases += owned != nullptr;
-}
-
-TEST(handle_releases_exactly_once)
-{
-    using counted = kiln::handle<int, count_release>;
-    static_assert(!std::is_copy_constructible_v<counted> && std::is_nothrow_move_constructible_v<counted>);
-    int a, b, c;
-    {
-        counted first(&a), second(&b), &alias = second;
-        second = std::move(first);
-        assert_int_equal(releases, 1);
-        second = std::move(alias);
-        assert_ptr_equal(second.get(), &a);
-        *second.out() = &c;
-        assert_int_equal(releases, 2);
-        counted third(std::move(second)), given_up(&a);
-        assert_ptr_equal(given_up.release(), &a);
-    }
-    assert_int_equal(releases, 3);
-}
-
 static const char mix_source[] = "struct point { float x, y; };\n"
                                  "template <class T> __global__ void mix(T *out, char c, point p, long l, int *null)\n"
                                  "{ *out = null ? -1 : c + T(p.x) + T(p.y) + l; }\n"
@@ -208,7 +170,7 @@ TEST(launch_passes_each_argument_as_its_type_says)
     if (const sim *simulator = sim_find())
         simulator->model("mix", mix_model);
     holder held(mix_source);
-    kiln::kernel mix = held.get(kiln::name("mix", kiln::type<int64_t>));
+    auto mix = held.get(kiln::name("mix", kiln::type<int64_t>));
     auto *out = static_cast<long *>(device_allocate(sizeof(long)));
 
     assert_ok(kiln::launch(mix, one_thread, out, char{1}, geo::point{20, 300}, 1l << 40, nullptr));
@@ -225,7 +187,7 @@ TEST(pointer_must_agree_with_the_target_unless_unchecked)
 {
     device_start();
     holder held(mix_source);
-    kiln::kernel ignore = held.get("ignore");
+    auto ignore = held.get("ignore");
     const auto *pointer = static_cast<const int *>(device_allocate(sizeof(int)));
 
     auto elsewhere = one_thread;
@@ -237,10 +199,9 @@ TEST(pointer_must_agree_with_the_target_unless_unchecked)
 TEST(handles_may_outlive_their_cache)
 {
     holder held(mix_source);
-    kiln::kernel kernel = held.get("nothing");
-    kiln::build build;
-    assert_ok(kiln_build_start(kernel, "sm_80", nullptr, nullptr, build.out()));
-    assert_ok(kiln_build_wait(build, KILN_FOREVER));
+    auto kernel = held.get("nothing");
+    auto build = kernel.compile_async("sm_80");
+    assert_ok(build.wait());
     held.cache.reset();
     assert_null(held.cache.get());
 }
@@ -268,7 +229,6 @@ int main()
         cmocka_unit_test(types_mean_the_same_to_nvrtc),
         cmocka_unit_test(values_keep_their_value_and_type_in_nvrtc),
         cmocka_unit_test(strings_and_run_time_values_join_a_name),
-        cmocka_unit_test(handle_releases_exactly_once),
         cmocka_unit_test(launch_passes_each_argument_as_its_type_says),
         cmocka_unit_test(pointer_must_agree_with_the_target_unless_unchecked),
         cmocka_unit_test(handles_may_outlive_their_cache),

@@ -1,6 +1,8 @@
 // kiln_jit.hpp. Built by each compiler, with and without exceptions.
 #include <kiln_jit.hpp>
 
+#include <array>
+#include <atomic>
 #include <complex>
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
@@ -74,7 +76,7 @@ TEST(a_kernel_is_named_by_types_and_values_and_called_with_checked_arguments)
 
     assert_ok(put({1, 1}, out, nullptr, 1.0f));
     assert_int_equal(value_at(out), 1111);
-    assert_ok(put(kiln::launch_config(1, 1), jit::locate(out), out, 1.0f));
+    assert_ok(put(kiln::launch_config(1, 1), kiln::anywhere(out), out, 1.0f));
     assert_int_equal(value_at(out), 2222);
     assert_ok(put({1, 1}, kiln::unchecked(in), in, 1.0f));
     assert_int_equal(value_at(out), 3333);
@@ -87,7 +89,8 @@ TEST(a_kernel_is_named_by_types_and_values_and_called_with_checked_arguments)
 
     jit::config elsewhere(1, 1);
     elsewhere.target.context = device_create_context();
-    assert_refused(put(elsewhere, jit::locate(out), in, 1.0f), KILN_ERROR_CONTEXT, "");
+    assert_refused(put(elsewhere, out, nullptr, 1.0f), KILN_ERROR_CONTEXT, "");
+    assert_refused(put(elsewhere, kiln::anywhere(in), nullptr, 1.0f), KILN_ERROR_INVALID, "the type const float *");
 }
 
 enum class mode : short { on };
@@ -182,6 +185,73 @@ TEST(a_program_comes_from_a_file_a_description_or_a_key)
     assert_fails(kiln_kernel_compile(first.kernel("k"), "sm_90"), KILN_ERROR_UNAVAILABLE, "seal");
 }
 
+TEST(copies_share_a_handle_and_a_kernel_is_built_ahead_or_in_the_background)
+{
+    jit::options settings;
+    settings.directory = "";
+    settings.record_path = scratch_path("record");
+    jit::cache cache(settings), copy = cache;
+    cache.reset();
+    std::vector<jit::kernel> kernels(2, program_of(copy).kernel<float>("put", 1));
+    assert_ptr_equal(kernels[0].get(), kernels[1].get());
+
+    std::atomic<int> ended{-1};
+    auto build = kernels[0].compile_async("sm_80", [&](kiln_status status, const char *) { ended = status; });
+    assert_ok(build.wait());
+    assert_true(ended == KILN_OK && build.wait_for(std::chrono::seconds(0)) == KILN_OK);
+    assert_ok(kernels[1].compile("sm_80"));
+    assert_int_equal(kernels[1].code("sm_80").parameter_count, 3);
+    assert_int_equal(copy.stats().compiles, 1);
+    assert_int_equal(program_of(copy).constant("OFFSET + MORE", "sm_80").integer, 1100);
+    assert_string_equal(program_of(copy).kernels("sm_80").at(0).name, "nothing");
+
+    size_t warmed = 0;
+    assert_ok(
+        copy.warm(settings.record_path, "sm_80", [&](size_t done, size_t, auto...) { return (warmed = done) > 0; }));
+    assert_int_equal(warmed, 2);
+}
+
+TEST(programs_are_made_of_header_sets_and_links)
+{
+    jit::cache cache;
+    jit::description fixed;
+    fixed.source = "#include <f.h>\n__global__ void k(int *p) { *p = f(); }";
+    fixed.header_sets = {jit::header_set({{"f.h", "__device__ int f();"}})};
+    jit::program heavy(cache, fixed);
+    auto linked = jit::program::link(
+        cache, {heavy.code(KILN_CODE_LTO_IR, "sm_90"), jit::program(cache, "__device__ int f() { return 1; }")},
+        KILN_LINK_LTO, {"-arch=sm_90"});
+    assert_ok(linked.kernel("k").compile("sm_90"));
+    assert_refused(jit::program::link(cache, {heavy}, 0, {"-arch", "sm_90"}).status(), KILN_ERROR_INVALID,
+                   "in one string");
+    assert_refused(jit::program::link(cache, {heavy, jit::program::from_file(cache, "absent.cu")}).status(),
+                   KILN_ERROR_INVALID, "absent.cu");
+}
+
+TEST(globals_and_occupancy_need_no_c)
+{
+    device_start();
+    jit::cache cache;
+    jit::program program(cache, "__constant__ float table[3]; __device__ int count;\n"
+                                "__global__ void k(float *p) { *p = table[count]; }");
+    auto kernel = program.kernel("k");
+    assert_ok(program.write("table", std::vector<float>{1, 2, 3}, jit::all_contexts));
+    assert_ok(program.write("count", 2));
+    assert_ok(cache.load({kernel}, jit::target::on_device(0)));
+    assert_refused(program.write("table", std::array<int, 3>{}), KILN_ERROR_INVALID, "float");
+
+    std::array<float, 3> table{};
+    int count = 0;
+    assert_ok(program.read("table", table));
+    assert_ok(program.read("count", count));
+    assert_true(table[2] == 3 && count == 2 && kernel.global("count").size == sizeof count);
+
+    auto best = kernel.occupancy({0, 128});
+    assert_true(best.grid.x > 0 && best.block.x > 0 && best.block.x <= 128);
+    assert_ok(kernel(best, static_cast<float *>(device_allocate(sizeof(float)))));
+    assert_true(kernel.attribute(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK) >= 128);
+}
+
 TEST(the_first_failure_reaches_the_launch)
 {
     auto options = kiln::sized<kiln_cache_options>();
@@ -209,6 +279,9 @@ int main()
         cmocka_unit_test(sizes_are_any_integers_and_none_wraps_around),
         cmocka_unit_test(a_launch_that_is_pending_is_no_exception),
         SCRATCH_TEST(a_program_comes_from_a_file_a_description_or_a_key),
+        SCRATCH_TEST(copies_share_a_handle_and_a_kernel_is_built_ahead_or_in_the_background),
+        cmocka_unit_test(programs_are_made_of_header_sets_and_links),
+        cmocka_unit_test(globals_and_occupancy_need_no_c),
         cmocka_unit_test(the_first_failure_reaches_the_launch),
     };
     return cmocka_run_group_tests(tests, nullptr, nullptr);

@@ -94,6 +94,34 @@ cmake_links_both_libraries() {
     cmake --build cmake
     compiles_in_a_worker cmake/shared
     compiles_in_a_worker cmake/alone/static
+    cmake/sealed "$PWD/consumer/kernels/ops/fill.cuh"
+}
+
+embedded_tree_follows_its_files() {
+    echo '// a new header' >consumer/kernels/ops/new.cuh
+    cmake --build cmake
+    grep 'a new header' cmake/shared
+    echo '// an edit' >consumer/kernels/ops/new.cuh
+    cmake --build cmake
+    grep 'an edit' cmake/shared
+}
+
+static_link_into_a_library_exports_nothing() {
+    cc -shared -fPIC -fvisibility=hidden -I"$prefix/include" consumer/main.c "$prefix/lib/libkiln.a" -pthread -ldl -o engine.so
+    nm engine.so | grep kiln_launch
+    if nm -D --defined-only engine.so | grep .; then exit 1; fi
+}
+
+cmake_fetches_from_a_git_url_and_installs() {
+    cmake -S consumer -B fetched -G Ninja -DKILN_URL="file://$checkout" -DKILN_COMMIT="$(git -C "$checkout" rev-parse HEAD)" \
+        -DKILN_MESON_OPTIONS=-Doptimization=0 -DCMAKE_INSTALL_LIBDIR=lib
+    cmake --build fetched
+    compiles_in_a_worker fetched/shared
+    compiles_in_a_worker fetched/alone/static
+    fetched/sealed "$PWD/consumer/kernels/ops/fill.cuh"
+    cmake --install fetched --prefix fetched-prefix
+    rm -rf fetched
+    compiles_in_a_worker fetched-prefix/bin/shared
 }
 
 # The toolkit's headers are hidden from the build, and only the parent's own target is asked for.
@@ -106,6 +134,8 @@ subproject_builds_from_a_git_url() {
     [[ ! -e parent/subprojects/kiln/tests && ! -e parent/subprojects/kiln/examples ]]
     ninja -C parent consumer
     compiles_in_a_worker parent/consumer
+    ninja -C parent embedding
+    compiles_in_a_worker parent/embedding
 }
 
 subproject_links_statically() {
@@ -131,6 +161,9 @@ run_case pkg_config_links_the_shared_library
 run_case pkg_config_links_the_static_library
 run_case manual_links_both_libraries
 run_case cmake_links_both_libraries
+run_case embedded_tree_follows_its_files
+run_case static_link_into_a_library_exports_nothing
+run_case cmake_fetches_from_a_git_url_and_installs
 run_case subproject_builds_from_a_git_url
 run_case subproject_links_statically
 run_case subproject_installs_its_worker

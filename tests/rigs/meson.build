@@ -31,5 +31,5 @@ with_faults = {'link_args': wraps, 'link_depends': sim_driver, 'sources': files(
   'dependencies': [driver_rig, kiln_internal_dep]}
 
 no_driver = {'env': test_env, 'depends': [kiln_worker, kiln_command], 'timeout': 600}
-simulated = {'env': sim_env, 'depends': [kiln_worker, kiln_shared, sim_driver, old_sim_driver], 'timeout': 600}
+simulated = {'env': sim_env, 'depends': [kiln_worker, kiln_shared, sim_driver], 'timeout': 600}
 simulated_12 = {'env': cuda12_sim_env, 'depends': [kiln_worker, cuda12_sim_driver], 'timeout': 600}

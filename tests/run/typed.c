@@ -25,11 +25,22 @@ TEST(arguments_that_fit_are_launched)
     assert_int_equal(read_cell(primary, out), 102);
     assert_ok(PUT(kernel, address, wrapped));
     assert_int_equal(read_cell(primary, out), 103);
+}
 
-    kiln_arg chooses = KILN_TYPED(out);
-    chooses.flags |= KILN_ARG_DEVICE_POINTER;
-    assert_ok(put(kernel, chooses, (kiln_arg)KILN_TYPED(value)));
-    assert_int_equal(read_cell(primary, out), 101);
+TEST(a_pointer_of_any_type_chooses_the_context_unless_it_may_be_anywhere)
+{
+    CUcontext other = new_context(0);
+    kiln_kernel *kernel = tagged(100, "put");
+    int *out = cell_in(other), value = 1;
+    struct opaque *unnamed = (struct opaque *)out;
+    assert_ok(PUT(kernel, out, value));
+    assert_int_equal(read_cell(other, out), 101);
+
+    const kiln_launch_config here = CONFIG(.grid.x = 1, .block.x = 1, .target.context = primary);
+    assert_status(kiln_launch(kernel, &here, (kiln_arg[]){KILN_TYPED(unnamed), KILN_TYPED(value)}, 2),
+                  KILN_ERROR_CONTEXT);
+    kiln_kernel *ignore = kernel_of(KILN_PROGRAM_DESC(.source = "__global__ void ignore(int *) {}"), "ignore");
+    assert_ok(kiln_launch(ignore, &here, (kiln_arg[]){KILN_ANYWHERE(out)}, 1));
 }
 
 /* The first round loads the kernel, and the second finds it loaded. */
@@ -80,6 +91,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         RIG_TEST(arguments_that_fit_are_launched),
+        RIG_TEST(a_pointer_of_any_type_chooses_the_context_unless_it_may_be_anywhere),
         RIG_TEST(arguments_of_another_type_are_refused),
         RIG_TEST(the_cubin_tells_the_same_resources_as_the_driver),
     };

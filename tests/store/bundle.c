@@ -215,6 +215,37 @@ TEST(linked_programs_are_recorded_and_bundled_with_their_fragments)
     assert_int_equal(run_linked(KILN_CACHE_OPTIONS(NO_COMPILER, BUNDLED), KILN_LINK_LTO).bundle_hits, 2);
 }
 
+static kiln_stats get_fragments(kiln_cache_options *options, const char *warm_from_or_null)
+{
+    kiln_cache *cache;
+    kiln_program *program;
+    kiln_stats stats = {.struct_size = sizeof stats};
+    assert_ok(kiln_cache_create(options, &cache));
+    if (warm_from_or_null) {
+        assert_ok(kiln_cache_warm(cache, KILN_WARM_DESC(.record_path = warm_from_or_null, .arch = "sm_80")));
+        assert_ok(kiln_cache_seal(cache, KILN_SEAL_REFUSE));
+    }
+    assert_ok(kiln_program_create(
+        cache, KILN_PROGRAM_DESC(.source = "__device__ int f();\n__global__ void k(int *p) { *p = f(); }"), &program));
+    for (uint32_t kind = KILN_CODE_CUBIN; kind <= KILN_CODE_LTO_IR; kind++) {
+        kiln_code code = {.struct_size = sizeof code};
+        assert_ok(kiln_program_code(program, "sm_80", kind, &code));
+        assert_int_equal(code.kind, kind);
+    }
+    assert_ok(kiln_cache_stats(cache, &stats));
+    kiln_program_release(program);
+    kiln_cache_destroy(cache);
+    return stats;
+}
+
+TEST(code_for_a_later_link_is_recorded_bundled_and_warmed)
+{
+    assert_int_equal(get_fragments(KILN_CACHE_OPTIONS(RECORDED), NULL).compiles, 3);
+    bundle_record("sm_80", NULL);
+    assert_int_equal(get_fragments(KILN_CACHE_OPTIONS(NO_COMPILER, BUNDLED), NULL).bundle_hits, 3);
+    assert_int_equal(get_fragments(KILN_CACHE_OPTIONS(.directory = ""), scratch_path("run.record")).compiles, 3);
+}
+
 TEST(record_grows_only_by_new_kernels_and_survives_a_torn_write)
 {
     const char *path = scratch_path("run.record");
@@ -281,6 +312,7 @@ int main(void)
         SCRATCH_TEST(bad_bundle_is_refused_at_once_and_damaged_code_is_compiled_again),
         SCRATCH_TEST(every_field_of_a_description_survives_the_record),
         SCRATCH_TEST(linked_programs_are_recorded_and_bundled_with_their_fragments),
+        SCRATCH_TEST(code_for_a_later_link_is_recorded_bundled_and_warmed),
         SCRATCH_TEST(record_grows_only_by_new_kernels_and_survives_a_torn_write),
         SCRATCH_TEST(record_is_never_appended_to_another_kind_of_file),
         SCRATCH_TEST(parameter_types_that_no_symbol_tells_come_from_a_bundle),

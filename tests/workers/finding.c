@@ -79,6 +79,18 @@ TEST(the_override_wins)
     assert_true(server_is_from("/elsewhere/"));
 }
 
+TEST(the_caches_option_wins_over_the_variable)
+{
+    kiln_cache *cache;
+    kiln_compiler_info info = {.struct_size = sizeof info};
+    install_worker("unpacked/worker");
+    setenv("KILN_WORKER", scratch_path("missing"), 1);
+    assert_ok(kiln_cache_create(KILN_CACHE_OPTIONS(.worker_path = scratch_path("unpacked/worker")), &cache));
+    assert_ok(kiln_cache_compiler(cache, &info));
+    assert_true(info.workers > 0 && server_is_from("/unpacked/"));
+    kiln_cache_destroy(cache);
+}
+
 static void assert_falls_back(const char *worker, const char *reason)
 {
     setenv("KILN_WORKER", worker, 1);
@@ -185,6 +197,7 @@ int main(int argc, char **argv)
         RIG_TEST(a_statically_linked_program_finds_the_worker_in_its_prefix),
         RIG_TEST(a_strangers_program_on_the_way_up_is_not_run),
         RIG_TEST(the_override_wins),
+        RIG_TEST(the_caches_option_wins_over_the_variable),
         RIG_TEST(a_missing_worker_means_one_warning_and_compiling_in_process),
         RIG_TEST(a_program_that_is_no_worker_is_refused),
         RIG_TEST(a_worker_of_another_version_is_refused),

@@ -10,9 +10,10 @@
 static const struct {
     const char *name;
     enum command_option option;
-} known_options[] = {{"--kernel", OPTION_KERNEL}, {"--arch", OPTION_ARCH},       {"--emit", OPTION_EMIT},
-                     {"-o", OPTION_OUTPUT},       {"--record", OPTION_RECORD},   {"--json", OPTION_JSON},
-                     {"--as", OPTION_READING},    {"--details", OPTION_DETAILS}, {"--", OPTION_COMPILER}};
+} known_options[] = {{"--kernel", OPTION_KERNEL},   {"--arch", OPTION_ARCH},       {"--emit", OPTION_EMIT},
+                     {"-o", OPTION_OUTPUT},         {"--record", OPTION_RECORD},   {"--json", OPTION_JSON},
+                     {"--as", OPTION_READING},      {"--details", OPTION_DETAILS}, {"--name", OPTION_NAME},
+                     {"--depfile", OPTION_DEPFILE}, {"--", OPTION_COMPILER}};
 
 static void add(struct words *words, const char *word)
 {
@@ -66,6 +67,12 @@ static void take_value(struct arguments *arguments, enum command_option option, 
         if (strcmp(value, "nvcc") != 0 && strcmp(value, "nvrtc") != 0)
             die(EXIT_USAGE, "--as takes nvcc or nvrtc, and not \"%s\"", value);
         set_once(&arguments->reading, "--as", value);
+        break;
+    case OPTION_NAME:
+        set_once(&arguments->name, "--name", value);
+        break;
+    case OPTION_DEPFILE:
+        set_once(&arguments->depfile, "--depfile", value);
         break;
     case OPTION_OUTPUT:
         set_once(&arguments->output, "-o", value);
@@ -135,6 +142,7 @@ void arguments_parse(char **words, unsigned allowed, struct arguments *out)
         take_value(out, last, *words++);
     }
     protect_inputs(&out->files, out->output);
+    protect_inputs(&out->files, out->depfile);
     protect_inputs(&out->records, out->output);
 }
 

@@ -15,6 +15,8 @@ enum command_option {
     OPTION_FILE = 1 << 7,     /* a word that is no option's value */
     OPTION_READING = 1 << 8,  /* --as */
     OPTION_DETAILS = 1 << 9,
+    OPTION_NAME = 1 << 10,
+    OPTION_DEPFILE = 1 << 11,
 };
 
 struct words {
@@ -25,7 +27,7 @@ struct words {
 struct arguments {
     struct words files, kernels, archs, records, compiler_options;
     size_t *file_of_kernel; /* the last file before it, or else the first */
-    const char *emit, *output, *reading;
+    const char *emit, *output, *reading, *name, *depfile;
     bool json, details;
 };
 

@@ -1,4 +1,5 @@
-#include "bundle_command.h"
+/* kiln bundle */
+#include "subcommands.h"
 
 #include "bundle_verify.h"
 #include "bundle_writer.h"

@@ -1,4 +1,5 @@
-#include "compile.h"
+/* kiln compile */
+#include "subcommands.h"
 
 #include "cache/objects.h"
 #include "fatal.h"

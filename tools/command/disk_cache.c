@@ -1,4 +1,5 @@
-#include "disk_cache.h"
+/* kiln cache */
+#include "subcommands.h"
 
 #include "cache/opening.h"
 #include "fatal.h"

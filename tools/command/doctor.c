@@ -1,4 +1,5 @@
-#include "doctor.h"
+/* kiln doctor */
+#include "subcommands.h"
 
 #include "base/file.h"
 #include "base/path.h"

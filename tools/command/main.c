@@ -1,11 +1,8 @@
 /* The kiln command: finds the subcommand, and runs it. */
 #include "arguments.h"
 #include "base/table.h"
-#include "bundle_command.h"
-#include "compile.h"
-#include "disk_cache.h"
-#include "doctor.h"
 #include "fatal.h"
+#include "subcommands.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -18,6 +15,7 @@ static const char usage[] =
     "       kiln bundle [--record FILE]... [FILE --kernel NAME...]... [--arch ARCH...] -o OUT [--json]\n"
     "                   [--as nvcc|nvrtc] [-- COMPILER OPTIONS]\n"
     "       kiln bundle list|verify BUNDLE [--json]\n"
+    "       kiln embed DIRECTORY|BUNDLE --name NAME -o OUT.h [--depfile FILE]\n"
     "       kiln cache stats|list|verify|prune|clear [--json]\n"
     "       kiln doctor\n"
     "       kiln --version\n"
@@ -25,6 +23,7 @@ static const char usage[] =
     "compile  builds kernels through the cache. With --arch, such as sm_90, it needs no GPU.\n"
     "         With no --kernel, it builds and lists the file's. --details adds parameters, registers and memory.\n"
     "bundle   builds the kernels that a run recorded (KILN_RECORD), or those named, into one file (KILN_BUNDLES).\n"
+    "embed    writes a tree of headers, or a bundle, as C for your program to include.\n"
     "cache    looks after the disk cache (KILN_CACHE_DIR). prune brings it within KILN_MAX_DISK.\n"
     "doctor   shows the driver, devices, compiler, headers and stores that kiln finds, and any mismatch.\n";
 
@@ -42,6 +41,7 @@ static const struct subcommand {
     {"bundle", "list", OPTION_FILE | OPTION_JSON, run_bundle_list},
     {"bundle", "verify", OPTION_FILE | OPTION_JSON, run_bundle_verify},
     {"bundle", NULL, BUILD_OPTIONS | OPTION_RECORD, run_bundle},
+    {"embed", NULL, OPTION_FILE | OPTION_NAME | OPTION_OUTPUT | OPTION_DEPFILE, run_embed},
     {"cache", "stats", OPTION_JSON, run_cache_stats},
     {"cache", "list", OPTION_JSON, run_cache_list},
     {"cache", "verify", OPTION_JSON, run_cache_verify},

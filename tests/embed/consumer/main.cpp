@@ -1,27 +1,22 @@
-// main.c, through kiln.hpp.
-#include <kiln.hpp>
+// main.c, through kiln_jit.hpp, with its kernel in an embedded header.
+#include <kiln_jit.hpp>
 
 #include <cstdio>
+#include <kernel_headers.h>
 
 int main()
 try {
-    auto options = kiln::sized<kiln_cache_options>();
+    kiln::jit::options options;
     options.directory = "";
     options.log_level = KILN_LOG_WARNING;
-    auto desc = kiln::sized<kiln_program_desc>();
-    desc.source = "template <typename T> __global__ void fill(T *out) { *out = 1; }";
-    auto code = kiln::sized<kiln_code>();
-    auto info = kiln::sized<kiln_compiler_info>();
+    kiln::jit::cache cache(options);
 
-    kiln::cache cache;
-    kiln::program program;
-    kiln::kernel kernel;
-    kiln::check(kiln_cache_create(&options, cache.out()));
-    kiln::check(kiln_program_create(cache, &desc, program.out()));
-    kiln::check(kiln_kernel_get(program, kiln::name("fill", kiln::type<float>).c_str(), kernel.out()));
-    kiln::check(kiln_kernel_code(kernel, "sm_80", &code));
-    kiln::check(kiln_cache_compiler(cache, &info));
-    std::printf("compiled %s %s\n", code.symbol, info.workers ? "in a worker" : "in this process");
+    kiln::jit::description description;
+    description.source = "#include <ops/fill.cuh>";
+    description.header_sets = {kiln::jit::header_set(kernel_headers)};
+    auto kernel = kiln::jit::program(cache, description).kernel<float>("fill");
+    std::printf("compiled %s %s\n", kernel.code("sm_80").symbol,
+                cache.compiler().workers ? "in a worker" : "in this process");
 } catch (const std::exception &error) {
     std::puts(error.what());
     return 1;

@@ -243,11 +243,18 @@ def test_tma_descriptor(torch, driver):
     assert torch.equal(out, rows[1])
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/guides/python.md"])
+def python_blocks(page):
+    return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/guides/*.md"))) if python_blocks(page)]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_manual(torch, page, tmp_path):
-    """The blocks marked python run as one script. One marked py needs files of the user's."""
-    blocks = re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL)
-    (tmp_path / "page.py").write_text("".join(blocks))
+    """Its blocks marked python run as one script, after the guide's first. One marked py needs files of the user's."""
+    start = python_blocks(ROOT / "docs/guides/python.md")[0]
+    (tmp_path / "page.py").write_text("".join([start, *python_blocks(page)]))
     assert isinstance(runpy.run_path(str(tmp_path / "page.py"))["saxpy"], kiln.Kernel)
     torch.cuda.synchronize()
 

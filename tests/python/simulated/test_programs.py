@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import logging
+import struct
 import subprocess
 import sys
 from pathlib import Path
@@ -240,6 +241,21 @@ def test_pragma_in_code_that_is_left_out_gives_no_warning():
             for (int i = 0; i < 4; i++) p[i] = 1; } };
         __global__ void k() {}"""
     assert kiln.Program(source).kernel("k").compile("sm_90").log == ""
+
+
+def test_fatbin_of_joined_cubins_is_refused_by_name():
+    entry = struct.pack("<HHIQ48x", 0x100, 0x101, 64, 8) + bytes(8)
+    fatbin = struct.pack("<IHHQ", 0xBA55ED50, 1, 16, len(entry)) + entry
+    with pytest.raises(kiln.Error, match="nvcc --concat"):
+        kiln.Program(code=fatbin).kernel("k").compile("sm_90")
+
+
+def test_each_phrase_that_python_rewords_is_the_librarys():
+    library = Path(kiln._core.__file__).read_bytes()
+    for phrase in kiln._errors._IN_PYTHONS_WORDS:
+        assert phrase.partition(".")[0].encode() in library
+    with pytest.raises(ValueError, match="set lto=True"):
+        kiln.Program.link(kiln.Program(EMPTY)).kernel("k").compile("compute_80")
 
 
 def test_constants():
