@@ -79,7 +79,8 @@ def library(request):
     def state():
         assert (library.ones() + 1).tolist() == [2] * 32
         context = ask("cuCtxGetCurrent", c_void_p), ask("cuCtxGetId", c_ulonglong, None)
-        return context, ask("cuCtxGetFlags", c_int), library.state(), signal.getsignal(signal.SIGINT)
+        is_active = ask("cuDevicePrimaryCtxGetState", c_int, 0, byref(c_int()))
+        return context, is_active, library.state(), signal.getsignal(signal.SIGINT)
 
     before = state()
     yield library
@@ -105,7 +106,7 @@ def test_thread_that_never_touched_cuda_is_left_with_no_context(library):
 
 
 def test_refused_launch_leaves_the_library_working(library):
-    with pytest.raises(ValueError, match="4096"):
+    with pytest.raises(kiln.Error, match="4096"):
         new_program().kernel("scale", 3)(library.ones(), grid=1, block=4096)
 
 
