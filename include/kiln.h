@@ -659,9 +659,10 @@ enum {
 KILN_API kiln_status kiln_program_write(kiln_program *program, const kiln_target *target_or_null, const char *name,
                                         const void *data, size_t size, uint32_t flags);
 
-/* Waits in the same way, and copies the variable's first bytes out. It builds and loads as needed. */
+/* Waits in the same way, and copies the variable's first bytes out. It builds and loads as needed.
+ * type is 0, or the type word of the data's elements, to have that checked. */
 KILN_API kiln_status kiln_program_read(kiln_program *program, const kiln_target *target_or_null, const char *name,
-                                       void *data, size_t size);
+                                       void *data, size_t size, uint32_t type);
 
 enum { KILN_MAX_RANK = 8 };
 

@@ -74,20 +74,64 @@ struct dim : kiln_dim3 {
     constexpr dim(const kiln_dim3 &size) noexcept : kiln_dim3(size) {}
 };
 
-/* In the order of <<<...>>>. Set its fields for anything more. */
+/* In the order of <<<...>>>. Set the fields of kiln_launch_config for anything more. */
 struct config : kiln_launch_config {
-    constexpr config(dim blocks, dim threads, size_t dynamic_shared_bytes = 0, CUstream_st *stream = nullptr) noexcept
+    /* Stands in for that struct's field, and holds the jit::kernel that it is given. */
+    class held_kernel
+    {
+    public:
+        held_kernel &operator=(kiln_kernel *borrowed) noexcept
+        {
+            held_.reset();
+            status_ = KILN_OK;
+            *field_ = borrowed;
+            return *this;
+        }
+        template <typename Kernel, typename = decltype(std::declval<Kernel>().share())>
+        held_kernel &operator=(const Kernel &kernel) noexcept
+        {
+            held_ = kernel.share();
+            status_ = kernel.status();
+            *field_ = kernel.get();
+            return *this;
+        }
+        held_kernel &operator=(const held_kernel &other) noexcept
+        {
+            if (this != &other) {
+                held_ = other.held_;
+                status_ = other.status_;
+                *field_ = *other.field_;
+            }
+            return *this;
+        }
+        operator kiln_kernel *() const noexcept { return *field_; }
+        kiln_status status() const noexcept { return status_; }
+
+    private:
+        friend config;
+        explicit held_kernel(kiln_kernel **field) noexcept : field_(field) {}
+
+        kiln_kernel **field_;
+        std::shared_ptr<const void> held_;
+        kiln_status status_ = KILN_OK;
+    } fallback{&(kiln_launch_config::fallback)};
+
+    config(dim blocks, dim threads, size_t dynamic_shared_bytes = 0, CUstream_st *stream = nullptr) noexcept
         : kiln_launch_config(launch_config(0, 0, stream))
     {
         grid = blocks;
         block = threads;
         shared_bytes = detail::extent(dynamic_shared_bytes);
     }
+    config() noexcept : config(0, 0) {}
+    config(const config &other) noexcept : kiln_launch_config(other) { fallback = other.fallback; }
+    config &operator=(const config &) = default;
 };
 
 /* Where a call runs: a stream, a context, or target::on_device(ordinal). By default, the current context. */
 struct target : kiln_target {
     constexpr target() noexcept : kiln_target{} {}
+    constexpr target(std::nullptr_t) noexcept : target() {}
     constexpr target(CUstream_st *on) noexcept : target() { stream = on; }
     constexpr target(CUctx_st *in) noexcept : target() { context = in; }
     static constexpr target on_device(int ordinal) noexcept
@@ -156,12 +200,16 @@ private:
     std::string message_;
 };
 
-/* A struct or a container, with the outcome of the call that filled it. */
+/* A struct or a container, with the outcome of the call that filled it. It holds the object that it points into. */
 template <typename T> struct result : T, outcome {
-    template <typename Call> result(const outcome &earlier, T initial, Call &&fill) : T(std::move(initial))
+    template <typename Owner, typename Call>
+    result(const Owner &owner, T initial, Call &&fill) : T(std::move(initial)), owner_(owner.share())
     {
-        settle(earlier, [&] { return fill(static_cast<T &>(*this)); });
+        settle(owner, [&] { return fill(static_cast<T &>(*this)); });
     }
+
+private:
+    std::shared_ptr<const void> owner_;
 };
 
 template <typename T> struct scalar {
@@ -181,6 +229,7 @@ public:
     T *get() const noexcept { return handle_.get(); }
     operator T *() const noexcept { return handle_.get(); }
     void reset() noexcept { handle_.reset(); }
+    std::shared_ptr<const void> share() const noexcept { return handle_; }
 
 protected:
     void adopt(T *owned) { handle_.reset(owned, Release); }
@@ -207,11 +256,11 @@ public:
 
     build() = default;
 
-    KILN_JIT_STATUS_ wait() const { return wait_for(std::chrono::milliseconds::max()); }
+    KILN_JIT_STATUS_ wait() const { return wait_for(std::chrono::milliseconds(KILN_FOREVER)); }
     /* KILN_PENDING when the time is up, which is returned and never thrown. */
-    KILN_JIT_STATUS_ wait_for(std::chrono::milliseconds limit) const
+    KILN_JIT_STATUS_ wait_for(std::chrono::duration<double, std::milli> limit) const
     {
-        auto count = static_cast<uint32_t>(std::clamp<int64_t>(limit.count(), 0, KILN_FOREVER));
+        auto count = static_cast<uint32_t>(std::clamp<double>(limit.count(), 0, KILN_FOREVER));
         return attempt([&] { return kiln_build_wait(get(), count); });
     }
     void cancel() const noexcept { kiln_build_cancel(get()); }
@@ -246,7 +295,8 @@ public:
      * KILN_PENDING is returned, and never thrown. */
     template <typename... Args> KILN_JIT_STATUS_ operator()(const config &where, const Args &...args) const
     {
-        return attempt([&] { return launch(get(), where, args...); });
+        kiln_status earlier = where.fallback.status();
+        return attempt([&] { return earlier != KILN_OK ? earlier : launch(get(), where, args...); });
     }
 
     /* The same, with the struct of kiln.h. Braces never mean this one. */
@@ -266,13 +316,14 @@ public:
     {
         return {*this, get(), arch, std::move(then)};
     }
+    build compile_async(build::callback then) const { return compile_async({}, std::move(then)); }
     KILN_JIT_STATUS_ load(const target &where = {}) const
     {
         kiln_kernel *only = get();
         return attempt([&] { return kiln_preload(&only, 1, &where); });
     }
 
-    /* Its code, parameters and resources, which last while the kernel is held. */
+    /* Its code, parameters and resources, which last as long as the result. */
     result<kiln_code> code(const std::string &arch = {}) const
     {
         return {*this, sized<kiln_code>(),
@@ -329,6 +380,7 @@ public:
     /* Any bundles take the place of those in the settings. */
     explicit cache(kiln_cache_options settings, const std::vector<kiln_bundle> &bundles = {})
     {
+        settings.struct_size = sizeof settings;
         if (!bundles.empty()) {
             settings.bundles = bundles.data();
             settings.bundle_count = bundles.size();
@@ -362,6 +414,9 @@ public:
     KILN_JIT_STATUS_ load(const std::vector<kernel> &kernels, const target &where = {}) const
     {
         const std::vector<kiln_kernel *> handles(kernels.begin(), kernels.end());
+        for (const kernel &each : kernels)
+            if (each.status() != KILN_OK)
+                return each.status();
         return attempt([&] { return kiln_preload(handles.data(), handles.size(), &where); });
     }
 
@@ -370,9 +425,9 @@ public:
     {
         return warm_with(record, where, nullptr, report);
     }
-    KILN_JIT_STATUS_ warm(const std::string &record, const char *arch, progress report = {}) const
+    KILN_JIT_STATUS_ warm(const std::string &record, std::string_view arch, progress report = {}) const
     {
-        return warm_with(record, {}, arch, report);
+        return warm_with(record, {}, std::string(arch).c_str(), report);
     }
 
 private:
@@ -428,16 +483,17 @@ public:
     class fragment : public outcome
     {
     public:
-        fragment(const program &part)
-            : outcome(part), part_(std::make_shared<program>(part)), raw_{part.get(), nullptr, 0, 0, 0}
+        fragment(const program &part) : outcome(part), part_(part.share()), raw_{part.get(), nullptr, 0, 0, 0} {}
+        fragment(const result<kiln_code> &code)
+            : outcome(code),
+              part_(std::make_shared<result<kiln_code>>(code)), raw_{nullptr, code.data, code.size, code.kind, 0}
         {
         }
-        fragment(const result<kiln_code> &code) : outcome(code), raw_{nullptr, code.data, code.size, code.kind, 0} {}
         fragment(std::string_view bytes, uint32_t kind) : raw_{nullptr, bytes.data(), bytes.size(), kind, 0} {}
         operator kiln_fragment() const noexcept { return raw_; }
 
     private:
-        std::shared_ptr<program> part_;
+        std::shared_ptr<const void> part_;
         kiln_fragment raw_;
     };
 
@@ -523,7 +579,7 @@ public:
                 }};
     }
 
-    /* As a link would compile it. It lasts while the program is held. kind: a KILN_CODE_ value. */
+    /* As a link would compile it. It lasts as long as the result. kind: a KILN_CODE_ value. */
     result<kiln_code> code(uint32_t kind, const std::string &arch = {}) const
     {
         return {*this, sized<kiln_code>(),
@@ -556,15 +612,19 @@ public:
         return write(variable, elements.first, elements.second, where);
     }
 
-    /* Fills a value, an array or a container with the variable's first bytes. */
-    template <typename Values>
-    KILN_JIT_STATUS_ read(const std::string &variable, Values &values, const target &where = {}) const
+    /* The reverse of each. */
+    template <typename T>
+    KILN_JIT_STATUS_ read(const std::string &variable, T *data, size_t count, const target &where = {}) const
+    {
+        return attempt([&] {
+            return kiln_program_read(get(), &where, variable.c_str(), data, count * sizeof *data, word_of<T>());
+        });
+    }
+    template <typename Values, typename Where = target, std::enable_if_t<!std::is_integral_v<Where>, int> = 0>
+    KILN_JIT_STATUS_ read(const std::string &variable, Values &&values, const Where &where = {}) const
     {
         auto elements = detail::elements_of(values, 0);
-        size_t size = elements.second * sizeof *elements.first;
-        static_assert(std::is_trivially_copyable_v<std::remove_pointer_t<decltype(elements.first)>>,
-                      "a variable holds bytes: give numbers or plain structs");
-        return attempt([&] { return kiln_program_read(get(), &where, variable.c_str(), elements.first, size); });
+        return read(variable, elements.first, elements.second, where);
     }
 
 private:

@@ -201,10 +201,11 @@ kiln_status variable_expose(struct variable *variable, const struct module_globa
 {
     struct copy *own = NULL;
     bool is_unseen_elsewhere = false;
-    for (struct copy *copy = variable->copies; copy; copy = copy->next) {
+    struct copy *copy = variable->copies; /* a variable has at least one */
+    do {
         own = copy->module == asker && copy->is_used ? copy : own;
         is_unseen_elsewhere |= copy != variable->copies && copy->is_used && copy->module->is_given_out;
-    }
+    } while ((copy = copy->next));
     /* A function's address is for the host to pass to the asker's kernels. */
     if (own && !own->is_borrowed && (variable->flags & GLOBAL_HOLDS_CODE) && !(variable->flags & GLOBAL_CALLED)) {
         own->module->is_anchor = true;

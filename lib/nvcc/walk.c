@@ -206,6 +206,22 @@ static void note_outside(struct walk *walk, const char *name)
     note_host_header(walk, name, true);
 }
 
+/* Under `#ifndef CUDA_VERSION`, <cuda.h> is read here or has been before. */
+static bool is_only_skipped_if_read(const struct directive *include, const char *name)
+{
+    const struct directive *before = include->file->directives;
+    if (strcmp(name, "cuda.h") != 0)
+        return false;
+    while (before && before->next != include)
+        before = before->next;
+    size_t at = !before ? 0 : token_is(before->keyword, "ifndef") ? 0 : 2;
+    if (!before || before->count <= at ||
+        (at > 0 && !(code_token_has_mark(before->tokens, "!") && code_token_is(before->tokens + 1, "defined"))))
+        return false;
+    at += at + 1 < before->count && code_token_has_mark(before->tokens + at, "(");
+    return code_token_is(before->tokens + at, "CUDA_VERSION");
+}
+
 static void walk_include(struct walk *walk, struct directive *include)
 {
     struct code *code = walk->code;
@@ -219,7 +235,8 @@ static void walk_include(struct walk *walk, struct directive *include)
     struct found_header found = request->find(request->user, name, quoted, include->file->found.path);
     if (!found.is_users && stand_in_is_host_code(name, code->default_device)) {
         code->includes_host_header = true;
-        code->surely_includes_host_header |= walk->unknown_depth == 0;
+        code->surely_includes_host_header |=
+            walk->unknown_depth == 0 || (walk->unknown_depth == 1 && is_only_skipped_if_read(include, name));
     }
     if (found.text) {
         include->included = find_file(walk, &found);

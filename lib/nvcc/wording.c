@@ -152,7 +152,7 @@ static const struct {
      "int64_t is long, as under nvcc. If this source is for NVRTC and needs long long, set KILN_PROGRAM_AS_NVRTC."},
     {LOG_OF_HOST_FUNCTION,
      "kiln leaves out host code, but not where a macro or one of NVIDIA's headers declares it, nor in NVRTC's "
-     "dialect."},
+     "dialect. To have nvcc's dialect, set KILN_PROGRAM_AS_NVCC."},
     /* NVRTC 12.0 does not quote the line that has the sentence of doubts.c. */
     {LOG_OF_CALL_IN_CONDITION,
      "That #if depends on a host header, compiler or option, which is left out; give it with -D or -U."},

@@ -30,7 +30,7 @@ kiln_status inspect_function(kiln_kernel *kernel, const kiln_target *named, cu_f
     if (!out)
         return FAIL(KILN_ERROR_INVALID, "kiln_kernel_function: out is NULL");
     kiln_status status = target_leave(&target, locate(kernel, named, &target, &function));
-    if (status == KILN_OK && (function->needs & NEEDS_GIVING_OUT))
+    if (status == KILN_OK && function && (function->needs & NEEDS_GIVING_OUT))
         status = kernel_blame(kernel, access_give_out(function));
     *out = status == KILN_OK && function ? function_give_out(function) : NULL;
     return status;

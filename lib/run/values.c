@@ -344,12 +344,14 @@ kiln_status kiln_program_write(kiln_program *program, const kiln_target *named, 
     return end(&place, &spelt, target_leave(&target, status));
 }
 
-static kiln_status read_in(struct place *place, const kiln_target *named, void *data, size_t size,
+static kiln_status read_in(struct place *place, const kiln_target *named, void *data, size_t size, uint32_t type,
                            struct target *target)
 {
     bool is_plain_host;
     TRY(choose_target(place->program->cache, named, data, target, &is_plain_host));
     TRY(find_or_load(place, target));
+    TRY(write_check(&(struct write_request){place->name, data, size, type & TYPE_BITS},
+                    place->found.type.word & ~(uint32_t)KILN_TYPE_CONST, 0));
     if (size > place->found.global.size)
         return FAIL(KILN_ERROR_INVALID, "%s has %" PRIu64 " bytes, but %zu were asked for", place->name,
                     place->found.global.size, size);
@@ -357,7 +359,7 @@ static kiln_status read_in(struct place *place, const kiln_target *named, void *
 }
 
 kiln_status kiln_program_read(kiln_program *program, const kiln_target *named, const char *name, void *data,
-                              size_t size)
+                              size_t size, uint32_t type)
 {
     DEFER_CANCELLATION();
     struct buffer spelt = {0};
@@ -370,7 +372,7 @@ kiln_status kiln_program_read(kiln_program *program, const kiln_target *named, c
     TRY(cache_check(program->cache));
     kiln_status status = begin(program, name, &spelt, &place);
     if (status == KILN_OK)
-        status = read_in(&place, named, data, size, &target);
+        status = read_in(&place, named, data, size, type, &target);
     return end(&place, &spelt, target_leave(&target, status));
 }
 

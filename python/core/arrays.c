@@ -65,7 +65,9 @@ PyObject *create_reader(PyObject *module, PyObject *args, PyObject *keywords)
                                      &given.unwrap))
         return NULL;
     struct reader *reader = malloc(sizeof *reader);
-    PyObject *capsule = reader ? PyCapsule_New(reader, NULL, drop_reader) : PyErr_NoMemory();
+    if (!reader)
+        return PyErr_NoMemory();
+    PyObject *capsule = PyCapsule_New(reader, NULL, drop_reader);
     if (!capsule) {
         free(reader);
         return NULL;

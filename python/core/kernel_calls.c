@@ -71,6 +71,7 @@ static PyObject *kernel_code(PyObject *module, PyObject *args)
 
 static PyObject *describe_fields(const kiln_field *fields, const kiln_parameter *parameters, size_t count)
 {
+    count = fields || parameters ? count : 0;
     PyObject *list = PyList_New((Py_ssize_t)count);
     for (size_t i = 0; list && i < count; i++) {
         kiln_field from = fields ? fields[i] : (kiln_field){.value = parameters[i], .count = 1};

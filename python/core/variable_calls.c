@@ -39,7 +39,7 @@ static PyObject *read_variable(PyObject *module, PyObject *args)
     kiln_status status;
     if (!PyArg_ParseTuple(args, "O&O&sw*", as_program, &program, as_target, &target, &name, &view))
         return NULL;
-    WITHOUT_GIL(status = kiln_program_read(program, &target, name, view.buf, (size_t)view.len));
+    WITHOUT_GIL(status = kiln_program_read(program, &target, name, view.buf, (size_t)view.len, 0));
     PyBuffer_Release(&view);
     return succeeded(status) ? Py_NewRef(Py_None) : NULL;
 }

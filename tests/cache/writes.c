@@ -21,7 +21,8 @@ static kiln_status set(kiln_program *program, CUcontext context_or_null, enum ta
 static int get(kiln_program *program, CUcontext context, enum table which)
 {
     int value;
-    assert_ok(kiln_program_read(program, &(kiln_target){.context = context}, table_names[which], &value, sizeof value));
+    assert_ok(
+        kiln_program_read(program, &(kiln_target){.context = context}, table_names[which], &value, sizeof value, 0));
     return value;
 }
 
@@ -184,7 +185,7 @@ TEST(write_and_read_take_device_memory)
         if (value > 1)
             assert_int_equal(result_of(program, "look<1>", TABLE_CONSTANT), value);
     }
-    assert_ok(kiln_program_read(program, NULL, "scale", cell, sizeof(int)));
+    assert_ok(kiln_program_read(program, NULL, "scale", cell, sizeof(int), 0));
     assert_int_equal(read_cell(primary, cell), 4);
     assert_int_equal(get(program, new_context(0), TABLE_CONSTANT), 3);
 }
@@ -296,7 +297,7 @@ TEST(write_that_does_not_fit_is_refused_by_the_text_and_by_the_code)
     assert_fails(kiln_program_write(program, NULL, "grit", "", 1, ALL), KILN_ERROR_NOT_FOUND, " grid");
     assert_fails(kiln_program_write(program, &(kiln_target){0}, "grid", "", 1, ALL), KILN_ERROR_INVALID, "no target");
     assert_fails(kiln_program_write(program, NULL, "grid", "", 1, 4), KILN_ERROR_INVALID, "unknown flags");
-    assert_fails(kiln_program_read(program, NULL, "flags", (char[2]){0}, 2), KILN_ERROR_INVALID, "has 1 bytes");
+    assert_fails(kiln_program_read(program, NULL, "flags", (char[2]){0}, 2, 0), KILN_ERROR_INVALID, "has 1 bytes");
 }
 
 TEST(write_that_only_the_code_can_refuse_fails_each_launch_until_it_is_redone)
@@ -330,7 +331,7 @@ TEST(instantiation_that_no_kernel_has_used_yet_is_checked_and_read)
         assert_fails(kiln_program_write(program, NULL, "x<float>", (int[2]){0}, 8, KILN_TYPE_INT32), KILN_ERROR_INVALID,
                      "holds float");
         assert_ok(kiln_program_write(program, NULL, "x<float>", (float[]){1, 2}, 8, KILN_TYPE_FLOAT32));
-        assert_ok(kiln_program_read(program, NULL, "x<float>", seen, sizeof seen));
+        assert_ok(kiln_program_read(program, NULL, "x<float>", seen, sizeof seen, 0));
         assert_memory_equal(seen, ((float[]){1, 2}), sizeof seen);
     }
     assert_variable(program, "x<float>", 8, KILN_TYPE_FLOAT32, 2, 0);
@@ -343,7 +344,7 @@ TEST(short_write_sets_the_first_bytes_and_keeps_the_rest)
     assert_ok(kiln_program_write(program, NULL, "grid", (float[]){1, 2, 3, 4}, 4 * sizeof(float), ALL));
     assert_ok(kiln_program_write(program, NULL, "grid", (float[]){5, 6}, 2 * sizeof(float), ALL));
     assert_ok(kiln_program_write(program, NULL, "grid", (float[]){7}, sizeof(float), 0));
-    assert_ok(kiln_program_read(program, NULL, "grid", seen, sizeof seen));
+    assert_ok(kiln_program_read(program, NULL, "grid", seen, sizeof seen, 0));
     assert_memory_equal(seen, ((float[]){7, 6, 3, 4, 0, 0}), sizeof seen);
 }
 

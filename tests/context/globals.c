@@ -437,8 +437,8 @@ TEST(functions_that_each_kernel_finds_for_itself_are_not_refused)
         "__device__ D d; template <int> __global__ void k(int *o, int) { *o = use(&d); }",
         "template <int> __global__ void k(int *o, int i) { D d; B b; *o = use(i ? &b : &d); }",
         "template <int> __global__ void k(int *o, int i) { B *b = i ? new B : new D; *o = use(b); delete b; }",
-        "__device__ op ops[] = {seven, seven}; template <int> __global__ void k(int *o, int i) { *o = 36 + pick(ops, "
-        "i); }"};
+        ("__device__ op ops[] = {seven, seven};"
+         "template <int> __global__ void k(int *o, int i) { *o = 36 + pick(ops, i); }")};
     int result;
     for (size_t i = 0; i < 4; i++) {
         assert_ok(run_pair(sources[i], "k<0>", 0, &result));

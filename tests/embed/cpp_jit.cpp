@@ -228,6 +228,25 @@ TEST(programs_are_made_of_header_sets_and_links)
                    KILN_ERROR_INVALID, "absent.cu");
 }
 
+TEST(a_result_and_a_config_hold_what_they_point_to)
+{
+    device_start();
+    jit::cache cache({}, {});
+    auto code = jit::program(cache, "__device__ int f() { return 1; }").code(KILN_CODE_PTX, "sm_80");
+    jit::config first(1, 1);
+    first.fallback = jit::program(cache, "__global__ void generic() {}").kernel("generic");
+    const jit::config copy = first;
+    first.fallback = nullptr;
+    assert_ok(cache.trim());
+    assert_int_equal(cache.stats().memory_evictions, 1); // the fragment's kernel, whose code its program keeps
+    assert_contains(static_cast<const char *>(code.data), "_Z1fv");
+    assert_ok(jit::program(cache, "__global__ void k() { wrong; }").kernel("k")(copy));
+#ifndef __cpp_exceptions
+    first.fallback = jit::program::from_file(cache, "absent.cu").kernel("k");
+    assert_status(program_of(cache).kernel("nothing")(first), KILN_ERROR_INVALID);
+#endif
+}
+
 TEST(globals_and_occupancy_need_no_c)
 {
     device_start();
@@ -243,7 +262,8 @@ TEST(globals_and_occupancy_need_no_c)
     std::array<float, 3> table{};
     int count = 0;
     assert_ok(program.read("table", table));
-    assert_ok(program.read("count", count));
+    assert_ok(program.read("count", &count, 1));
+    assert_refused(program.read("table", count), KILN_ERROR_INVALID, "holds float");
     assert_true(table[2] == 3 && count == 2 && kernel.global("count").size == sizeof count);
 
     auto best = kernel.occupancy({0, 128});
@@ -281,6 +301,7 @@ int main()
         SCRATCH_TEST(a_program_comes_from_a_file_a_description_or_a_key),
         SCRATCH_TEST(copies_share_a_handle_and_a_kernel_is_built_ahead_or_in_the_background),
         cmocka_unit_test(programs_are_made_of_header_sets_and_links),
+        cmocka_unit_test(a_result_and_a_config_hold_what_they_point_to),
         cmocka_unit_test(globals_and_occupancy_need_no_c),
         cmocka_unit_test(the_first_failure_reaches_the_launch),
     };

@@ -267,6 +267,7 @@ TEST(constant_of_every_kind_has_its_value)
     assert_fails(kiln_program_constant(program, ARCH, "kMissing", &constant), KILN_ERROR_COMPILE,
                  "\"kMissing\" is undefined");
     assert_fails(kiln_program_constant(program, ARCH, "1)), 2> //", &constant), KILN_ERROR_INVALID, "one expression");
+    kiln_program_release(program);
 }
 
 TEST(c_kernel_tells_its_parameters_from_a_header_and_from_a_macro_with_two_definitions)

@@ -29,6 +29,7 @@ TEST(a_source_is_nvccs_unless_it_shows_otherwise_and_takes_one_compile)
         HOST,
         (FOR_NVRTC HOST),
         "#include <cstdint>\n",
+        ("#if !defined(CUDA_VERSION)\n#include <cuda.h>\n#endif\n" FOR_NVRTC),
         "typedef unsigned long uint64_t;\n",
         "__device__ void set(long long *to) {}\n__global__ void g(int64_t *p) { set((long long *)p); }\n",
         "__device__ void f(long long *) {}\n__device__ void f(long *) {}\n__global__ void g(int64_t *p) { f(p); }\n"};

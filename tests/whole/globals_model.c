@@ -118,7 +118,7 @@ static void step(struct player *player)
                "write");
         player->values[which] = value;
     } else if (action == 3) {
-        expect(player, !kiln_program_read(player->program, target, table_names[which], &seen, sizeof seen), "read");
+        expect(player, !kiln_program_read(player->program, target, table_names[which], &seen, sizeof seen, 0), "read");
         expect(player, seen == player->values[which], "a read gave another value than the model has");
     } else if (action == 4 && player->may_expose) {
         write_to_address(player, which, value);
