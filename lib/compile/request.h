@@ -7,7 +7,7 @@
 /* The making or the use of a precompiled header, as part of a compile. */
 struct pch_step {
     enum { PCH_NONE, PCH_MAKE, PCH_USE } role;
-    size_t prefix_size; /* of the text that it stands for */
+    const char *text;   /* what NVRTC is given in place of the input's */
     uint64_t heap_size; /* that NVRTC is given for it */
     const char *log;    /* for PCH_USE: its warnings, or NULL */
 };

@@ -70,27 +70,16 @@ static int is_cancelled(void *request, void *unused)
     return cancelled && *cancelled;
 }
 
-/* Where NVRTC knows the text by a made-up path, a #line gives it its name back. NVRTC precompiles nothing past a #line,
- * so that follows the header's prefix. */
-static void name_text(const struct compile_request *request, struct buffer *out)
-{
-    const char *text = request->input->text;
-    size_t size = request->pch.role == PCH_USE ? request->pch.prefix_size : 0, line = 1;
-    for (size_t i = 0; i < size; i++)
-        line += text[i] == '\n';
-    buffer_append(out, text, size);
-    directives_put_line(out, line, request->input->name);
-    buffer_append(out, text + size, strlen(text + size));
-}
-
 static kiln_status create_program(struct nvrtc_call *t)
 {
     const struct compile_input *input = t->request->input;
     struct buffer named = {0};
-    if (input->path && t->request->pch.role != PCH_MAKE)
-        name_text(t->request, &named);
-    else if (t->probe.count > 0)
-        buffer_append(&named, input->text, strlen(input->text));
+    const char *text = t->request->pch.role == PCH_NONE ? input->text : t->request->pch.text;
+    /* Where NVRTC knows the text by a made-up path, a #line gives it its name back. */
+    if (input->path && t->request->pch.role == PCH_NONE)
+        directives_put_line(&named, 1, input->name);
+    if (named.size > 0 || t->probe.count > 0)
+        buffer_append(&named, text, strlen(text));
     if (t->probe.count > 0)
         buffer_append(&named, t->probe.text.data, t->probe.text.size);
     const char **texts = named.failed ? NULL : calloc(2 * input->header_count + 1, sizeof *texts);
@@ -103,7 +92,7 @@ static kiln_status create_program(struct nvrtc_call *t)
         texts[i] = input->headers[i].text;
         names[i] = input->headers[i].name;
     }
-    int result = t->nvrtc->create(&t->program, named.data ? named.data : input->text, t->hooks.main_path,
+    int result = t->nvrtc->create(&t->program, named.data ? named.data : text, t->hooks.main_path,
                                   (int)input->header_count, texts, names);
     buffer_free(&named);
     free(texts);

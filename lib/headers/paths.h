@@ -52,6 +52,15 @@ struct served_text {
     UT_hash_handle hh;
 };
 
+/* Where a precompiled header ends within a file, NVRTC reads that file as two of these, which lie beside it. */
+struct text_part {
+    struct text_part *next;
+    const char *path, *text;
+    const char *whole; /* the path of the file; "" for the program's own text */
+    struct file_id id; /* of that file, if it has #pragma once */
+    bool is_once, was_read;
+};
+
 struct watch {
     struct arena arena;
     struct roots roots;
@@ -74,9 +83,10 @@ struct watch {
     struct hash reading_digest;
     struct served_text *served;
 
-    unsigned replay; /* counts the replays of precompiled headers' manifests */
-    bool uses_pch;   /* NVRTC starts from the header of the last replay */
-    bool pch_misled; /* and has read a file by another path than it would have without the header */
+    struct text_part *parts; /* for this call of NVRTC; or NULL */
+    unsigned replay;         /* counts the replays of precompiled headers' manifests */
+    bool uses_pch;           /* NVRTC starts from the header of the last replay */
+    bool pch_misled;         /* and has read a file by another path than it would have without the header */
 
     const char *bypassed; /* a file that NVRTC read, and that no manifest can cover; or NULL */
     kiln_status failure;

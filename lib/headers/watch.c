@@ -76,6 +76,37 @@ static bool forward_to_precompiled(struct watch *watch, struct watched_path *pat
     return false;
 }
 
+static struct text_part *find_part(const struct watch *watch, const char *path)
+{
+    struct text_part *part = watch->parts;
+    while (part && strcmp(part->path, path) != 0)
+        part = part->next;
+    return part;
+}
+
+static struct file_answer serve_part(struct watch *watch, struct text_part *part, enum file_call call,
+                                     struct buffer *text)
+{
+    if (call == FILE_READ) {
+        part->was_read = true;
+        buffer_append(text, part->text, strlen(part->text));
+        paths_note_status(watch, buffer_status(text));
+    }
+    return (struct file_answer){.kind = FILE_PRESENT, .number = hash_bytes(part->path, strlen(part->path)).low};
+}
+
+/* NVRTC has met the file's #pragma once under a part's path, if at all. */
+static bool was_read_in_parts(struct watch *watch, const struct watched_file *file)
+{
+    for (const struct text_part *part = watch->parts; part; part = part->next) {
+        if (part->is_once && memcmp(&part->id, &file->id, sizeof file->id) == 0) {
+            watch->pch_misled |= !part->was_read && !watch->uses_pch;
+            return true;
+        }
+    }
+    return false;
+}
+
 struct file_answer watch_answer(struct watch *watch, const struct file_question *question, struct buffer *text)
 {
     const struct file_answer absent = {.kind = FILE_ABSENT};
@@ -85,7 +116,11 @@ struct file_answer watch_answer(struct watch *watch, const struct file_question 
         return absent;
     }
 
-    struct watched_path *path = paths_find(watch, question->path, question->includer);
+    struct text_part *part = find_part(watch, question->path), *includer = find_part(watch, question->includer);
+    if (part)
+        return serve_part(watch, part, question->call, text);
+
+    struct watched_path *path = paths_find(watch, question->path, includer ? includer->whole : question->includer);
     if (!path)
         return absent;
     if (question->call != FILE_STAT)
@@ -97,7 +132,7 @@ struct file_answer watch_answer(struct watch *watch, const struct file_question 
         return absent;
     if (question->call == FILE_BYPASS)
         return path->answer;
-    if (!forward_to_precompiled(watch, path, text)) {
+    if (!was_read_in_parts(watch, path->file) && !forward_to_precompiled(watch, path, text)) {
         if (path->shown)
             directives_put_line(text, 1, path->shown);
         if (path->served && path->served->text)

@@ -257,6 +257,8 @@ static kiln_status explain_rejection(const struct attempt *attempt, const struct
 
     struct buffer kernels = {0};
     source_list_kernels(recipe->source, false, &kernels);
+    if (recipe->output != OUTPUT_MODULE)
+        buffer_printf(&kernels, "\nAn instantiation that lies in a link's compiled code goes by its lowered name.");
     error_set("%s: there is no kernel \"%s\". The kernels are:%s", recipe->label, recipe->names[0],
               buffer_text(&kernels));
     buffer_free(&kernels);

@@ -90,13 +90,15 @@ bool dispatch_has_pch(struct dispatcher *dispatcher, struct source *source, cons
     return pch_exists_for(&dispatcher->pchs, source, toolkit, arch);
 }
 
-static kiln_status compile_with_header(const struct pch_use *use, const struct pool_policy *policy,
+static kiln_status compile_with_header(struct pch_use *use, const struct pool_policy *policy,
                                        struct compile_result *result, enum pch_outcome *outcome)
 {
-    struct compile_request request = *use->request;
-    request.pch = use->step;
-    kiln_status status = pool_compile(&use->header->pool, &request, policy, result);
-    if (pch_manifest_leave(request.watch) && status == KILN_OK)
+    struct compile_request request;
+    kiln_status status = pch_use_request(use, &request);
+    if (status == KILN_OK)
+        status = pool_compile(&use->header->pool, &request, policy, result);
+    /* A trap is met after the header only where #pragma pop_macro has brought it back. */
+    if (pch_manifest_leave(request.watch) && status == KILN_OK && !pch_macros_in_log(buffer_text(&result->log)))
         *outcome = result->pch.served ? PCH_SERVED : PCH_REFUSED;
     return status;
 }

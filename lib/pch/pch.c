@@ -15,6 +15,8 @@
 /* Between NVRTC and the heap, so that a host which would put NVRTC a little lower can be told to aim higher. */
 #define LEEWAY (32 * HUGE_PAGE)
 
+enum { MAX_TRIES_WITH_FREE_MACROS = 3 };
+
 void pch_init(struct pch *pch, struct common *common)
 {
     *pch = (struct pch){.file = -1};
@@ -53,24 +55,60 @@ kiln_status pch_start_new(struct pch *pch, const struct pch_order *order)
     return KILN_OK;
 }
 
-static kiln_status precompile(struct pch *pch, const struct pch_order *order, struct watch *watch,
-                              struct compile_result *result)
+kiln_status pch_setting_create(const struct pch_order *order, struct pch_setting *out)
 {
-    struct compile_input input;
-    TRY(prepare_input(watch, &input));
+    *out = (struct pch_setting){0};
+    TRY(watch_create(order->source, order->toolkit, &(struct watch_goal){0}, &out->watch));
+    TRY(prepare_input(out->watch, &out->input));
+    TRY(pch_prefixes_find(out->watch, &out->input, &out->prefixes));
+    for (size_t i = 0; i < out->prefixes.count; i++)
+        if (hash_equal(out->prefixes.list[i].key, order->prefix_key))
+            out->prefix = &out->prefixes.list[i];
+    return out->prefix ? KILN_OK : FAIL(KILN_ERROR_CANCELLED, "the source is now read otherwise");
+}
+
+void pch_setting_free(struct pch_setting *setting)
+{
+    pch_prefixes_free(&setting->prefixes);
+    watch_free(setting->watch);
+}
+
+static kiln_status try_with(struct pch *pch, const struct pch_order *order, const struct pch_setting *setting,
+                            uint64_t free_macros, struct compile_result *result)
+{
+    struct pch_layout layout;
+    compile_result_free(result);
+    *result = (struct compile_result){0};
+    TRY(pch_lay_out(setting->prefix, free_macros, &setting->input, &layout));
+    /* The header must not depend on the tails. */
+    paths_forget(setting->watch);
     const struct compile_request request = {.toolkit = order->toolkit,
-                                            .input = &input,
-                                            .watch = watch,
+                                            .input = &layout.input,
+                                            .watch = setting->watch,
                                             .arch = order->arch,
                                             .output = order->output,
-                                            .pch = {.role = PCH_MAKE, .prefix_size = order->prefix_size},
+                                            .pch = {.role = PCH_MAKE, .text = layout.start},
                                             .cancelled = order->cancelled};
     /* The worker is not kept: it holds the whole header in memory a second time. */
-    TRY(pool_compile(&pch->pool, &request, &(struct pool_policy){.max_idle = 0}, result));
+    return pool_compile(&pch->pool, &request, &(struct pool_policy){.max_idle = 0}, result);
+}
+
+/* Only the compiler can tell which macros the headers use. Each try that fails names some, and the last frees none. */
+static kiln_status precompile(struct pch *pch, const struct pch_order *order, const struct pch_setting *setting,
+                              struct compile_result *result)
+{
+    uint64_t free_macros = pch_macros_all(setting->prefix);
+    for (int tries = 1;; tries++) {
+        TRY(try_with(pch, order, setting, free_macros, result));
+        uint64_t used = pch_macros_in_log(buffer_text(&result->log)) & free_macros;
+        if (!used)
+            break;
+        free_macros = tries < MAX_TRIES_WITH_FREE_MACROS ? free_macros & ~used : 0;
+    }
     if (!result->pch.served)
         return FAIL(KILN_ERROR_COMPILE, "NVRTC made none:\n%s", buffer_text(&result->log));
-    if (!pch_manifest_write(watch, &pch->label.manifest))
-        return FAIL(KILN_ERROR_COMPILE, "a second compile was needed to find its headers");
+    if (!pch_manifest_write(setting->prefix, free_macros, &pch->label.manifest))
+        return FAIL(KILN_ERROR_COMPILE, "its headers would not be read in the same way with one");
 
     pch->label.size = result->pch.size;
     pch->label.heap_size = result->pch.heap_size;
@@ -81,12 +119,13 @@ static kiln_status precompile(struct pch *pch, const struct pch_order *order, st
 
 kiln_status pch_make(struct pch *pch, const struct pch_order *order)
 {
-    struct watch *watch;
+    struct pch_setting setting;
     struct compile_result result = {0};
-    TRY(watch_create(order->source, order->toolkit, &(struct watch_goal){0}, &watch));
-    kiln_status status = precompile(pch, order, watch, &result);
+    kiln_status status = pch_setting_create(order, &setting);
+    if (status == KILN_OK)
+        status = precompile(pch, order, &setting, &result);
     compile_result_free(&result);
-    watch_free(watch);
+    pch_setting_free(&setting);
     return status;
 }
 

@@ -69,14 +69,14 @@ static int verify_and_start(struct pch *pch, const struct pch_order *order)
     return verification.error ? verification.error : status == KILN_OK ? 0 : ECHILD;
 }
 
-static bool load_one(struct pch *pch, const struct pch_order *order, struct watch *watch, int folder,
+static bool load_one(struct pch *pch, const struct pch_order *order, struct pch_prefix *prefix, int folder,
                      struct pch_name name)
 {
     struct common *common = pch->pool.common;
     int error = pch_file_open(folder, name.text, &pch->file, &pch->label);
     if (!error && !hash_equal(pch->label.key, order->key))
         error = EBADMSG;
-    bool is_current = !error && pch_manifest_replay(watch, &pch->label.manifest);
+    bool is_current = !error && pch_manifest_replay(prefix, &pch->label.manifest);
     if (is_current && (error = verify_and_start(pch, order)) == 0) {
         futimens(pch->file, NULL);
         pch_close_file(pch);
@@ -85,7 +85,7 @@ static bool load_one(struct pch *pch, const struct pch_order *order, struct watc
     }
 
     if (is_current)
-        pch_manifest_leave(watch);
+        pch_manifest_leave(prefix->watch);
     if (error == EBADMSG)
         unlinkat(folder, name.text, 0);
     if (error && error != ENOENT && error != ENOTSUP)
@@ -100,7 +100,7 @@ static bool load_one(struct pch *pch, const struct pch_order *order, struct watc
     return false;
 }
 
-bool pch_disk_load(struct pch *pch, const struct pch_order *order, struct watch *watch)
+bool pch_disk_load(struct pch *pch, const struct pch_order *order, struct pch_prefix *prefix)
 {
     struct buffer list = {0};
     int folder = list_headers(pch->pool.common, &list);
@@ -108,7 +108,7 @@ bool pch_disk_load(struct pch *pch, const struct pch_order *order, struct watch 
     bool loaded = false;
     for (size_t i = 0, tried = 0; i < list.size / sizeof *headers && !loaded; i++)
         if (pch_name_has_key(&headers[i].name, order->key) && tried++ < MAX_TRIED)
-            loaded = load_one(pch, order, watch, folder, headers[i].name);
+            loaded = load_one(pch, order, prefix, folder, headers[i].name);
     if (folder >= 0)
         close(folder);
     buffer_free(&list);
@@ -141,18 +141,44 @@ void pch_disk_reject(const struct pch *pch)
     close(folder);
 }
 
-bool pch_disk_was_seen(const struct common *common, struct hash headers, uint64_t before)
+static uint64_t look_at_mark(const struct common *common, struct hash hash, bool renews)
 {
-    struct pch_name name = pch_mark_name(headers, PCH_SUFFIX_SEEN);
     struct stat info;
     int folder;
-    if (pch_folder_open(&common->options, true, &folder) != 0)
-        return false;
-    bool was_seen = fstatat(folder, name.text, &info, 0) == 0 && modified_at(&info) < (int64_t)before;
-    if (!was_seen)
-        set_mark(folder, headers, PCH_SUFFIX_SEEN);
+    if (pch_folder_open(&common->options, renews, &folder) != 0)
+        return 0;
+    bool exists = fstatat(folder, pch_mark_name(hash, PCH_SUFFIX_SEEN).text, &info, 0) == 0;
+    int mark = renews ? open_mark(folder, hash, PCH_SUFFIX_SEEN) : -1;
+    if (mark >= 0) {
+        futimens(mark, NULL);
+        close(mark);
+    }
     close(folder);
-    return was_seen;
+    return exists ? (uint64_t)modified_at(&info) : 0;
+}
+
+uint64_t pch_disk_mark_seen(const struct common *common, struct hash hash)
+{
+    return look_at_mark(common, hash, true);
+}
+
+uint64_t pch_disk_last_seen(const struct common *common, struct hash hash)
+{
+    return look_at_mark(common, hash, false);
+}
+
+/* The new one is taken to be as large as the largest. */
+bool pch_disk_has_room(const struct common *common, uint64_t since)
+{
+    struct buffer list = pch_disk_list(common);
+    const struct pch_listed *headers = (const struct pch_listed *)list.data;
+    uint64_t in_use = 0, largest = 0;
+    for (size_t i = 0; i < list.size / sizeof *headers; i++) {
+        in_use += (uint64_t)headers[i].used > since ? headers[i].size : 0;
+        largest = headers[i].size > largest ? headers[i].size : largest;
+    }
+    buffer_free(&list);
+    return in_use + largest <= pch_folder_limit(&common->options);
 }
 
 /* ---- Keeping ---- */

@@ -12,13 +12,18 @@ bool pch_disk_is_listed(const struct buffer *list, struct hash key);
 
 /* Looks for a header whose files are as the watch sees them, checks all its bytes, and starts its server.
  * True is also that of pch_manifest_replay. */
-bool pch_disk_load(struct pch *pch, const struct pch_order *order, struct watch *watch);
+bool pch_disk_load(struct pch *pch, const struct pch_order *order, struct pch_prefix *prefix);
 
 /* For a header that was loaded, but that NVRTC would not use. */
 void pch_disk_reject(const struct pch *pch);
 
-/* Marks these very headers as compiled. True if a process had done so before that time, on the wall clock. */
-bool pch_disk_was_seen(const struct common *common, struct hash headers, uint64_t before);
+/* Marks the hash as seen now. Gives when it last was, on the wall clock; or 0. */
+uint64_t pch_disk_mark_seen(const struct common *common, struct hash hash);
+uint64_t pch_disk_last_seen(const struct common *common, struct hash hash);
+
+/* Whether one more header fits, at the cost of none that has been used since that time. Sources that take turns would
+ * else each evict the header that is wanted next. */
+bool pch_disk_has_room(const struct common *common, uint64_t since);
 
 /* The right to make one key's header, which keeps other processes from making it too. */
 struct pch_claim {

@@ -30,12 +30,10 @@ static bool claim_or_load(struct pch_making *making, struct pch *pch)
         say_why_not_kept(making, common,
                          status == KILN_PENDING ? "another process is stuck on it" : kiln_error_message());
 
-    struct watch *watch = NULL;
-    struct compile_input input;
-    bool loaded = status == KILN_OK &&
-                  watch_create(order->source, order->toolkit, &(struct watch_goal){0}, &watch) == KILN_OK &&
-                  prepare_input(watch, &input) == KILN_OK && pch_disk_load(pch, order, watch);
-    watch_free(watch);
+    struct pch_setting setting = {0};
+    bool loaded = status == KILN_OK && pch_setting_create(order, &setting) == KILN_OK &&
+                  pch_disk_load(pch, order, setting.prefix);
+    pch_setting_free(&setting);
     if (loaded)
         pch_disk_release(&making->claim);
     return loaded;

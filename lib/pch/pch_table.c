@@ -70,10 +70,22 @@ struct pch_entry *pch_entry_create(struct pch_table *table)
     return entry;
 }
 
+bool pch_table_has_room(struct pch_table *table, uint64_t since)
+{
+    ASSERT_LOCKED(&table->lock);
+    uint64_t in_use = 0, largest = 0;
+    for (const struct pch_entry *entry = table->entries; entry; entry = entry->next) {
+        in_use += !entry->dropped && entry->last_used > since ? entry->pch.label.size : 0;
+        largest = entry->pch.label.size > largest ? entry->pch.label.size : largest;
+    }
+    return in_use + largest <= pch_table_budget(table);
+}
+
 void pch_table_add(struct pch_table *table, struct pch_entry *entry)
 {
     ASSERT_LOCKED(&table->lock);
     entry->users = 1;
+    entry->last_used = clock_now();
     DL_PREPEND(table->entries, entry);
     table->bytes += entry->pch.label.size;
     table->unused_count++;
@@ -103,7 +115,7 @@ void pch_table_await_change(struct pch_table *table)
     condition_wait_until(&table->changed, &table->lock, clock_now() + TICK_MS * MILLISECOND);
 }
 
-struct pch_entry *pch_table_find(struct pch_table *table, struct hash key, struct watch *watch)
+struct pch_entry *pch_table_find(struct pch_table *table, struct hash key, struct pch_prefix *prefix)
 {
     for (struct pch_entry *entry = table->entries; entry; entry = entry->next) {
         if (entry->dropped || !hash_equal(entry->pch.label.key, key))
@@ -112,7 +124,7 @@ struct pch_entry *pch_table_find(struct pch_table *table, struct hash key, struc
         mutex_unlock(&table->lock);
         /* A server that has been idle for long ends by itself. */
         bool has_server = pool_is_running(&entry->pch.pool);
-        bool is_current = has_server && pch_manifest_replay(watch, &entry->pch.label.manifest);
+        bool is_current = has_server && pch_manifest_replay(prefix, &entry->pch.label.manifest);
         mutex_lock(&table->lock);
         if (is_current)
             return entry;
@@ -123,7 +135,7 @@ struct pch_entry *pch_table_find(struct pch_table *table, struct hash key, struc
     return NULL;
 }
 
-struct pch_entry *pch_table_load(struct pch_table *table, const struct pch_order *order, struct watch *watch)
+struct pch_entry *pch_table_load(struct pch_table *table, const struct pch_order *order, struct pch_prefix *prefix)
 {
     while (table->loading && !(order->cancelled && *order->cancelled))
         pch_table_await_change(table);
@@ -131,11 +143,11 @@ struct pch_entry *pch_table_load(struct pch_table *table, const struct pch_order
         return NULL;
 
     table->loading = true;
-    struct pch_entry *entry = pch_table_find(table, order->key, watch);
+    struct pch_entry *entry = pch_table_find(table, order->key, prefix);
     if (!entry) {
         mutex_unlock(&table->lock);
         entry = pch_entry_create(table);
-        if (entry && !pch_disk_load(&entry->pch, order, watch)) {
+        if (entry && !pch_disk_load(&entry->pch, order, prefix)) {
             pch_entry_free(entry);
             entry = NULL;
         }

@@ -8,11 +8,14 @@
 enum {
     /* cuda_fp16.h and cuda_bf16.h, which parse in a few hundredths of a second, stay below this. libcu++ does not. */
     HEAVY_BYTES = 768 << 10,
+    /* A prefix of this size gets a header once one cache has compiled it so many times. */
+    LIGHT_BYTES = 128 << 10,
+    LIGHT_TIMES = 3,
     /* A smaller include is left out: it saves little, and is often the one that differs between programs. */
     WORTHWHILE_BYTES = 64 << 10,
     LEAST_HEADER_SIZE = 1 << 20,
     USUAL_HEADER_SIZE = 192 << 20,
-    MAX_UNUSED = 2, /* past this many headers that nobody has used, a prefix must be seen twice */
+    MAX_UNUSED = 2, /* past this many headers that nobody has used, there are no guesses */
 };
 
 #define NO_PREFIX SIZE_MAX
@@ -33,7 +36,7 @@ static struct pch_order order_for(const struct pch_use *use, size_t index)
                               .toolkit = request->toolkit,
                               .arch = request->arch,
                               .output = request->output,
-                              .prefix_size = use->prefixes.list[index].size,
+                              .prefix_key = use->prefixes.list[index].key,
                               .cancelled = request->cancelled};
 }
 
@@ -49,46 +52,38 @@ static struct pch_thread *start_maker(struct pch_use *use, size_t index)
     return replaced;
 }
 
-static bool is_heavy(const struct pch_use *use, size_t index)
+static bool weighs(const struct pch_use *use, size_t index, uint64_t bytes)
 {
     const struct pch_prefix *list = use->prefixes.list;
     uint64_t precompiled = use->first_wanted > 0 ? list[use->first_wanted - 1].bytes : 0;
-    return index >= use->first_wanted && list[index].bytes - precompiled >= HEAVY_BYTES &&
+    return index >= use->first_wanted && list[index].bytes - precompiled >= bytes &&
            list[index].own_bytes >= WORTHWHILE_BYTES;
 }
 
-/* Tells apart the prefixes of one key whose headers differ. */
-static struct hash key_with_headers(const struct pch_use *use, size_t index)
+static size_t longest_heavy(const struct pch_use *use)
 {
-    struct hash key = key_of(use, index), headers = use->prefixes.list[index].headers;
-    return (struct hash){key.low + headers.low, key.high + headers.high};
+    size_t index = use->prefixes.count;
+    while (index-- > 0 && !weighs(use, index, HEAVY_BYTES))
+        continue;
+    return index;
 }
 
-/* Returns how many uses there were before. */
-static unsigned count_use(struct pch_use *use, size_t index)
+/* Tells apart the prefixes of one key that cannot share a header. */
+static struct hash identity_of(const struct pch_use *use, size_t index)
 {
-    return pch_table_note(use->table, key_with_headers(use, index))->times_seen++;
+    const struct pch_prefix *prefix = &use->prefixes.list[index];
+    const struct hash parts[] = {key_of(use, index), prefix->headers, prefix->values};
+    return hash_bytes(parts, sizeof parts);
 }
 
-/* The heavy prefix to precompile, or NO_PREFIX. It is the longest that other compiles have had too, since what follows
- * may be this program's alone; or, if there is none such, the longest of all. */
-static size_t choose_wanted(struct pch_use *use, bool count_as_seen)
+/* The marks of a family: that it has been compiled, and that its longest heavy prefix has differed. */
+enum family_mark { FAMILY_SEEN, FAMILY_VARIES };
+
+static struct hash family_key(const struct pch_use *use, enum family_mark mark)
 {
-    struct pch_table *table = use->table;
-    size_t longest = NO_PREFIX, longest_shared = NO_PREFIX;
-    for (size_t i = 0; i < use->prefixes.count; i++) {
-        if (!is_heavy(use, i) || pch_table_note(table, key_of(use, i))->failures >= PCH_MAX_FAILURES)
-            continue;
-        longest = i;
-        if ((count_as_seen || i < use->prefixes.passed) &&
-            pch_table_note(table, key_with_headers(use, i))->times_seen > 0)
-            longest_shared = i;
-        if (count_as_seen) {
-            count_use(use, i);
-            pch_table_note(table, key_of(use, i))->plain_ns = clock_now() - use->start;
-        }
-    }
-    return longest_shared != NO_PREFIX || use->header || table->unused_count >= MAX_UNUSED ? longest_shared : longest;
+    struct hash key =
+        pch_key(&(struct pch_prefix){.key = use->prefixes.family}, use->request->arch, use->request->output);
+    return (struct hash){key.low + mark, key.high};
 }
 
 bool pch_exists_for(struct pch_table *table, struct source *source, const struct toolkit *toolkit, struct arch arch)
@@ -99,7 +94,7 @@ bool pch_exists_for(struct pch_table *table, struct source *source, const struct
     bool found = false;
     if (watch_create(source, toolkit, &(struct watch_goal){0}, &watch) == KILN_OK &&
         prepare_input(watch, &input) == KILN_OK)
-        pch_prefixes_find(watch, &prefixes);
+        pch_prefixes_find(watch, &input, &prefixes);
     watch_free(watch);
     struct buffer on_disk = prefixes.count > 0 ? pch_disk_list(table->common) : (struct buffer){0};
     mutex_lock(&table->lock);
@@ -115,7 +110,7 @@ bool pch_exists_for(struct pch_table *table, struct source *source, const struct
     return found;
 }
 
-/* ---- One compile ---- */
+/* ---- Before a compile ---- */
 
 static bool is_cancelled(const struct pch_use *use)
 {
@@ -146,35 +141,33 @@ static const char *find_obstacle(struct pch_table *table, const struct toolkit *
     return table->memory / 4 < USUAL_HEADER_SIZE ? "this machine or container has too little memory" : NULL;
 }
 
+/* With the lock held. */
+static struct pch_entry *find_or_load(struct pch_use *use, size_t index, const struct buffer *on_disk)
+{
+    struct pch_table *table = use->table;
+    struct pch_prefix *prefix = &use->prefixes.list[index];
+    const struct pch_order order = order_for(use, index);
+    while (is_worth_waiting_for(use, index))
+        pch_table_await_change(table);
+    struct pch_entry *entry = pch_table_find(table, order.key, prefix);
+    return entry || !pch_disk_is_listed(on_disk, order.key) ? entry : pch_table_load(table, &order, prefix);
+}
+
 void pch_use_begin(struct pch_use *use)
 {
     struct pch_table *table = use->table;
     const struct compile_request *request = use->request;
-    if (request->watch && request->input->watched)
-        pch_prefixes_find(request->watch, &use->prefixes);
-    if (use->prefixes.count > 0 && (use->obstacle = find_obstacle(table, request->toolkit)))
-        use->prefixes.count = 0;
+    if (request->watch && request->input->watched && !(use->obstacle = find_obstacle(table, request->toolkit)))
+        pch_prefixes_find(request->watch, request->input, &use->prefixes);
     struct buffer on_disk = use->prefixes.count > 0 ? pch_disk_list(table->common) : (struct buffer){0};
 
     mutex_lock(&table->lock);
     if (use->prefixes.count > 0 && !table->notes && !(table->notes = calloc(PCH_NOTE_COUNT, sizeof *table->notes)))
         use->prefixes.count = 0;
     for (size_t i = use->prefixes.count; i-- > 0 && !use->header;) {
-        while (is_worth_waiting_for(use, i))
-            pch_table_await_change(table);
-        struct pch_entry *entry = table->entries ? pch_table_find(table, key_of(use, i), request->watch) : NULL;
-        if (!entry && on_disk.size > 0 && pch_disk_is_listed(&on_disk, key_of(use, i))) {
-            struct pch_order order = order_for(use, i);
-            entry = pch_table_load(table, &order, request->watch);
-        }
-        if (entry) {
-            use->header = &entry->pch;
-            use->step = (struct pch_step){.role = PCH_USE,
-                                          .prefix_size = use->prefixes.list[i].size,
-                                          .heap_size = entry->pch.label.heap_size,
-                                          .log = entry->pch.label.log.data};
-            use->first_wanted = i + 1;
-        }
+        struct pch_entry *entry = find_or_load(use, i, &on_disk);
+        use->header = entry ? &entry->pch : NULL;
+        use->first_wanted = entry ? i + 1 : 0;
     }
     table->compiling++;
     pch_table_unlock(table);
@@ -182,25 +175,74 @@ void pch_use_begin(struct pch_use *use)
     use->start = clock_now();
 }
 
+kiln_status pch_use_request(struct pch_use *use, struct compile_request *out)
+{
+    const struct pch_label *label = &use->header->label;
+    *out = *use->request;
+    TRY(pch_lay_out(&use->prefixes.list[use->first_wanted - 1], pch_manifest_free_macros(&label->manifest), out->input,
+                    &use->layout));
+    out->input = &use->layout.input;
+    out->pch = (struct pch_step){PCH_USE, use->layout.whole, label->heap_size, label->log.data};
+    return KILN_OK;
+}
+
+/* ---- During it ---- */
+
+static bool disk_allows_guess(struct pch_use *use)
+{
+    const struct common *common = use->table->common;
+    if (use->guessing == GUESS_UNDECIDED) {
+        uint64_t last_seen = pch_disk_last_seen(common, family_key(use, FAMILY_SEEN));
+        bool is_allowed = !pch_disk_last_seen(common, family_key(use, FAMILY_VARIES)) &&
+                          pch_disk_has_room(common, last_seen ? last_seen : clock_wall());
+        use->guessing = is_allowed ? GUESS_ALLOWED : GUESS_FORBIDDEN;
+    }
+    return use->guessing == GUESS_ALLOWED;
+}
+
+/* With the lock held. */
+static bool table_allows_guess(struct pch_use *use, size_t index)
+{
+    struct pch_table *table = use->table;
+    uint64_t last_seen = pch_table_note(table, family_key(use, FAMILY_SEEN))->last_seen;
+    return !use->header && table->unused_count < MAX_UNUSED &&
+           pch_table_note(table, key_of(use, index))->failures == 0 &&
+           pch_table_note(table, family_key(use, FAMILY_VARIES))->times_seen == 0 &&
+           pch_table_has_room(table, last_seen ? last_seen : clock_now());
+}
+
+/* Until NVRTC is well into the last include that could be heavy, a longer prefix may yet turn out to be the one. */
+static bool is_sure_of_longest(const struct pch_use *use, size_t guess)
+{
+    const struct pch_prefixes *prefixes = &use->prefixes;
+    const struct pch_prefix *last = &prefixes->list[prefixes->count - 1];
+    /* The end of a header that has prefixes within it adds no include. */
+    while (last > prefixes->list && last[-1].file->included == last->include && last->include)
+        last--;
+    return prefixes->passed == prefixes->count || last <= &prefixes->list[guess];
+}
+
 void pch_use_tick(void *user)
 {
     struct pch_use *use = user;
     struct pch_table *table = use->table;
     struct pch_prefixes *prefixes = &use->prefixes;
-    if (use->first_wanted >= prefixes->count || use->started_thread || clock_now() - use->start < SETTLING_TIME)
+    if (use->header || prefixes->count == 0 || use->started_thread || use->guessing == GUESS_FORBIDDEN ||
+        clock_now() - use->start < SETTLING_TIME)
         return;
-    /* Until NVRTC is well into the last include, a longer prefix may yet turn out to be the one to make. */
     pch_prefixes_weigh(prefixes, use->request->watch);
-    if (prefixes->passed < prefixes->count && prefixes->list[prefixes->count - 1].own_bytes < WORTHWHILE_BYTES)
+    size_t guess = longest_heavy(use);
+    if (guess == NO_PREFIX || !is_sure_of_longest(use, guess) || !disk_allows_guess(use))
         return;
 
     mutex_lock(&table->lock);
-    size_t wanted = table->compiling < use->capacity ? choose_wanted(use, false) : NO_PREFIX;
-    bool is_fresh = wanted != NO_PREFIX && pch_table_note(table, key_of(use, wanted))->failures == 0;
-    struct pch_thread *previous = is_fresh ? start_maker(use, wanted) : NULL;
+    bool starts = table->compiling < use->capacity && table_allows_guess(use, guess);
+    struct pch_thread *previous = starts ? start_maker(use, guess) : NULL;
     mutex_unlock(&table->lock);
     pch_thread_join(previous);
 }
+
+/* ---- After it ---- */
 
 void pch_use_explain(const struct common *common, const struct compile_request *request, const char *reason)
 {
@@ -208,20 +250,62 @@ void pch_use_explain(const struct common *common, const struct compile_request *
         common_log(common, KILN_LOG_INFO, "%s gets no precompiled header: %s", request->input->name, reason);
 }
 
-/* Leaves a mark for each heavy prefix. Returns the longest that an earlier process had marked, or NO_PREFIX. */
-static size_t mark_on_disk(struct pch_use *use, bool *has_heavy)
+/* What a compile's prefixes have in common with earlier compiles'. */
+struct recurrence {
+    size_t longest;     /* heavy prefix, or NO_PREFIX */
+    size_t marked;      /* the longest heavy one that an earlier process compiled, if the disk has room; or NO_PREFIX */
+    size_t first_new;   /* that no compile has had before */
+    size_t shared;      /* the longest that has come often enough for a header, or NO_PREFIX */
+    bool family_is_old; /* on disk or in this cache */
+    bool must_be_saved;
+};
+
+static void recall_from_disk(struct pch_use *use, struct recurrence *found)
 {
-    size_t longest_marked = NO_PREFIX;
-    pch_prefixes_weigh(&use->prefixes, use->request->watch);
-    for (size_t i = 0; i < use->prefixes.count; i++) {
-        *has_heavy |= is_heavy(use, i);
-        if (is_heavy(use, i) && pch_disk_was_seen(use->table->common, key_with_headers(use, i), use->table->created))
-            longest_marked = i;
+    const struct common *common = use->table->common;
+    disk_allows_guess(use);
+    found->family_is_old = pch_disk_mark_seen(common, family_key(use, FAMILY_SEEN)) > 0;
+    for (size_t i = use->first_wanted; i <= found->longest; i++) {
+        uint64_t last_seen = pch_disk_mark_seen(common, identity_of(use, i));
+        found->first_new = last_seen ? i + 1 : found->first_new;
+        if (last_seen && last_seen < use->table->created && weighs(use, i, HEAVY_BYTES) &&
+            pch_disk_has_room(common, last_seen))
+            found->marked = i;
     }
-    return longest_marked;
 }
 
-/* Called with the lock held. The wait has the compile's own time limit, since the maker has. */
+/* With the lock held. Returns the note as it was. */
+static struct pch_note count_use(struct pch_table *table, struct hash key)
+{
+    struct pch_note *note = pch_table_note(table, key), before = *note;
+    note->times_seen++;
+    note->last_seen = clock_now();
+    return before;
+}
+
+static void recall_from_table(struct pch_use *use, struct recurrence *found)
+{
+    struct pch_table *table = use->table;
+    if (found->longest != NO_PREFIX)
+        found->family_is_old |= count_use(table, family_key(use, FAMILY_SEEN)).times_seen > 0;
+    for (size_t i = use->first_wanted; i < use->prefixes.count; i++) {
+        struct pch_note before = count_use(table, identity_of(use, i));
+        found->first_new = before.times_seen > 0 && i >= found->first_new ? i + 1 : found->first_new;
+        if (!weighs(use, i, LIGHT_BYTES))
+            continue;
+        struct pch_note *of_key = pch_table_note(table, key_of(use, i));
+        of_key->plain_ns = clock_now() - use->start;
+        bool recurs = before.times_seen >= (weighs(use, i, HEAVY_BYTES) ? 1 : LIGHT_TIMES) &&
+                      pch_table_has_room(table, before.last_seen);
+        if ((recurs || i == found->marked) && of_key->failures < PCH_MAX_FAILURES) {
+            found->shared = i;
+            /* An earlier process parsed these headers, and exited before it could save them. This one waits, once. */
+            found->must_be_saved = i == found->marked && before.times_seen == 0;
+        }
+    }
+}
+
+/* With the lock held. The wait has the compile's own time limit, since the maker has. */
 static void wait_until_saved(struct pch_use *use)
 {
     const struct pch_thread *maker;
@@ -230,26 +314,60 @@ static void wait_until_saved(struct pch_use *use)
         pch_table_await_change(use->table);
 }
 
-void pch_use_end(struct pch_use *use, enum pch_outcome outcome, bool compiled)
+/* With the lock held. */
+static void take_back_guess(struct pch_use *use, size_t wanted)
+{
+    struct pch_table *table = use->table;
+    struct pch_thread *guess = table->thread;
+    if (!use->started_thread || (wanted != NO_PREFIX && hash_equal(guess->making.order.key, key_of(use, wanted))))
+        return;
+    guess->cancelled = true;
+    while (wanted != NO_PREFIX && table->thread == guess && !guess->finished)
+        pch_table_await_change(table);
+    use->started_thread = false;
+}
+
+/* With the lock held. Returns a thread to join, or NULL. */
+static struct pch_thread *plan_next(struct pch_use *use, struct recurrence *found)
+{
+    struct pch_table *table = use->table;
+    size_t wanted = found->shared;
+    if (found->family_is_old && found->first_new <= found->longest) {
+        count_use(table, family_key(use, FAMILY_VARIES));
+        take_back_guess(use, wanted);
+    } else if (wanted == NO_PREFIX && found->longest != NO_PREFIX && use->guessing == GUESS_ALLOWED &&
+               (use->started_thread || table_allows_guess(use, found->longest))) {
+        wanted = found->longest;
+    }
+    if (wanted == NO_PREFIX)
+        return NULL;
+    struct pch_thread *previous = use->started_thread ? NULL : start_maker(use, wanted);
+    if (table->common->options.directory && (found->must_be_saved || table->common->waits_for_pch))
+        wait_until_saved(use);
+    return previous;
+}
+
+static void explain_what_varies(const struct pch_use *use, size_t index)
+{
+    const struct pch_prefix *prefix = &use->prefixes.list[index];
+    size_t first =
+        index > 0 && prefix[-1].file == prefix->file && prefix[-1].include ? prefix[-1].include->next_line : 1;
+    common_log(
+        use->table->common, KILN_LOG_INFO,
+        "%s gets no precompiled header: its heavy includes follow something that differs between compiles, in or "
+        "through lines %zu to %zu of %s. Put that after them",
+        use->request->input->name, first, prefix->include ? prefix->include->line : 1, prefix->file->shown);
+}
+
+/* With the lock held. */
+static void give_back(struct pch_use *use, enum pch_outcome outcome, bool is_broken)
 {
     struct pch_table *table = use->table;
     struct pch_entry *entry = (struct pch_entry *)use->header;
-    struct pch_thread *previous = NULL;
-    bool has_heavy = false, is_broken = entry && compiled && outcome == PCH_REFUSED;
-    size_t marked = compiled && use->first_wanted < use->prefixes.count ? mark_on_disk(use, &has_heavy) : NO_PREFIX;
-    if (is_broken && entry->pch.name.text[0])
-        pch_disk_reject(&entry->pch);
-    if (compiled && outcome != PCH_SERVED && !has_heavy)
-        pch_use_explain(table->common, use->request,
-                        use->obstacle ? use->obstacle
-                        : entry       ? "the one that was made for it did not serve"
-                                      : "its heavy includes are not among the directives that it begins with");
-
-    mutex_lock(&table->lock);
-    table->compiling--;
-    if (entry && outcome == PCH_SERVED) {
+    if (outcome == PCH_SERVED) {
         table->unused_count -= !entry->was_used;
         entry->was_used = true;
+        entry->last_used = clock_now();
         pch_table_note(table, entry->pch.label.key)->failures = 0;
         DL_DELETE(table->entries, entry);
         DL_PREPEND(table->entries, entry);
@@ -257,22 +375,50 @@ void pch_use_end(struct pch_use *use, enum pch_outcome outcome, bool compiled)
         pch_table_note(table, entry->pch.label.key)->failures++;
         pch_table_drop(table, entry);
     }
-    if (entry)
-        entry->users--;
+    entry->users--;
+}
 
-    /* An earlier process parsed these headers, and exited before it could save them. This one waits, once. */
-    bool earlier_process_gave_up = marked != NO_PREFIX && count_use(use, marked) == 0;
-    bool must_be_saved = earlier_process_gave_up || table->common->waits_for_pch;
-    size_t wanted = has_heavy ? choose_wanted(use, true) : NO_PREFIX;
-    if (wanted != NO_PREFIX && !use->started_thread)
-        previous = start_maker(use, wanted);
-    if (wanted != NO_PREFIX && table->common->options.directory && must_be_saved)
-        wait_until_saved(use);
+void pch_use_end(struct pch_use *use, enum pch_outcome outcome, bool compiled)
+{
+    struct pch_table *table = use->table;
+    struct pch_thread *previous = NULL;
+    struct recurrence found = {NO_PREFIX, NO_PREFIX, use->first_wanted, NO_PREFIX, false, false};
+    bool is_broken = use->header && compiled && outcome == PCH_REFUSED;
+    bool learns = compiled && use->first_wanted < use->prefixes.count;
+    if (learns) {
+        pch_prefixes_weigh(&use->prefixes, use->request->watch);
+        found.longest = longest_heavy(use);
+    }
+    if (found.longest != NO_PREFIX)
+        recall_from_disk(use, &found);
+    if (is_broken && use->header->name.text[0])
+        pch_disk_reject(use->header);
+    if (compiled && outcome != PCH_SERVED && found.longest == NO_PREFIX)
+        pch_use_explain(table->common, use->request,
+                        use->obstacle ? use->obstacle
+                        : use->header ? "the one that was made for it did not serve"
+                                      : "its heavy includes lie within a conditional or a declaration, or after "
+                                        "#pragma nv_hdrstop");
+
+    mutex_lock(&table->lock);
+    table->compiling--;
+    if (use->header)
+        give_back(use, outcome, is_broken);
+    if (learns) {
+        recall_from_table(use, &found);
+        previous = plan_next(use, &found);
+    }
     /* If the only compile that wanted this header was cancelled, stop making it. The header may be what hung. */
     if (use->started_thread && is_cancelled(use) && table->compiling == 0 &&
         pch_table_note(table, table->thread->making.order.key)->plain_ns == 0)
         table->thread->cancelled = true;
     pch_table_unlock(table);
     pch_thread_join(previous);
+
+    if (found.family_is_old && found.first_new <= found.longest) {
+        pch_disk_mark_seen(table->common, family_key(use, FAMILY_VARIES));
+        if (found.shared == NO_PREFIX && !use->header)
+            explain_what_varies(use, found.first_new);
+    }
     pch_prefixes_free(&use->prefixes);
 }

@@ -1,8 +1,9 @@
 /* Which precompiled headers a cache makes, uses and drops.
  *
- * Making one costs more than a plain compile, so a thread makes it in the background: on a spare core during the first
- * compile that proves heavy, or else straight after it. A process that ends sooner leaves only a mark on disk, and the
- * next one that finds the mark waits for its header. */
+ * Making one costs more than a plain compile, so it is done in the background, and only for a prefix that has come
+ * before. The exception is a guess that a heavy source will come again. Once sources of its family have proved to
+ * differ, there are no more guesses. A process that ends too soon leaves only a mark on disk, and the next one that
+ * finds the mark waits for its header. */
 #pragma once
 
 #include "pch/pch_prefix.h"
@@ -14,12 +15,13 @@ struct pch_use {
     const struct compile_request *request;
     unsigned capacity; /* how many compiles can run at once */
 
-    struct pch *header;   /* for this compile, or NULL */
-    struct pch_step step; /* for its request */
+    struct pch *header;       /* for this compile, or NULL */
+    struct pch_layout layout; /* of the source, for that header */
     struct pch_prefixes prefixes;
     size_t first_wanted;  /* the prefixes from this one on are longer than the header's */
     const char *obstacle; /* why no compile gets a header, or NULL */
     uint64_t start;
+    enum { GUESS_UNDECIDED, GUESS_ALLOWED, GUESS_FORBIDDEN } guessing;
     bool started_thread;
 };
 
@@ -28,6 +30,8 @@ bool pch_exists_for(struct pch_table *table, struct source *source, const struct
 
 /* Chooses the header, and may wait for one that is being made. Nothing here fails: at worst there is none. */
 void pch_use_begin(struct pch_use *use);
+/* If there is a header: the compile, arranged to use it. pch_manifest_leave must follow, after a failure too. */
+kiln_status pch_use_request(struct pch_use *use, struct compile_request *out);
 /* To be called now and then during the compile, on its thread. */
 void pch_use_tick(void *use);
 

@@ -1,18 +1,31 @@
-/* The directives that a source begins with, which a precompiled header can stand for. */
+/* The includes and macros of a text, as far as a precompiled header needs them. Conditionals are not evaluated. */
 #pragma once
 
 #include "base/buffer.h"
 
-/* An #include that only directives precede. Conditionals are not evaluated. */
-struct leading_include {
-    const char *name; /* within the text, without its quotes or brackets; NULL if a macro gives it */
+/* An #include, or a #define that has a value and no parameters. Offsets are into the text. */
+struct landmark {
+    bool is_include, is_quoted;
+    bool is_certain;        /* no conditional is open but the text's guard, and for an include, no declaration */
+    bool is_in_guard;       /* the conditional that the text begins with, as #ifndef and #define, is open */
+    bool follows_code;      /* and not only directives */
+    size_t start, end;      /* of its line or lines */
+    size_t line, next_line; /* the numbers that its line and the following one have */
+    const char *name;       /* the macro's, or the header's without quotes or brackets; NULL if a macro gives that */
     size_t name_size;
-    size_t end;             /* of its line; 0 inside a conditional, where the text cannot be cut */
-    struct hash directives; /* all of them so far, without the comments and blank lines between */
+    /* Of all so far, but for comments between directives, and for the values of the macros that are certain. */
+    struct hash text;
 };
 
-/* Appends a struct leading_include for each. */
-void directives_find_leading_includes(const char *text, struct buffer *out);
+struct landmarks {
+    struct buffer list;
+    bool has_stop;   /* the list ends at #pragma nv_hdrstop */
+    bool is_once;    /* #pragma once stands before all of them */
+    bool is_unusual; /* it may have that pragma elsewhere, or something else that ties the text to its file */
+};
+
+/* Those up to the last include. The caller frees the list. */
+struct landmarks directives_find_landmarks(const char *text);
 
 /* As a header with an include guard does. */
 bool directives_start_with_if(const char *text);

@@ -108,7 +108,7 @@ void message_put_compile(struct buffer *out, const struct compile_request *reque
     buffer_put_hash(out, input->seed);
     buffer_put_u32(out, input->watched);
     buffer_put_u32(out, request->pch.role);
-    buffer_put_u64(out, request->pch.prefix_size);
+    buffer_put_string(out, request->pch.text ? request->pch.text : "");
     buffer_put_u64(out, request->pch.heap_size);
     buffer_put_string(out, request->pch.log ? request->pch.log : "");
     buffer_put_u32(out, (uint32_t)input->header_count);
@@ -140,7 +140,7 @@ kiln_status message_get_compile(struct reader *reader, struct compile_request *r
     input->seed = reader_hash(reader);
     input->watched = reader_u32(reader);
     request->pch.role = reader_u32(reader);
-    request->pch.prefix_size = reader_u64(reader);
+    request->pch.text = reader_string(reader);
     request->pch.heap_size = reader_u64(reader);
     request->pch.log = reader_string(reader);
 

@@ -44,12 +44,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         abort();
 
     ask_all(watch, lines);
-    if (!pch_manifest_write(watch, &replayed) || !pch_manifest_replay(again, &replayed) ||
+    struct pch_prefix made = {.watch = watch, .file = &(struct pch_text){0}},
+                      used = {.watch = again, .file = made.file};
+    if (!pch_manifest_write(&made, 0, &replayed) || !pch_manifest_replay(&used, &replayed) ||
         verify_build(watch, &(struct compile_report){.log = &(struct buffer){0}}, &verdict, &manifest) != KILN_OK)
         abort();
     /* Cut short, which is how a manifest on disk is most often damaged. */
     buffer_truncate(&replayed, replayed.size * (size % 16) / 16);
-    pch_manifest_replay(again, &replayed);
+    pch_manifest_replay(&used, &replayed);
 
     buffer_free(&manifest);
     buffer_free(&replayed);

@@ -315,12 +315,11 @@ static struct hash last_prefix_key(const kiln_program_desc *desc, size_t count)
     struct compile_input input;
     assert_ok(watch_create(source, &toolkit, &(struct watch_goal){0}, &watch));
     assert_ok(prepare_input(watch, &input));
-    assert_ok(pch_prefixes_find(watch, &prefixes));
-    watch_free(watch);
-    assert_int_equal(prefixes.count, count + 1); /* the first is the preamble */
+    assert_ok(pch_prefixes_find(watch, &input, &prefixes));
+    assert_true(prefixes.count > count); /* the first is the preamble */
     const struct pch_prefix last = prefixes.list[count];
-    assert_int_equal(desc->source[last.size - 1], '\n');
-    assert_null(strstr(desc->source + last.size, "a.h"));
+    assert_memory_equal(last.include->name, "a.h", 3);
+    watch_free(watch);
     pch_prefixes_free(&prefixes);
     source_release(source);
     return last.key;

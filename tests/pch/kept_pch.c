@@ -111,7 +111,7 @@ TEST(a_process_that_goes_on_keeps_its_header_unasked)
 TEST(a_kept_header_is_never_stale)
 {
     const struct program program = {.option = scratch_printf("-isystem %s", scratch_path("later"))};
-    write_heavy("#include <last.h>\n");
+    scratch_write("include/value.h", "#include <last.h>\n#include \"ballast.h\"\n");
     scratch_write("later/last.h", "constexpr int VALUE = 1111;\n");
     run_until_kept(program);
     scratch_write("later/last.h", "constexpr int VALUE = 2222;\n");
@@ -207,6 +207,44 @@ TEST(the_least_recently_used_header_makes_room)
     assert_false(run(second));
 }
 
+TEST(variants_that_cannot_share_a_header_soon_make_none)
+{
+    for (int i = 0; i < 5; i++) {
+        if (i == 2)
+            unlink(options.log_user);
+        assert_false(run((struct program){.leading = scratch_printf("typedef int t%d;\n#include <value.h>\n", i)}));
+    }
+    assert_int_equal(times_logged("precompiling"), 0);
+}
+
+TEST(programs_that_take_turns_keep_as_many_headers_as_fit)
+{
+    const struct program programs[] = {{.option = "-DA"}, {.option = "-DB"}, {.option = "-DC"}, {.option = "-DD"}};
+    const char *path = "";
+    struct stat info;
+    size_t hits = 0;
+    run_until_kept(programs[0]);
+    headers_on_disk(&path);
+    assert_int_equal(stat(path, &info), 0);
+    options.max_pch_bytes = (uint64_t)info.st_size * 5 / 2;
+    for (size_t i = 0; i < 4 * COUNT_OF(programs); i++) {
+        if (i == 3 * COUNT_OF(programs))
+            unlink(options.log_user);
+        hits += run(programs[i % COUNT_OF(programs)]) && i >= 3 * COUNT_OF(programs);
+    }
+    assert_int_equal(hits, 2);
+    assert_int_equal(times_logged("precompiling"), 0);
+}
+
+TEST(a_light_header_is_precompiled_once_it_recurs)
+{
+    scratch_write("include/ballast.h", scratch_printf("/*%200000s*/\n", ""));
+    for (int i = 0; i < 3; i++)
+        assert_false(build((struct program){0}));
+    assert_int_equal(times_logged("precompiling"), 0);
+    warm_up((struct program){0});
+}
+
 /* A run may start a header, but none waits for it. */
 static void assert_nothing_is_kept(const char *reason)
 {
@@ -260,8 +298,13 @@ TEST(the_log_says_why_a_heavy_source_gets_no_header)
 {
     run((struct program){.leading = "#define VALUE 1\n"});
     assert_int_equal(times_logged("gets no precompiled header"), 0);
-    run((struct program){.leading = "typedef int first;\n#include <value.h>\n"});
-    assert_int_equal(times_logged("not among the directives that it begins with"), 1);
+    run((struct program){.leading = "#pragma nv_hdrstop\n#include <value.h>\n"});
+    assert_int_equal(times_logged("within a conditional"), 1);
+    for (int i = 0; i < 2; i++)
+        run((struct program){.leading =
+                                 scratch_printf("#include <stdint.h>\n\ntypedef int t%d;\n#include <ballast.h>\n", i),
+                             .option = "-DVALUE=1"});
+    assert_int_equal(times_logged("lines 2 to 4 of k.cu"), 1);
     options.max_pch_bytes = 1;
     run((struct program){0});
     assert_int_equal(times_logged("leaves no room"), 1);
@@ -277,6 +320,9 @@ int main(void)
         KEPT_TEST(a_header_that_another_user_could_have_written_is_not_used),
         KEPT_TEST(processes_that_start_together_make_it_once),
         KEPT_TEST(the_least_recently_used_header_makes_room),
+        KEPT_TEST(variants_that_cannot_share_a_header_soon_make_none),
+        KEPT_TEST(programs_that_take_turns_keep_as_many_headers_as_fit),
+        KEPT_TEST(a_light_header_is_precompiled_once_it_recurs),
         KEPT_TEST(with_no_room_on_disk_the_header_serves_its_own_process),
         KEPT_TEST(with_no_folder_the_header_serves_its_own_process),
         KEPT_TEST(the_limits_that_clusters_set_are_coped_with),

@@ -1,4 +1,4 @@
-foreach name : ['kept_pch', 'pch']
+foreach name : ['kept_pch', 'layouts', 'pch']
   test('pch_' + name, executable(name, name + '.c', dependencies: compiler_rig), kwargs: simulated,
     suite: ['pch', 'any_nvrtc'])
 endforeach

@@ -128,14 +128,16 @@ TEST(a_warning_from_a_headers_template_is_given_once)
 
 TEST(a_header_serves_only_while_its_files_are_as_they_were)
 {
-    write_value(1111);
+    const char *value = "#include <inner.h>\n#include \"ballast.h\"\n";
+    scratch_write("include/value.h", value);
+    scratch_write("include/inner.h", "constexpr int VALUE = 1111;\n");
     warm_up((struct program){0});
-    write_value(2222);
+    scratch_write("include/inner.h", "constexpr int VALUE = 2222;\n");
     assert_false(build((struct program){0}));
     assert_value(2222);
     warm_up((struct program){0});
     assert_value(2222);
-    write_value(1111);
+    scratch_write("include/inner.h", "constexpr int VALUE = 1111;\n");
     assert_true(build((struct program){0}));
     assert_value(1111);
 }

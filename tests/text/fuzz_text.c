@@ -25,11 +25,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct watch *watch;
     struct compile_input input;
     if (strchr(clean, '\r') || watch_create(source, &toolkit, &(struct watch_goal){0}, &watch) != KILN_OK ||
-        prepare_input(watch, &input) != KILN_OK || pch_prefixes_find(watch, &prefixes) != KILN_OK)
+        prepare_input(watch, &input) != KILN_OK || pch_prefixes_find(watch, &input, &prefixes) != KILN_OK)
         abort();
     for (size_t i = 0; i < prefixes.count; i++) {
-        size_t end = prefixes.list[i].size;
-        if (end > strlen(input.text) || (end > 0 && input.text[end - 1] != '\n'))
+        const struct pch_prefix *prefix = &prefixes.list[i];
+        struct pch_layout layout;
+        if ((prefix->include && prefix->file->text[prefix->include->end - 1] != '\n') ||
+            pch_lay_out(prefix, pch_macros_all(prefix), &input, &layout) != KILN_OK)
             abort();
     }
     watch_free(watch);

@@ -129,7 +129,7 @@ static kiln_status write_a_variable(struct scene *scene)
     TRY(kiln_program_write(scene->program, NULL, "tag", &tag, sizeof tag, KILN_WRITE_ALL_CONTEXTS));
     TRY(kiln_program_write(scene->program, &target, "tag", &tag, sizeof tag, KILN_TYPE_INT32));
     tag = 0;
-    TRY(kiln_program_read(scene->program, &target, "tag", &tag, sizeof tag));
+    TRY(kiln_program_read(scene->program, &target, "tag", &tag, sizeof tag, 0));
     return expect(tag == TAG);
 }
 

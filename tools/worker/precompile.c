@@ -15,13 +15,11 @@
 kiln_status precompile(const struct nvrtc *nvrtc, const struct compile_request *request, struct file_server server,
                        struct pch_place place, struct compile_result *result)
 {
-    struct compile_input input = *request->input;
     struct compile_request prefix = *request;
-    char *text = string_printf("%.*s" ENDING, (int)request->pch.prefix_size, input.text);
+    char *text = string_printf("%s" ENDING, request->pch.text);
     if (!text)
         return FAIL_NO_MEMORY();
-    input.text = text;
-    prefix.input = &input;
+    prefix.pch.text = text;
 
     prefix.pch.heap_size = FIRST_HEAP_SIZE;
     kiln_status status = run_nvrtc(nvrtc, &prefix, server, place, result);
