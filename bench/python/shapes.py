@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """A new variant of a CUB kernel in a new process, for each way in which sources vary, beside NVRTC alone. Needs no GPU.
 
-Each variant has a process of its own, which times the way from text to cubin. The first three are not counted, since kiln
-learns from them what stays the same. Every cubin's machine code is compared with that of a compile with no header.
+Each variant has a process of its own, which times the way from text to cubin. The first three are not counted, since
+kiln learns from them what stays the same. Every cubin's machine code is compared with that of a compile with no header.
 """
 
 import argparse

@@ -1,7 +1,6 @@
 #include "cache/kernel_facts.h"
 
 #include "image/demangle.h"
-#include "text/declarations.h"
 
 #include <stdlib.h>
 
@@ -10,42 +9,31 @@ void kernel_facts_free_all(struct kernel_facts *first)
     for (struct kernel_facts *next; first; first = next) {
         next = first->next;
         parameters_free(&first->parameters);
-        buffer_free(&first->names);
         arena_free(&first->arena);
         free(first);
     }
 }
 
-static bool find_names(const kiln_program *program, const char *kernel, size_t count, struct buffer *names)
-{
-    if (!program || !program->source)
-        return false;
-    const kiln_program_desc *desc = source_description(program->source);
-    bool found = declarations_name_parameters(source_text(program->source), kernel, count, names);
-    for (size_t i = 0; !found && i < desc->header_count; i++)
-        found = declarations_name_parameters(desc->headers[i].text, kernel, count, names);
-    return found;
-}
-
+/* The names belong to a source that the program holds. */
 static kiln_status name_parameters(const kiln_program *program, const char *symbol, struct kernel_facts *facts)
 {
     size_t count = parameters_count(&facts->parameters);
-    struct buffer kernel = {0}, *names = &facts->names;
+    struct buffer kernel = {0};
+    const char *name = NULL;
     if (!demangle_name(symbol, &kernel))
         buffer_printf(&kernel, "%s", symbol);
     buffer_truncate(&kernel, strcspn(buffer_text(&kernel), "<"));
 
-    bool found = find_names(program, buffer_text(&kernel), count, names);
-    for (size_t i = 0; !found && i < program->fragment_count; i++)
-        found = find_names(program->fragments[i].program, buffer_text(&kernel), count, names);
-    names->failed |= kernel.failed;
+    kiln_status status = buffer_status(&kernel);
+    for (size_t i = 0; status == KILN_OK && !name && i <= program->fragment_count; i++) {
+        const kiln_program *part = i == 0 ? program : program->fragments[i - 1].program;
+        if (part && part->source)
+            status = source_name_parameters(part->source, kernel.data, count, &name);
+    }
     buffer_free(&kernel);
-    TRY(buffer_status(names));
-
-    const char *name = names->data;
-    for (size_t i = 0; found && i < count; i++, name += strlen(name) + 1)
+    for (size_t i = 0; name && i < count; i++, name += strlen(name) + 1)
         parameters_list(&facts->parameters)[i].name = name;
-    return KILN_OK;
+    return status;
 }
 
 static const struct kernel_facts *find(const kiln_kernel *kernel, const struct image *image)
@@ -59,8 +47,8 @@ static const struct kernel_facts *find(const kiln_kernel *kernel, const struct i
 /* Takes over `made`, unless another thread was first. */
 static const struct kernel_facts *keep(kiln_kernel *kernel, struct kernel_facts *made)
 {
-    size_t size = sizeof *made + made->parameters.list.capacity + made->parameters.spellings.capacity +
-                  made->names.capacity + made->arena.size;
+    size_t size =
+        sizeof *made + made->parameters.list.capacity + made->parameters.spellings.capacity + made->arena.size;
     mutex_lock(&kernel->cache->lock);
     const struct kernel_facts *earlier = find(kernel, made->image);
     if (!earlier) {

@@ -9,7 +9,6 @@ struct kernel_facts {
     struct kernel_facts *next;
     const struct image *image;
     struct parameters parameters;
-    struct buffer names; /* that the parameters point to */
     struct kernel_resources resources;
     const kiln_field *fields; /* in the arena; or NULL */
     struct arena arena;

@@ -8,6 +8,8 @@
 
 /* ---- The request ---- */
 
+enum { FIRST_SM_THAT_CALLS_BUILT_INS = 100 };
+
 /* Whether an option begins with one of the names, which end with NULL. */
 static bool has_option(const struct compile_input *input, const char *const *names)
 {
@@ -37,6 +39,11 @@ enum split_reason batch_check_request(const struct compile_request *request)
         return SPLIT_FOR_OPTION;
     if (input->is_stateful)
         return SPLIT_FOR_STATE;
+    if (input->shared_call == SHARED_CALL)
+        return SPLIT_FOR_CALL;
+    if (input->shared_call == SHARED_HELPER ||
+        (input->shared_call == SHARED_BUILT_IN && request->arch.sm >= FIRST_SM_THAT_CALLS_BUILT_INS))
+        return SPLIT_FOR_HELPER;
     bool line_number = uses_line_number(input->text);
     for (size_t i = 0; i < input->option_count; i++)
         line_number |= uses_line_number(input->options[i].text);

@@ -55,11 +55,10 @@ static void ask(struct probe *probe, const char *prefix, const char *scope, cons
     probe->count++;
 }
 
-static void ask_about_kernel(struct probe *probe, const char *scope, const char *name, int name_size, const char *call,
-                             bool with_fields)
+static void ask_about_kernel(struct probe *probe, const char *scope, const char *name, int name_size, const char *call)
 {
     ask(probe, SIGNATURE_PREFIX, scope, name, name_size, call);
-    if (!with_fields || !probe->asks_for_fields)
+    if (!probe->asks_for_fields)
         return;
     buffer_printf(&probe->questions, FIELDS_PREFIX "%s%.*s%czzz__kiln_probe::__tell<" FIELD_PROBE_TYPE ">%c", scope,
                   name_size, name, '\0', call, '\0');
@@ -68,8 +67,7 @@ static void ask_about_kernel(struct probe *probe, const char *scope, const char 
 
 /* An #if may have left the kernel out, and it may be overloaded. Neither must be an error, so the name always has one
  * harmless meaning, and is looked at only while a template's arguments are substituted. */
-static void ask_about_definition(struct probe *probe, const struct kernel_scan *scan, bool with_fields,
-                                 struct buffer *call)
+static void ask_about_definition(struct probe *probe, const struct kernel_scan *scan, struct buffer *call)
 {
     const char *scope = buffer_text(&scan->scope), *name = scan->name.start;
     int size = (int)(scan->name.end - name);
@@ -87,15 +85,15 @@ static void ask_about_definition(struct probe *probe, const struct kernel_scan *
     buffer_append(&probe->text, "\n", 1);
     buffer_truncate(call, 0);
     buffer_printf(call, "%s__kiln_probe%zu::__kAsk(0)", scope, number);
-    ask_about_kernel(probe, scope, name, size, buffer_text(call), with_fields);
+    ask_about_kernel(probe, scope, name, size, buffer_text(call));
 }
 
-static void ask_about_text(struct probe *probe, const char *text, bool with_fields, struct buffer *call)
+static void ask_about_text(struct probe *probe, const char *text, struct buffer *call)
 {
     struct kernel_scan scan = {.at = strstr(text, "__global__") ? text : ""};
     while (kernel_scan_next(&scan) && !scan.scope.failed)
         if (!scan.is_template)
-            ask_about_definition(probe, &scan, with_fields, call);
+            ask_about_definition(probe, &scan, call);
     probe->text.failed |= scan.scope.failed;
     buffer_free(&scan.scope);
 }
@@ -183,14 +181,15 @@ kiln_status probe_prepare(const struct compile_request *request, const char *ove
         buffer_truncate(&call, 0);
         buffer_printf(&call, "__kiln_probe::__kOf(0, %s)", name);
         if (can_be_repeated(name))
-            ask_about_kernel(out, "", name, (int)strlen(name), buffer_text(&call), true);
+            ask_about_kernel(out, "", name, (int)strlen(name), buffer_text(&call));
     }
-    ask_about_text(out, request->input->text, request->has_plain_kernels, &call);
-    ask_about_text(out, overlooked, request->has_plain_kernels, &call);
-    if (request->input->outline) {
-        ask_about_text(out, request->input->outline, request->has_plain_kernels, &call);
+    if (request->has_plain_kernels) {
+        ask_about_text(out, request->input->text, &call);
+        ask_about_text(out, overlooked, &call);
+        ask_about_text(out, request->input->outline ? request->input->outline : "", &call);
+    }
+    if (request->input->outline)
         ask_about_variables(out, request, &call);
-    }
 
     bool failed = call.failed || out->text.failed || out->questions.failed;
     buffer_free(&call);

@@ -5,7 +5,7 @@
 
 static inline bool carried_headers_can_serve(const struct toolkit *toolkit)
 {
-    return toolkit && toolkit->version >= 13030 && toolkit->include_directory_count == 0;
+    return toolkit && toolkit->version >= NVRTC_WITH_HEADERS && toolkit->include_directory_count == 0;
 }
 
 /* The same toolkit with those headers, which lasts as long as the other. They are unpacked into the cache's directory

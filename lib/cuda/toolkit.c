@@ -35,7 +35,7 @@ static const char *const header_folders[] = {"/../include", ("/../" TOOLKIT_TARG
 
 struct toolkit_finder {
     const char *const *environment;
-    uint32_t newest_major;
+    uint32_t oldest_version, newest_major;
     struct toolkit *toolkit;
     bool needs_cccl;     /* pass over the headers of wheels that came without it, as PyTorch's do */
     struct buffer tried; /* a line for each place */
@@ -140,6 +140,8 @@ static const char *adopt_nvrtc(struct toolkit_finder *finder, const char *librar
         return "older than CUDA 12.0";
     if (finder->newest_major < NEWEST_MAJOR && toolkit->version / 1000 > finder->newest_major)
         return "too new";
+    if (toolkit->version < finder->oldest_version)
+        return "too old";
     toolkit->nvrtc_path = keep(finder, real.text);
     if (locate_builtins(finder, real.text, toolkit->version, &builtins))
         toolkit->builtins_path = keep(finder, builtins.text);
@@ -307,7 +309,8 @@ static bool try_place(void *user, const char *place)
 }
 
 /* *is_absent tells that there is none from a search that failed. */
-static kiln_status find_up_to(const struct common *common, uint32_t newest_major, struct toolkit **out, bool *is_absent)
+static kiln_status find_between(const struct common *common, uint32_t oldest_version, uint32_t newest_major,
+                                struct toolkit **out, bool *is_absent)
 {
     const char *override = common->options.nvrtc_path;
     struct toolkit *toolkit = calloc(1, sizeof *toolkit + MAX_INCLUDE_DIRECTORIES * sizeof(char *));
@@ -316,8 +319,10 @@ static kiln_status find_up_to(const struct common *common, uint32_t newest_major
         return FAIL_NO_MEMORY();
     toolkit->include_directories = (char **)(toolkit + 1);
 
-    struct toolkit_finder finder = {
-        .environment = common->environment, .newest_major = newest_major, .toolkit = toolkit};
+    struct toolkit_finder finder = {.environment = common->environment,
+                                    .oldest_version = oldest_version,
+                                    .newest_major = newest_major,
+                                    .toolkit = toolkit};
     bool found = override ? try_place(&finder, override) : toolkit_search(finder.environment, try_place, &finder);
     kiln_status status = finder.status != KILN_OK ? finder.status : buffer_status(&finder.tried);
     *is_absent = status == KILN_OK && !found;
@@ -357,15 +362,41 @@ static bool is_too_new(const struct common *common, const struct toolkit *toolki
     return driver && driver / 1000 < toolkit->version / 1000;
 }
 
+/* A newer NVRTC must not cost headers or the linker. Nor must it make a host with no driver, which builds for others,
+ * need a driver for CUDA 13. */
+static bool is_gain(const struct common *common, const struct toolkit *first, const struct toolkit *newer)
+{
+    return (!newer->header_note || first->header_note || newer->version >= NVRTC_WITH_HEADERS) &&
+           (newer->linker_path || !first->linker_path) && !is_too_new(common, newer) &&
+           (first->version / 1000 == newer->version / 1000 || driver_version(common->environment));
+}
+
+static kiln_status prefer_best_code(const struct common *common, struct toolkit **chosen)
+{
+    struct toolkit *newer;
+    bool is_absent = false;
+    if ((*chosen)->version >= NVRTC_WITH_BEST_CODE || common->options.nvrtc_path)
+        return KILN_OK;
+    kiln_status status = find_between(common, NVRTC_WITH_BEST_CODE, NEWEST_MAJOR, &newer, &is_absent);
+    if (is_absent || (status == KILN_OK && !is_gain(common, *chosen, newer))) {
+        toolkit_free(newer);
+        return KILN_OK;
+    }
+    toolkit_free(*chosen);
+    *chosen = newer;
+    return status;
+}
+
 /* CUDA 12's code runs wherever kiln does, as PTX if need be. The driver is loaded only if there is a choice to make. */
 kiln_status toolkit_find(const struct common *common, struct toolkit **out)
 {
     struct toolkit *older;
     bool is_absent = false;
-    TRY(find_up_to(common, NEWEST_MAJOR, out, &is_absent));
+    TRY(find_between(common, 0, NEWEST_MAJOR, out, &is_absent));
+    TRY(prefer_best_code(common, out));
     if ((*out)->version / 1000 == OLDEST_MAJOR || (driver_is_loaded(common->environment) && !is_too_new(common, *out)))
         return KILN_OK;
-    kiln_status status = find_up_to(common, OLDEST_MAJOR, &older, &is_absent);
+    kiln_status status = find_between(common, 0, OLDEST_MAJOR, &older, &is_absent);
     if (is_absent || (status == KILN_OK && !is_too_new(common, *out))) {
         toolkit_free(older);
         return KILN_OK;

@@ -7,6 +7,10 @@
 #include <pthread.h>
 
 enum { OLDEST_SM_OF_NVRTC_12 = 50, OLDEST_SM_OF_NVRTC_13 = 75 };
+enum {
+    NVRTC_WITH_BEST_CODE = 13010, /* it addresses shared memory with 32 bits, as nvcc does */
+    NVRTC_WITH_HEADERS = 13030,
+};
 
 struct toolkit {
     char *nvrtc_path;

@@ -77,7 +77,8 @@ struct watch {
     /* See user_files.h. */
     bool has_dialect; /* until then, the paths are as for NVRTC's */
     enum dialect dialect;
-    struct buffer names;        /* the build's name expressions, a line each */
+    struct buffer names; /* the build's name expressions, a line each */
+    bool wants_only_names;
     struct buffer missed_paths; /* each with its NUL */
     struct reading reading;
     struct hash reading_digest;

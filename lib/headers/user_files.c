@@ -76,6 +76,7 @@ static kiln_status make_request(struct watch *watch, struct reading_request *out
     TRY(arena_status(&watch->arena));
     *out = (struct reading_request){.options = &source->options,
                                     .names = buffer_text(&watch->names),
+                                    .wants_only_names = watch->wants_only_names,
                                     .main = {.text = source->text.clean.data, .path = path, .is_users = true},
                                     .forced = headers,
                                     .forced_count = source->options.forced_count,

@@ -14,6 +14,9 @@ static void note_names(struct watch *watch, const struct watch_goal *goal)
     struct buffer *to = goal->names ? &source->last_names : &watch->names;
     buffer_truncate(to, 0);
     buffer_append(to, buffer_text(from), from->size);
+    if (goal->names)
+        source->last_wanted_only_names = goal->wants_only_names;
+    watch->wants_only_names = source->last_wanted_only_names;
     mutex_unlock(&source->lock);
 }
 

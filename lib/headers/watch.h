@@ -14,6 +14,7 @@ struct watch;
 struct watch_goal {
     const char *const *names; /* name expressions; NULL for those of the latest build */
     size_t name_count;
+    bool wants_only_names; /* no other kernel will be taken from the build */
 };
 
 /* With no toolkit, it serves only to find the program's traits. */

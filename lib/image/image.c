@@ -2,6 +2,8 @@
 
 #include "base/invariant.h"
 #include "image/equivalent.h"
+#include "image/parameters.h"
+#include "image/resources.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -39,8 +41,12 @@ static kiln_status index_names(struct image *image)
     }
     for (size_t i = 0; i < image_names_and_notes(image); i++)
         name_table_add(&image->by_expression, without_ampersand(image->names[i].expression), image->names[i].symbol);
-    image->footprint += image->by_expression.pairs.capacity;
-    return name_table_sort(&image->by_expression);
+    TRY(name_table_sort(&image->by_expression));
+    TRY(parameters_index_notes(image));
+    TRY(resources_index(image));
+    image->footprint += image->by_expression.pairs.capacity + image->kernel_notes.pairs.capacity +
+                        image->kernel_sections.pairs.capacity + image->kernel_records.pairs.capacity;
+    return KILN_OK;
 }
 
 kiln_status image_create(const struct image *contents, struct image **out)
@@ -98,6 +104,9 @@ void image_release(struct image *image)
         equivalents_free(image->equivalents[kind]);
     }
     buffer_free(&image->by_expression.pairs);
+    buffer_free(&image->kernel_notes.pairs);
+    buffer_free(&image->kernel_sections.pairs);
+    buffer_free(&image->kernel_records.pairs);
     image_release(image->as_bundled);
     free(image);
 }

@@ -44,6 +44,8 @@ struct image {
     size_t note_count;
     struct symbol_table symbols[SYMBOL_KINDS];
     struct name_table by_expression;                       /* from each of names, and each note, to its symbol */
+    struct name_table kernel_notes;                        /* from a kernel's symbol to its notes among the names */
+    struct name_table kernel_sections, kernel_records;     /* from the same to places in a cubin; see resources.c */
     struct equivalents *_Atomic equivalents[SYMBOL_KINDS]; /* NULL until symbols.c needs them */
     size_t footprint;
     struct image_watcher *watcher; /* or NULL */

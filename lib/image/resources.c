@@ -23,13 +23,20 @@ struct info_record {
     uint32_t attribute, value, words[3];
 };
 
-static struct reader open_section(const struct elf *elf, const char *prefix, const char *symbol)
+#define KERNEL_INFO ".nv.info."
+#define KERNEL_SHARED ".nv.shared."
+
+static struct reader read_section(const struct elf *elf, const Elf64_Shdr *section)
+{
+    if (section->sh_offset > elf->size || section->sh_size > elf->size - section->sh_offset)
+        return (struct reader){.failed = true};
+    return (struct reader){.data = elf->data + section->sh_offset, .size = section->sh_size};
+}
+
+static struct reader open_section(const struct elf *elf, const char *name)
 {
     Elf64_Shdr section;
-    if (!elf_find_section(elf, prefix, symbol, &section) || section.sh_offset > elf->size ||
-        section.sh_size > elf->size - section.sh_offset)
-        return (struct reader){.failed = true};
-    return (struct reader){.data = elf->data + section.sh_offset, .size = section.sh_size};
+    return elf_find_section(elf, name, "", &section) ? read_section(elf, &section) : (struct reader){.failed = true};
 }
 
 static bool next_record(struct reader *section, struct info_record *record)
@@ -46,11 +53,39 @@ static bool next_record(struct reader *section, struct info_record *record)
     return !section->failed;
 }
 
-static bool is_about(const struct elf *elf, const struct info_record *record, const char *symbol)
+/* kernel_sections leads to the headers of a kernel's own sections, and kernel_records to its records in .nv.info. */
+kiln_status resources_index(struct image *image)
 {
+    struct elf elf;
+    struct info_record record;
+    Elf64_Shdr header;
     Elf64_Sym entry;
     const char *name;
-    return elf_symbol(elf, record->words[0], &entry, &name) && name && strcmp(name, symbol) == 0;
+    if (image->kind != KILN_CODE_CUBIN || !elf_open(&elf, image->code, image->code_size))
+        return KILN_OK;
+    for (size_t i = 0; (name = elf_section(&elf, i, &header)); i++)
+        if (string_starts_with(name, KERNEL_INFO) || string_starts_with(name, KERNEL_SHARED))
+            name_table_add(&image->kernel_sections, strchr(name + strlen(".nv."), '.') + 1,
+                           elf.data + elf.header.e_shoff + i * sizeof header);
+    struct reader section = open_section(&elf, ".nv.info");
+    for (const char *start = section.data; next_record(&section, &record); start = section.data)
+        if ((record.attribute == ATTRIBUTE_REGISTERS || record.attribute == ATTRIBUTE_FRAME_SIZE) &&
+            elf_symbol(&elf, record.words[0], &entry, &name) && name)
+            name_table_add(&image->kernel_records, name, start);
+    TRY(name_table_sort(&image->kernel_sections));
+    return name_table_sort(&image->kernel_records);
+}
+
+static bool find_kernel_section(const struct image *image, const struct elf *elf, const char *prefix,
+                                const char *symbol, Elf64_Shdr *out)
+{
+    const struct name_pair *pairs;
+    for (size_t i = name_table_find(&image->kernel_sections, symbol, &pairs); i-- > 0;) {
+        size_t index = (size_t)(pairs[i].value - (elf->data + elf->header.e_shoff)) / sizeof *out;
+        if (string_starts_with(elf_section(elf, index, out), prefix))
+            return true;
+    }
+    return false;
 }
 
 /* The number moved within e_flags in the ABI's version 8. The suffix `a` was a flag until CUDA 13. */
@@ -60,7 +95,7 @@ struct arch resources_arch(const struct elf *elf)
     uint16_t sm = elf->header.e_flags >> (is_old ? 0 : 8) & 0xff;
     bool specific = elf->header.e_flags & (is_old ? 0x800 : 0x8);
     struct info_record record;
-    for (struct reader section = open_section(elf, ".nv.compat", ""); next_record(&section, &record);)
+    for (struct reader section = open_section(elf, ".nv.compat"); next_record(&section, &record);)
         if (record.attribute == COMPAT_SPECIFIC)
             specific = record.value;
     return (struct arch){.sm = sm, .suffix = specific && sm >= 90 ? 'a' : 0};
@@ -71,16 +106,16 @@ struct kernel_resources resources_read(const struct image *image, const char *sy
     struct kernel_resources out = {0};
     struct elf elf;
     struct info_record record;
+    const struct name_pair *pairs;
     Elf64_Shdr shared;
     if (image->kind != KILN_CODE_CUBIN || !elf_open(&elf, image->code, image->code_size))
         return out;
-    for (struct reader section = open_section(&elf, ".nv.info", ""); next_record(&section, &record);) {
-        if (record.attribute == ATTRIBUTE_REGISTERS && is_about(&elf, &record, symbol))
-            out.registers = record.words[1];
-        if (record.attribute == ATTRIBUTE_FRAME_SIZE && is_about(&elf, &record, symbol))
-            out.local_bytes = record.words[1];
+    for (size_t i = name_table_find(&image->kernel_records, symbol, &pairs); i-- > 0;) {
+        struct reader rest = {.data = pairs[i].value, .size = elf.size - (size_t)(pairs[i].value - elf.data)};
+        if (next_record(&rest, &record))
+            *(record.attribute == ATTRIBUTE_REGISTERS ? &out.registers : &out.local_bytes) = record.words[1];
     }
-    if (elf_find_section(&elf, ".nv.shared.", symbol, &shared))
+    if (find_kernel_section(image, &elf, KERNEL_SHARED, symbol, &shared))
         out.shared_bytes = shared.sh_size;
     if (resources_arch(&elf).sm >= FIRST_SM_THAT_RESERVES && elf.header.e_type == ET_EXEC &&
         out.shared_bytes >= RESERVED_SHARED_BYTES)
@@ -97,9 +132,11 @@ static bool list_from_cubin(const struct image *image, const char *symbol, struc
 {
     struct elf elf;
     struct info_record record;
-    if (!elf_open(&elf, image->code, image->code_size))
+    Elf64_Shdr header;
+    if (!elf_open(&elf, image->code, image->code_size) ||
+        !find_kernel_section(image, &elf, KERNEL_INFO, symbol, &header))
         return false;
-    struct reader section = open_section(&elf, ".nv.info.", symbol), again = section;
+    struct reader section = read_section(&elf, &header), again = section;
     bool has_parameters = false;
     while (next_record(&section, &record)) {
         has_parameters |= record.attribute == ATTRIBUTE_PARAMETERS_SIZE && record.value > 0;

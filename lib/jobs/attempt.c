@@ -135,11 +135,12 @@ static kiln_status compile_watched(struct attempt *attempt)
 {
     const struct recipe *recipe = attempt->jobs[0]->recipe;
     const char *names[MAX_BATCH] = {0};
-    struct watch_goal goal = {names, recipe->instantiation ? attempt->count : 0};
+    struct watch_goal goal = {names, recipe->instantiation ? attempt->count : 0,
+                              recipe->instantiation && recipe->output == OUTPUT_MODULE};
     for (size_t i = 0; i < goal.name_count; i++)
         names[i] = name_of(attempt->jobs[i]);
     if (!recipe->instantiation && recipe->name_count > 0)
-        goal = (struct watch_goal){recipe->names, recipe->name_count};
+        goal = (struct watch_goal){recipe->names, recipe->name_count, false};
 
     struct watch *watch;
     kiln_status status;
@@ -359,11 +360,8 @@ void attempt_build(struct scheduler *scheduler, struct batch *batch)
     ASSERT_NO_LOCKS();
     for (size_t i = 0; i < batch->count; i++)
         claim(&attempt, batch->jobs[i]);
-    uint64_t start = clock_now();
     if (attempt.count > 0)
         build_claimed(&attempt);
-    batch->compile_ns = clock_now() - start;
-    batch->compiled_count = attempt.result.image ? attempt.count : 0;
     batch->failed_check = attempt.result.must_split != SPLIT_NOT_NEEDED;
     for (size_t i = 0; i < attempt.count; i++)
         tiers_release(scheduler->tiers, attempt.claims[i]);

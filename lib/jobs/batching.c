@@ -117,7 +117,8 @@ bool batching_must_ask_about_pch(struct scheduler *scheduler, const struct job *
 {
     ASSERT_LOCKED(&scheduler->lock);
     const struct program_history *program = job->planned_batch ? NULL : history_if_batched(scheduler, job);
-    return program && program->pch_question == PCH_NOT_ASKED && has_sibling_in(scheduler, job, STAGE_QUEUED);
+    return program && program->is_mostly_parsing && program->pch_question == PCH_NOT_ASKED &&
+           has_sibling_in(scheduler, job, STAGE_QUEUED);
 }
 
 /* Gives one batch size to the job and to all its queued siblings. It is chosen once, since each batch that starts
@@ -128,8 +129,8 @@ static void plan_burst(struct scheduler *scheduler, struct job *first, struct pr
     struct burst burst = {.count = 1,
                           .max_batch = first->max_batch,
                           .compilers = scheduler->capacity,
-                          .parse_ns = program->parse_ns[program->has_pch],
-                          .instantiation_ns = program->instantiation_ns};
+                          .is_mostly_parsing = program->is_mostly_parsing,
+                          .has_pch = program->has_pch};
     burst.free_compilers = scheduler->batch_count < burst.compilers ? burst.compilers - scheduler->batch_count : 1;
     DL_FOREACH (scheduler->stages[STAGE_QUEUED], job)
         burst.count += are_siblings(first, job);
@@ -171,11 +172,6 @@ void batching_fill(struct scheduler *scheduler, struct job *first, struct batch 
 void batching_learn(struct scheduler *scheduler, const struct batch *batch)
 {
     ASSERT_LOCKED(&scheduler->lock);
-    if (batch->count == 1)
-        return;
-    struct program_history *program =
-        history_of(&scheduler->history, batch->jobs[0]->recipe->source, batch->jobs[0]->arch);
-    program->cannot_batch |= batch->failed_check;
-    if (batch->compiled_count > 1)
-        history_add_time(program, batch->compiled_count, batch->compile_ns);
+    if (batch->failed_check)
+        history_of(&scheduler->history, batch->jobs[0]->recipe->source, batch->jobs[0]->arch)->cannot_batch = true;
 }

@@ -1,15 +1,16 @@
 /* How to divide a burst of instantiations into batches, so that the last one ends soonest. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
-#include <stdint.h>
 
-/* Every field is at least 1. */
+/* Every number is at least 1. */
 struct burst {
     size_t count;
     unsigned max_batch;
     unsigned compilers, free_compilers;
-    uint64_t parse_ns, instantiation_ns; /* a batch takes one parse, and then its instantiations */
+    bool is_mostly_parsing; /* an instantiation costs little beside the headers */
+    bool has_pch;
 };
 
 unsigned burst_batch_size(const struct burst *burst);

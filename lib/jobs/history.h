@@ -1,4 +1,4 @@
-/* What is known or guessed about a program's compiles, for planning its batches. The scheduler's lock guards it. */
+/* What is known about a program's compiles, for planning its batches. The scheduler's lock guards it. */
 #pragma once
 
 #include "source/source.h"
@@ -10,9 +10,8 @@ struct program_history {
     struct hash key;
     bool cannot_batch; /* a batch of it failed the check */
     enum pch_question pch_question;
-    bool has_pch;         /* the last answer */
-    uint64_t parse_ns[2]; /* without a precompiled header, and with one */
-    uint64_t instantiation_ns;
+    bool has_pch; /* the last answer */
+    bool is_mostly_parsing;
 };
 
 /* All zero is empty. Once it is full, a new program takes the place of the oldest. */
@@ -21,8 +20,5 @@ struct history {
     size_t count;
 };
 
-/* Finds it, or adds it with guessed times. The entry is good until the next call. */
+/* Finds it, or adds it. The entry is good until the next call. */
 struct program_history *history_of(struct history *history, const struct source *source, struct arch arch);
-
-/* Corrects the times by a batch that compiled. */
-void history_add_time(struct program_history *program, size_t instantiations, uint64_t compile_ns);

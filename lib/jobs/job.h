@@ -44,11 +44,7 @@ struct batch {
     struct job *jobs[MAX_BATCH];
     size_t count, live; /* live: not ended */
     atomic_bool cancelled;
-
-    /* What the attempt showed. */
-    bool failed_check;
-    size_t compiled_count; /* 0 if there was no image */
-    uint64_t compile_ns;
+    bool failed_check; /* as the attempt showed */
 };
 
 /* Finishes the waiter if the result is final. Otherwise adds it to the result's job, which it creates if need be. */

@@ -75,7 +75,11 @@ struct word {
     enum reach reach;
     enum reach free_reach; /* other than as a local or a member */
     bool called, used_as_member, is_from_std, queued;
-    bool is_sought, is_field; /* these two are field_names.c's */
+    bool is_sought, is_field;                               /* these two are field_names.c's */
+    size_t mentions;                                        /* idle_kernels.c's */
+    enum { HELPER_NONE, HELPER_SOLE, HELPER_OTHER } helper; /* these three are shared_calls.c's */
+    unsigned times_named;
+    bool is_parameter;
     struct word *next_queued;
     UT_hash_handle hh;
 };
@@ -302,6 +306,10 @@ bool code_asks_for_compiler(const struct code *code);
 bool code_is_stateful(const struct code *code);
 bool code_uses_file_names(const struct code *code);
 
+/* ---- shared_calls.c ---- */
+
+enum shared_call code_find_shared_call(struct code *code);
+
 /* ---- own_types.c ---- */
 
 void code_find_own_types(struct code *code, struct own_types *out);
@@ -313,11 +321,12 @@ void code_write_field_names(struct code *code, struct buffer *out); /* field_nam
 
 /* ---- These mark what is to be written otherwise ---- */
 
-void code_blank_host_code(struct code *code); /* blank.c */
-void code_settle_doubts(struct code *code);   /* doubts.c */
-void code_imitate_gnu(struct code *code);     /* gnu.c */
-void code_mend_layouts(struct code *code);    /* classes.c */
-void code_keep_statics(struct code *code);    /* statics.c */
+void code_blank_host_code(struct code *code);    /* blank.c */
+void code_settle_doubts(struct code *code);      /* doubts.c */
+void code_imitate_gnu(struct code *code);        /* gnu.c */
+void code_mend_layouts(struct code *code);       /* classes.c */
+void code_keep_statics(struct code *code);       /* statics.c */
+void code_idle_plain_kernels(struct code *code); /* idle_kernels.c */
 
 /* An identifier that nothing declares. wording.c turns NVRTC's complaint into a sentence about the construct. */
 #define REFUSAL(construct) "__kiln_refuses_" construct

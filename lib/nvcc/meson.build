@@ -1,6 +1,7 @@
 lib_sources += files('absent.c', 'attributes.c', 'blank.c', 'choose.c', 'classes.c', 'condition.c', 'doubts.c',
-  'expand.c', 'field_names.c', 'gnu.c', 'host_macros.c', 'locals.c', 'long_long.c', 'members.c', 'outline.c', 'own_types.c', 'parse.c',
-  'preamble.c', 'pushed_macros.c', 'reading.c', 'scan.c', 'signs.c', 'spelling.c', 'stand_ins.c', 'statics.c',
+  'expand.c', 'field_names.c', 'gnu.c', 'host_macros.c', 'idle_kernels.c', 'locals.c', 'long_long.c', 'members.c',
+  'outline.c', 'own_types.c', 'parse.c', 'preamble.c',
+  'pushed_macros.c', 'reading.c', 'scan.c', 'shared_calls.c', 'signs.c', 'spelling.c', 'stand_ins.c', 'statics.c',
   'walk.c', 'wording.c', 'write.c')
 
 lib_sources += custom_target('nvcc-headers', output: 'own_headers.h', command: [embed, '@OUTPUT@', '@INPUT@'],

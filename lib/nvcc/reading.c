@@ -79,6 +79,8 @@ static void mark_changes(struct code *code)
     code_mend_layouts(code);
     code_imitate_gnu(code);
     code_keep_statics(code);
+    if (code->request->wants_only_names)
+        code_idle_plain_kernels(code);
 }
 
 static void write_file(struct code *code, const struct code_file *file, struct arena *arena, struct buffer *out)
@@ -112,6 +114,7 @@ static void write_reading(struct code *code, struct arena *arena, struct reading
     out->needs_int128 &= !options_have(code->request->options, INT128_OPTION);
     out->has_host_code = code->has_host_code;
     out->is_stateful = code_is_stateful(code);
+    out->shared_call = code_find_shared_call(code);
     out->uses_file_names = code_uses_file_names(code);
 }
 

@@ -21,7 +21,8 @@ struct found_header {
 
 struct reading_request {
     const struct options *options;
-    const char *names; /* the name expressions of the build, a line each */
+    const char *names;     /* the name expressions of the build, a line each */
+    bool wants_only_names; /* no other kernel will be taken from the build */
     struct found_header main;
     const struct found_header *forced; /* by -include */
     size_t forced_count;
@@ -36,6 +37,9 @@ struct read_file {
     const char *text;  /* as NVRTC is to read it; NULL if that is as it stands */
     const char *lines; /* that lost host code, as "3-7, 12"; or "" */
 };
+
+/* What several of the named instantiations plainly call. The later ones weigh more. */
+enum shared_call { SHARED_NONE, SHARED_BUILT_IN, SHARED_HELPER, SHARED_CALL /* which is never inlined */ };
 
 /* What NVRTC is to be given. */
 struct reading {
@@ -52,6 +56,7 @@ struct reading {
     bool has_host_integers; /* libcu++'s <cuda/std/cstdint> must give way to kiln's */
     bool has_host_code;
 
+    enum shared_call shared_call;
     bool is_stateful;          /* one instantiation may change the next */
     bool uses_file_names;      /* device code may hold __FILE__ */
     const char *option_macros; /* those that it uses and that a dropped option can set, each followed by a space */

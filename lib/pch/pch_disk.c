@@ -141,6 +141,8 @@ void pch_disk_reject(const struct pch *pch)
     close(folder);
 }
 
+enum { PRUNE_EVERY_MARKS = 128 };
+
 static uint64_t look_at_mark(const struct common *common, struct hash hash, bool renews)
 {
     struct stat info;
@@ -153,6 +155,9 @@ static uint64_t look_at_mark(const struct common *common, struct hash hash, bool
         futimens(mark, NULL);
         close(mark);
     }
+    /* Marks would else pile up where no header is ever saved. */
+    if (mark >= 0 && !exists && hash.high % PRUNE_EVERY_MARKS == 0)
+        pch_folder_prune(folder, pch_folder_limit(&common->options), &(struct pruning){0});
     close(folder);
     return exists ? (uint64_t)modified_at(&info) : 0;
 }

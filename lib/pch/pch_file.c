@@ -15,7 +15,7 @@
 #define MAGIC "kiln-pch"
 
 enum {
-    VERSION = 1,
+    VERSION = 2,
     CHUNK_SIZE = 128 << 10, /* stays in a core's cache between the read and the hash */
     VERIFY_THREADS = 8,
     MAX_LABEL_SIZE = 64 << 20,

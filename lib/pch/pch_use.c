@@ -8,7 +8,7 @@
 enum {
     /* cuda_fp16.h and cuda_bf16.h, which parse in a few hundredths of a second, stay below this. libcu++ does not. */
     HEAVY_BYTES = 768 << 10,
-    /* A prefix of this size gets a header once one cache has compiled it so many times. */
+    /* A prefix of this size gets a header once it has been compiled so many times, by one cache or by as many. */
     LIGHT_BYTES = 128 << 10,
     LIGHT_TIMES = 3,
     /* A smaller include is left out: it saves little, and is often the one that differs between programs. */
@@ -60,10 +60,10 @@ static bool weighs(const struct pch_use *use, size_t index, uint64_t bytes)
            list[index].own_bytes >= WORTHWHILE_BYTES;
 }
 
-static size_t longest_heavy(const struct pch_use *use)
+static size_t longest_of(const struct pch_use *use, uint64_t bytes)
 {
     size_t index = use->prefixes.count;
-    while (index-- > 0 && !weighs(use, index, HEAVY_BYTES))
+    while (index-- > 0 && !weighs(use, index, bytes))
         continue;
     return index;
 }
@@ -231,7 +231,7 @@ void pch_use_tick(void *user)
         clock_now() - use->start < SETTLING_TIME)
         return;
     pch_prefixes_weigh(prefixes, use->request->watch);
-    size_t guess = longest_heavy(use);
+    size_t guess = longest_of(use, HEAVY_BYTES);
     if (guess == NO_PREFIX || !is_sure_of_longest(use, guess) || !disk_allows_guess(use))
         return;
 
@@ -252,10 +252,10 @@ void pch_use_explain(const struct common *common, const struct compile_request *
 
 /* What a compile's prefixes have in common with earlier compiles'. */
 struct recurrence {
-    size_t longest;     /* heavy prefix, or NO_PREFIX */
-    size_t marked;      /* the longest heavy one that an earlier process compiled, if the disk has room; or NO_PREFIX */
-    size_t first_new;   /* that no compile has had before */
-    size_t shared;      /* the longest that has come often enough for a header, or NO_PREFIX */
+    size_t longest;   /* heavy prefix, or NO_PREFIX */
+    size_t marked;    /* the longest that earlier processes compiled often enough, if the disk has room; or NO_PREFIX */
+    size_t first_new; /* that no compile has had before */
+    size_t shared;    /* the longest that has come often enough for a header, or NO_PREFIX */
     bool family_is_old; /* on disk or in this cache */
     bool must_be_saved;
 };
@@ -272,6 +272,24 @@ static void recall_from_disk(struct pch_use *use, struct recurrence *found)
             pch_disk_has_room(common, last_seen))
             found->marked = i;
     }
+}
+
+/* A cache leaves one more mark than the earlier ones did, as far as LIGHT_TIMES. */
+static void recall_light_from_disk(struct pch_use *use, struct recurrence *found)
+{
+    const struct common *common = use->table->common;
+    size_t index = longest_of(use, LIGHT_BYTES);
+    uint64_t last_seen = 0;
+    if (index == NO_PREFIX)
+        return;
+    struct hash mark = identity_of(use, index);
+    for (int times = 0; times < LIGHT_TIMES; times++, mark.low++) {
+        last_seen = pch_disk_mark_seen(common, mark);
+        if (!last_seen || last_seen >= use->table->created)
+            return;
+    }
+    if (pch_disk_has_room(common, last_seen))
+        found->marked = index;
 }
 
 /* With the lock held. Returns the note as it was. */
@@ -387,10 +405,12 @@ void pch_use_end(struct pch_use *use, enum pch_outcome outcome, bool compiled)
     bool learns = compiled && use->first_wanted < use->prefixes.count;
     if (learns) {
         pch_prefixes_weigh(&use->prefixes, use->request->watch);
-        found.longest = longest_heavy(use);
+        found.longest = longest_of(use, HEAVY_BYTES);
     }
     if (found.longest != NO_PREFIX)
         recall_from_disk(use, &found);
+    else if (learns)
+        recall_light_from_disk(use, &found);
     if (is_broken && use->header->name.text[0])
         pch_disk_reject(use->header);
     if (compiled && outcome != PCH_SERVED && found.longest == NO_PREFIX)

@@ -284,6 +284,7 @@ void source_release(struct source *source)
     buffer_free(&source->traits);
     buffer_free(&source->outline);
     buffer_free(&source->last_names);
+    parameter_names_free(&source->parameter_names);
     text_free(&source->text);
     arena_free(&source->arena);
     free(source);
@@ -335,7 +336,7 @@ struct hash source_identity(const struct source *source)
 
 size_t source_footprint(const struct source *source)
 {
-    return source->footprint + source->files.footprint + source->raw_files.footprint;
+    return source->footprint + source->names_footprint + source->files.footprint + source->raw_files.footprint;
 }
 
 bool source_is_current(struct source *source)
@@ -351,4 +352,22 @@ struct arch source_arch(const struct source *source, struct arch arch)
 void source_list_kernels(const struct source *source, bool templates_only, struct buffer *out)
 {
     kernel_list_from_text(source->text.clean.data, templates_only, out);
+}
+
+kiln_status source_name_parameters(struct source *source, const char *kernel, size_t count, const char **out)
+{
+    struct parameter_names *names = &source->parameter_names;
+    mutex_lock(&source->lock);
+    kiln_status status = source->has_parameter_names ? KILN_OK : parameter_names_add(names, source_text(source));
+    for (size_t i = 0; !source->has_parameter_names && status == KILN_OK && i < source->desc.header_count; i++)
+        status = parameter_names_add(names, source->desc.headers[i].text);
+    source->has_parameter_names = status == KILN_OK;
+    if (status != KILN_OK) {
+        parameter_names_free(names);
+        *names = (struct parameter_names){0};
+    }
+    *out = parameter_names_find(names, kernel, count);
+    source->names_footprint = names->arena.size;
+    mutex_unlock(&source->lock);
+    return status;
 }

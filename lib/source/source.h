@@ -59,3 +59,5 @@ struct arch source_arch(const struct source *source, struct arch arch);
 /* Appends the unqualified names of the __global__ functions in the text, each after a space; a template as "name<...>".
  */
 void source_list_kernels(const struct source *source, bool templates_only, struct buffer *out);
+/* As parameter_names_find, in the text and the description's headers. *out lives as long as the source. */
+kiln_status source_name_parameters(struct source *source, const char *kernel, size_t count, const char **out);

@@ -4,6 +4,7 @@
 #include "options/options.h"
 #include "source/header_set.h"
 #include "source/seen_files.h"
+#include "text/parameter_names.h"
 
 /* The headers that are checked only once, for all the sources of a cache. */
 struct header_cache {
@@ -26,6 +27,7 @@ struct source {
     struct hash hash, identity;
 
     struct seen_files files, raw_files;
+    atomic_size_t names_footprint; /* of parameter_names */
     atomic_bool needs_carried_headers;
     atomic_bool untracked;     /* some build depends on more than those */
     atomic_bool misled_by_pch; /* see pch_manifest_leave */
@@ -36,6 +38,9 @@ struct source {
     struct buffer traits;      /* for headers/user_files.c, once they are known */
     struct buffer outline;     /* set with them, and never changed after */
     struct buffer last_names;  /* of the latest build, for its precompiled header */
+    bool last_wanted_only_names;
+    struct parameter_names parameter_names; /* of its kernels, from when one is first needed */
+    bool has_parameter_names;
 };
 
 /* The in-memory header of that name, from the first set that has one; or NULL. */

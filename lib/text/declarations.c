@@ -14,8 +14,7 @@ static bool is_one_of(struct token token, const char *const *words)
     return *words != NULL;
 }
 
-/* Passes over line ends and directives. */
-static struct token code_at(const char *position)
+struct token code_at(const char *position)
 {
     struct token token = token_at(position);
     for (bool in_directive = false; token.kind != TOKEN_END; token = token_after(token)) {
@@ -209,95 +208,4 @@ bool variable_scan_next(struct variable_scan *variables)
             return false;
         is_at_start = (follow_blocks(scan, token) || token_is(token, ";")) && scan->braces == 0;
     }
-}
-
-/* ---- Parameters ---- */
-
-static bool is_macro(const char *text, struct token word)
-{
-    for (const char *at = text; (at = strstr(at, "define")); at++) {
-        struct token defined = token_at(at + strlen("define"));
-        if (size_of(defined) == size_of(word) && memcmp(defined.start, word.start, size_of(word)) == 0)
-            return true;
-    }
-    return false;
-}
-
-/* Reads one parameter up to its comma or parenthesis, which it leaves in *token. The name is a word that ends the
- * declarator and follows a type. False for a pack, and where a directive chooses among parameters. */
-static bool read_parameter(struct token *token, struct token *name)
-{
-    static const char *const qualifiers[] = {"const", "volatile", "struct", "class", "union", "enum", "typename", NULL};
-    static const char *const types[] = {"bool",  "char",   "short",  "int",      "long",
-                                        "float", "double", "signed", "unsigned", NULL};
-    bool has_type = false, after_scope = false, ended = false;
-    int depth = 0, angles = 0;
-    *name = (struct token){TOKEN_END, "", ""};
-    for (; depth > 0 || !(token_is(*token, ")") || (angles == 0 && token_is(*token, ",")));
-         *token = token_after(*token)) {
-        if (token->kind == TOKEN_END || token_is(*token, "#") || string_starts_with(token->start, "..."))
-            return false;
-        ended |= depth == 0 && angles == 0 && (token_is(*token, "=") || (has_type && token_is(*token, "[")));
-        if (!ended && token->kind != TOKEN_NEWLINE) {
-            bool is_word = token->kind == TOKEN_WORD && depth == 0 && angles == 0 && !is_one_of(*token, qualifiers);
-            bool is_reserved = string_starts_with(token->start, "__");
-            bool is_name = is_word && has_type && !after_scope && !is_reserved && !is_one_of(*token, types);
-            *name = is_name ? *token : (struct token){TOKEN_END, "", ""};
-            has_type |= is_word && !token_is(*token, "__grid_constant__");
-            after_scope = token_is(*token, ":");
-            angles += depth == 0 ? token_is(*token, "<") - token_is(*token, ">") : 0;
-        }
-        depth += (token_is(*token, "(") || token_is(*token, "{")) - (token_is(*token, ")") || token_is(*token, "}"));
-    }
-    return true;
-}
-
-/* SIZE_MAX if the list cannot be read. */
-static size_t read_names(const char *text, struct token kernel, struct buffer *out)
-{
-    struct token token = code_at(kernel.end), name;
-    size_t count = 0;
-    for (; !token_is(token, ")"); count++) {
-        token = token_after(token);
-        if (!read_parameter(&token, &name))
-            return SIZE_MAX;
-        buffer_append(out, name.start, name.kind == TOKEN_WORD && !is_macro(text, name) ? size_of(name) : 0);
-        buffer_append(out, "", 1);
-    }
-    return count;
-}
-
-/* An extern "C" kernel's name has no scope. */
-static bool is_named(const struct kernel_scan *scan, const char *kernel)
-{
-    if (string_starts_with(kernel, buffer_text(&scan->scope)))
-        kernel += scan->scope.size;
-    return token_is(scan->name, kernel);
-}
-
-bool declarations_name_parameters(const char *text, const char *kernel, size_t count, struct buffer *out)
-{
-    struct kernel_scan scan = {.at = text};
-    struct buffer first = {0}, other = {0};
-    bool agree = true;
-    while (agree && kernel_scan_next(&scan)) {
-        if (!is_named(&scan, kernel))
-            continue;
-        buffer_truncate(&other, 0);
-        size_t found = read_names(text, scan.name, &other);
-        if (found == count && first.size == 0)
-            buffer_append(&first, buffer_text(&other), other.size);
-        /* Overloads, or the arms of an #if, may name them otherwise. */
-        agree = found != SIZE_MAX &&
-                (found != count ||
-                 (first.size == other.size && !memcmp(buffer_text(&first), buffer_text(&other), first.size)));
-    }
-    out->failed |= first.failed || other.failed || scan.scope.failed;
-    bool named = agree && first.size > 0 && !out->failed;
-    if (named)
-        buffer_append(out, first.data, first.size);
-    buffer_free(&first);
-    buffer_free(&other);
-    buffer_free(&scan.scope);
-    return named;
 }

@@ -6,6 +6,9 @@
 
 enum { MAX_NAMESPACE_DEPTH = 32 };
 
+/* The next token that is no line end, and in no directive. */
+struct token code_at(const char *position);
+
 /* Set `at` to the text and zero the rest. Free `scope`, whose status says whether memory ran out. */
 struct kernel_scan {
     const char *at;
@@ -33,7 +36,3 @@ struct variable_scan {
 /* Finds the __device__, __constant__ and __managed__ variables at namespace scope, but for one that reads as a
  * function. */
 bool variable_scan_next(struct variable_scan *variables);
-
-/* Appends a name and a NUL for each of the kernel's `count` parameters; "" where there is none, or any doubt.
- * False, and appends nothing, unless the text defines a kernel of this qualified name with so many parameters. */
-bool declarations_name_parameters(const char *text, const char *kernel, size_t count, struct buffer *out);

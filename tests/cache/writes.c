@@ -353,7 +353,10 @@ TEST(ready_made_code_keeps_what_was_written)
     kiln_code code = {.struct_size = sizeof code};
     const char *archs[] = {NULL, "compute_80"};
     for (size_t i = 0; i < 2; i++) {
-        assert_ok(kiln_kernel_code(kernel_in(tables(), "look<1>"), archs[i], &code));
+        const char *listed = "look<1>";
+        kiln_program *whole =
+            program_of(KILN_PROGRAM_DESC(.source = tables_source, .kernels = &listed, .kernel_count = 1));
+        assert_ok(kiln_kernel_code(kernel_in(whole, listed), archs[i], &code));
         kiln_program *program = program_of(KILN_PROGRAM_DESC(.code = code.data, .code_size = code.size));
         assert_ok(set(program, NULL, TABLE_CONSTANT, 7));
         result_of(program, "fill", 8);

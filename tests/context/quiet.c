@@ -81,8 +81,11 @@ TEST(parameters_are_counted_in_cubins_and_in_ptx)
             kiln_code code = {.struct_size = sizeof code};
             struct buffer list = {0};
             assert_ok(kiln_kernel_code(kernel, archs[j], &code));
-            assert_true(resources_list_parameters(
-                &(struct image){.kind = code.kind, .code = code.data, .code_size = code.size}, code.symbol, &list));
+            struct image *image;
+            assert_ok(
+                image_create(&(struct image){.kind = code.kind, .code = code.data, .code_size = code.size}, &image));
+            assert_true(resources_list_parameters(image, code.symbol, &list));
+            image_release(image);
             assert_int_equal(list.size / sizeof(kiln_parameter), counts[i]);
             buffer_free(&list);
         }

@@ -277,6 +277,43 @@ TEST(the_nvrtc_that_suits_the_driver_and_the_device_is_chosen)
     assert_int_equal(count_devices(&count), 3 /* CUDA_ERROR_NOT_INITIALIZED */);
 }
 
+static void write_toolkit(const char *root, int version, bool has_headers)
+{
+    write_library(scratch_printf("%s/lib64/libnvrtc.so.%d", root, version / 1000), 1);
+    write_library(scratch_printf("%s/lib64/libnvrtc-builtins.so.%d.%d", root, version / 1000, version % 1000 / 10), 2);
+    if (has_headers)
+        write_headers(scratch_printf("%s/include", root), version);
+}
+
+static uint32_t version_for(const char *first, const char *driver, unsigned sm)
+{
+    struct common common = {.environment =
+                                (const char *[]){scratch_printf("CONDA_PREFIX=%s", scratch_path(first)),
+                                                 scratch_printf("CUDA_HOME=%s", scratch_path("newer")),
+                                                 scratch_printf("KILN_DRIVER=%s", built_file(driver)), NULL}};
+    toolkit_require_sm(&common, sm);
+    toolkit_free(found);
+    assert_ok(toolkit_find(&common, &found));
+    return found->version;
+}
+
+TEST(an_nvrtc_that_makes_better_code_is_preferred_where_it_suits)
+{
+    const char *driver = "tests/sim/libcuda.so.1";
+    write_toolkit("twelve", 12190, true);
+    write_toolkit("thirteen", 13000, true);
+    write_toolkit("newer", 13020, false);
+    if (real->version != 13020)
+        assert_int_equal(version_for("thirteen", driver, 90), 13000);
+    write_toolkit("newer", 13020, true);
+    assert_int_equal(version_for("thirteen", driver, 90), 13020);
+    assert_int_equal(version_for("thirteen", "no-driver", 90), 13020);
+    assert_int_equal(version_for("twelve", driver, 90), 13020);
+    assert_int_equal(version_for("twelve", driver, 70), 12190);
+    assert_int_equal(version_for("twelve", "tests/sim/old/libcuda.so.1", 90), 12190);
+    assert_int_equal(version_for("twelve", "no-driver", 90), 12190);
+}
+
 static bool is_in_venv(void *unused, const char *place)
 {
     (void)unused;
@@ -342,6 +379,7 @@ int main(void)
         TOOLKIT_TEST(libraries_without_a_build_id_are_still_told_apart),
         TOOLKIT_TEST(a_library_replaced_after_it_was_found_is_not_loaded),
         TOOLKIT_TEST(the_nvrtc_that_suits_the_driver_and_the_device_is_chosen),
+        TOOLKIT_TEST(an_nvrtc_that_makes_better_code_is_preferred_where_it_suits),
         TOOLKIT_TEST(a_virtual_environment_is_found_through_path_alone),
         TOOLKIT_TEST(finding_loads_nothing_and_prefers_what_is_loaded),
     };

@@ -3,9 +3,9 @@
 #include "image/parameters.h"
 #include "image/resources.h"
 #include "image/symbols.h"
-#include "text/declarations.h"
 #include "text/kernel_name.h"
 #include "text/nvrtc_log.h"
+#include "text/parameter_names.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -26,7 +26,7 @@ static void check_name(const char *name)
 static void read_parameters(const struct image *image)
 {
     struct parameters parameters;
-    struct buffer names = {0};
+    struct parameter_names names = {0};
     struct image *signed_image;
     FOR_EACH_SYMBOL (&image->symbols[SYMBOL_KERNEL], symbol, qualified) {
         (void)resources_read(image, symbol);
@@ -43,8 +43,9 @@ static void read_parameters(const struct image *image)
     parameters_free(&parameters);
     image_release(signed_image);
 
-    (void)declarations_name_parameters(image->code, "ns::fill", 2, &names);
-    buffer_free(&names);
+    if (parameter_names_add(&names, image->code) == KILN_OK)
+        (void)parameter_names_find(&names, "ns::fill", 2);
+    parameter_names_free(&names);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

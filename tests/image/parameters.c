@@ -502,7 +502,8 @@ TEST(ready_made_code_lists_its_kernels_and_tells_what_their_symbols_do)
 {
     const char *source = "namespace a { template <class T, int N> __global__ void k(const T *) {} }\n"
                          "extern \"C\" __global__ void c(short) {}";
-    kiln_code code = build(SOURCE(source), "a::k<float, 2>");
+    const char *listed = "a::k<float, 2>";
+    kiln_code code = build(KILN_PROGRAM_DESC(.source = source, .kernels = &listed, .kernel_count = 1), listed);
     const kiln_program_desc *desc = KILN_PROGRAM_DESC(.code = code.data, .code_size = code.size);
     assert_string_equal(list_of(desc), " a::k<float, 2> c");
     assert_string_equal(describe(build(desc, "a::k<float, 2>")), "const float *||8");

@@ -47,8 +47,9 @@ static uint64_t build_queued(unsigned compilers, const char *text, const char *c
         assert_int_not_equal(kiln_build_wait(builds[i], KILN_FOREVER), KILN_PENDING);
         kiln_build_release(builds[i]);
     }
+    uint64_t compiles = stats_of(rig.cache).compiles - compilers;
     kiln_cache_destroy(rig.cache);
-    return (uint64_t)rig.arrivals - compilers;
+    return compiles;
 }
 
 static const char *const good[COUNT] = {"k<0>", "k<1>", "k<2>", "k<3>", "k<4>", "k<5>", "k<6>", "k<7>"};
@@ -157,7 +158,7 @@ TEST(error_in_the_source_fails_the_batch_without_splitting_it)
 {
     struct ending endings[COUNT] = {0};
     assert_int_equal(
-        build_queued(1, "__device__ int x = nonesuch; template <int> __global__ void k() {}", good, endings), 1);
+        build_queued(1, "__device__ int x = nonesuch; template <int> __global__ void k() {}", good, endings), 2);
     for (int i = 0; i < COUNT; i++)
         assert_contains(endings[i].message, "nonesuch");
 }
@@ -224,7 +225,7 @@ TEST(helper_is_not_optimised_for_another_instantiations_arguments)
     for (size_t i = 0; i < COUNT_OF(qualifiers); i++) {
         char text[512];
         snprintf(text, sizeof text,
-                 "__device__ %s float f(float a, float x, float y, bool relu) {\n"
+                 "template <class T> __device__ %s float f(T a, float x, float y, bool relu) {\n"
                  "    float p = a * x; if (relu) p = fmaxf(p, 0.f); return p + y;\n"
                  "}\n"
                  "template <bool Relu> __global__ void k(float *o) { o[0] = f(o[1], o[2], o[3], Relu); }\n",
@@ -239,6 +240,31 @@ TEST(helpers_that_no_two_kernels_share_do_not_split_a_batch)
                                "template <int N> __global__ void k(int *p) { *p = f<N>(*p); }\n";
     struct ending endings[COUNT] = {0};
     assert_int_equal(build_queued(1, text, good, endings), 1);
+}
+
+static uint64_t compiles_for(const char *body)
+{
+    char text[512];
+    struct ending endings[COUNT] = {0};
+    snprintf(text, sizeof text,
+             "__device__ int f(int x) { return x * x; }\n"
+             "__global__ void plain(int *p) { printf(\"%%d\", f(*p)); }\n"
+             "template <int N> __global__ void k(int *p, int n) { %s }\n",
+             body);
+    return build_queued(1, text, good, endings);
+}
+
+TEST(batch_that_would_plainly_be_thrown_away_is_not_compiled)
+{
+    assert_int_equal(compiles_for("if (threadIdx.x < n) p[N] = f(*p);"), COUNT);
+    assert_int_equal(compiles_for("assert(n > N);"), COUNT);
+    assert_int_equal(compiles_for("for (int i = 0; i < n; i++) printf(\"%d\", N);"), COUNT);
+}
+
+TEST(call_that_the_compiler_drops_does_not_split_a_batch)
+{
+    assert_int_equal(compiles_for("if constexpr (N < -9) { *p = f(n); } *p = N;"), 1);
+    assert_int_equal(compiles_for("if (false) printf(\"%d\", n); *p = fmaxf(n, N);"), 1);
 }
 
 TEST(shared_memory_at_file_scope_is_not_laid_out_for_another_instantiation)
@@ -258,7 +284,7 @@ TEST(line_number_in_a_name_does_not_depend_on_the_other_names)
 
 TEST(program_that_cannot_be_batched_is_remembered)
 {
-    static const char text[] = "__device__ __noinline__ int f(int x, int n) { return x * n; }\n"
+    static const char text[] = "template <class T> __device__ __noinline__ T f(T x, int n) { return x * n; }\n"
                                "template <int N> __global__ void k(int *p) { *p = f(*p, N); }\n";
     struct rig rig;
     kiln_kernel *kernels[4];
@@ -421,6 +447,8 @@ int main(void)
         cmocka_unit_test(dynamic_shared_memory_alone_does_not_split_a_batch),
         cmocka_unit_test(indirect_call_does_not_pay_for_another_instantiations_functions),
         cmocka_unit_test(helper_is_not_optimised_for_another_instantiations_arguments),
+        cmocka_unit_test(batch_that_would_plainly_be_thrown_away_is_not_compiled),
+        cmocka_unit_test(call_that_the_compiler_drops_does_not_split_a_batch),
         cmocka_unit_test(helpers_that_no_two_kernels_share_do_not_split_a_batch),
         cmocka_unit_test(shared_memory_at_file_scope_is_not_laid_out_for_another_instantiation),
         cmocka_unit_test(line_number_in_a_name_does_not_depend_on_the_other_names),

@@ -245,6 +245,18 @@ TEST(a_light_header_is_precompiled_once_it_recurs)
     warm_up((struct program){0});
 }
 
+TEST(a_light_header_is_precompiled_once_it_recurs_in_short_processes)
+{
+    skip_if_nothing_can_be_kept();
+    scratch_write("include/ballast.h", scratch_printf("/*%200000s*/\n", ""));
+    for (int i = 0; i < 4; i++) {
+        assert_int_equal(headers_on_disk(NULL), 0);
+        assert_false(run((struct program){0}));
+    }
+    assert_true(run((struct program){0}));
+    assert_value(1111);
+}
+
 /* A run may start a header, but none waits for it. */
 static void assert_nothing_is_kept(const char *reason)
 {
@@ -323,6 +335,7 @@ int main(void)
         KEPT_TEST(variants_that_cannot_share_a_header_soon_make_none),
         KEPT_TEST(programs_that_take_turns_keep_as_many_headers_as_fit),
         KEPT_TEST(a_light_header_is_precompiled_once_it_recurs),
+        KEPT_TEST(a_light_header_is_precompiled_once_it_recurs_in_short_processes),
         KEPT_TEST(with_no_room_on_disk_the_header_serves_its_own_process),
         KEPT_TEST(with_no_folder_the_header_serves_its_own_process),
         KEPT_TEST(the_limits_that_clusters_set_are_coped_with),

@@ -127,6 +127,9 @@ static void check_toolkit(struct checkup *checkup)
                 driver / 1000);
     else if (driver && driver < nvrtc)
         NOTE("it is newer than the driver, which can load its cubins but not its PTX");
+    if (nvrtc < NVRTC_WITH_BEST_CODE)
+        NOTE("kernels that use shared memory can be a quarter slower than nvcc's. NVRTC 13.1 or later mends that, and "
+             "kiln prefers one that suits the driver and the GPU");
     check_linker(checkup);
     check_headers(checkup);
 }
