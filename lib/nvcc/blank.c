@@ -84,47 +84,8 @@ static void mark(struct code *code, struct declaration *list)
     }
 }
 
-/* ---- Instantiations that only host code asks for ---- */
-
-/* Returns the index after "kernel<...>", if that names the same kernel anywhere in its namespace; or 0. */
-static size_t end_of_instantiation(const struct declaration *function, size_t at)
-{
-    const struct code_token *tokens = function->tokens;
-    if (!tokens[at].word || !tokens[at].word->names_kernel || tokens[at + 1].mark != '<' ||
-        tokens[at + 2].mark == '<' || code_token_has_mark(&tokens[at - 1], "S."))
-        return 0;
-    size_t end = code_skip_angles(tokens, at + 1, function->end);
-    for (size_t i = at + 2; i < end; i++)
-        if (tokens[i].word && !code_token_has_trait(&tokens[i], TRAIT_KEYWORD) &&
-            !word_is_in(tokens[i].word, "true false ") && (tokens[i].is_local || tokens[i].word->reach != REACH_DEVICE))
-            return 0;
-    return tokens[end - 1].mark == '>' && tokens[end].mark != '<' && tokens[end - 1].is_certain ? end : 0;
-}
-
-/* A generated file may have no kernel but the one whose address it takes, and be loaded without a name. */
-static void keep_addresses(struct code *code)
-{
-    unsigned count = 0;
-    for (const struct declaration *each = code->declarations; each; each = each->next)
-        if (each->traits & TRAIT_KERNEL &&
-            (each->specifiers == each->start || !code_token_is(&each->tokens[each->start], "template")))
-            return;
-    for (const struct declaration *each = code->declarations; each; each = each->next) {
-        if (each->kind != DECLARES_FUNCTION || each->reach != REACH_NONE || each->is_qualified ||
-            code_token_is(&each->tokens[each->start], "template"))
-            continue;
-        for (size_t at = each->brace + 1, end; at < each->end; at++)
-            if ((end = end_of_instantiation(each, at)))
-                code_token_put_before(code, &each->tokens[each->end - 1],
-                                      arena_printf(code->arena,
-                                                   "static __device__ inline void __kiln_keep%u() { (void)&%s; }",
-                                                   count++, code_tokens_text(code, each->tokens, at, end)));
-    }
-}
-
 void code_blank_host_code(struct code *code)
 {
     mark(code, code->declarations);
-    if (!code->request->names[0])
-        keep_addresses(code);
+    code_keep_addresses(code);
 }

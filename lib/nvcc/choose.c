@@ -88,6 +88,11 @@ static void reach_tokens(struct code *code, const struct code_token *tokens, siz
     }
 }
 
+void code_reach(struct code *code, const struct code_token *tokens, size_t at, size_t end)
+{
+    reach_tokens(code, tokens, at, end, REACH_DEVICE);
+}
+
 static void keep(struct code *code, struct declaration *declaration, enum reach reach);
 
 /* Layout, triviality and conversions hang on these, so a class never loses them. */
@@ -355,6 +360,8 @@ void code_choose(struct code *code)
             keep(code, declaration, REACH_DEVICE);
     reach_text(code, ASKED_BY_LIBRARIES, false);
     reach_text(code, code->request->names, true);
+    if (code->has_host_code)
+        code_reach_addresses(code);
     for (const struct code_file *file = code->files; file; file = file->next)
         for (const struct directive *pragma = file->directives; pragma; pragma = pragma->next)
             if (pragma->kind == DIRECTIVE_PRAGMA && pragma->count > 0 && code_token_is(pragma->tokens, "unroll"))

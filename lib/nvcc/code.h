@@ -208,6 +208,7 @@ struct code {
     bool includes_standard, includes_library, includes_cutlass, needs_default_device;
     bool includes_host_header, surely_includes_host_header;
 
+    unsigned kept_addresses;
     bool pastes; /* device code uses a macro with ## */
     bool has_host_code, has_layout_attributes;
     bool checks_layouts, has_pragma_macros; /* the text needs those parts of the prelude */
@@ -284,12 +285,18 @@ void code_replace_absent(struct code *code, struct declaration *declaration);
 /* ---- choose.c: finds what device code reaches ---- */
 
 void code_choose(struct code *code);
+void code_reach(struct code *code, const struct code_token *tokens, size_t at, size_t end);
 bool declaration_is_device(const struct declaration *declaration);
 bool declaration_is_host_function(const struct code *code, const struct declaration *declaration);
 bool declaration_is_host_variable(const struct code *code, const struct declaration *declaration);
 bool declaration_deduces_its_type(const struct declaration *function);
 /* In "struct A {...} a;", the index of the host's variable; or 0. */
 size_t declaration_trailing_variable(const struct code *code, const struct declaration *declaration);
+
+/* ---- addresses.c: the instantiations that only host code asks for ---- */
+
+void code_reach_addresses(struct code *code); /* for choose.c */
+void code_keep_addresses(struct code *code);  /* for blank.c */
 
 /* ---- long_long.c ---- */
 

@@ -69,3 +69,22 @@ def test_error_in_a_plain_kernel_is_still_an_error():
 def test_variable_that_only_a_plain_kernel_uses_is_still_there():
     source = "template <class T> __device__ T total;\n__global__ void big() { total<int> = 1; }\n"
     assert b"_Z5totalIiE" in build(source + TEMPLATE).data
+
+
+def test_generated_file_keeps_the_instantiation_whose_address_it_takes():
+    source = """#include <vector>
+        namespace lib {
+        enum class Kind { Normal, Grouped };
+        namespace after { struct Identity { __device__ static int apply(int x) { return x; } }; }
+        template <Kind K, class T, class After> __global__ void k(T *p) { *p = After::apply(int(K)); }
+        }
+        using namespace lib;
+        static void instantiate() {
+            using Local = float;
+            auto kept = reinterpret_cast<void *>(&k<Kind::Grouped, short, after::Identity>);
+            auto of_a_local = &k<Kind::Normal, Local, after::Identity>;
+            auto of_the_host = &k<Kind::Normal, std::vector<int>::value_type, after::Identity>;
+        }
+    """
+    kept = [name for name in kiln.Program(source, cache=kiln.Cache("")).kernels if "..." not in name]
+    assert kept == ["lib::k<(lib::Kind)1, short, lib::after::Identity>"]

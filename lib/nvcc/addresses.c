@@ -1,0 +1,81 @@
+/* Keeps the instantiations that only host code asks for.
+ *
+ * A generated file may have no kernel but the one whose address it takes, and be loaded without a name. */
+#include "nvcc/code.h"
+
+typedef void instantiation_visitor(struct code *code, const struct declaration *function, size_t at, size_t end);
+
+/* Returns the index after "kernel<...>", or 0. */
+static size_t end_of_instantiation(const struct declaration *function, size_t at)
+{
+    const struct code_token *tokens = function->tokens;
+    if (!tokens[at].word || !tokens[at].word->names_kernel || tokens[at + 1].mark != '<' ||
+        tokens[at + 2].mark == '<' || code_token_has_mark(&tokens[at - 1], "S."))
+        return 0;
+    size_t end = code_skip_angles(tokens, at + 1, function->end);
+    return tokens[end - 1].mark == '>' && tokens[end].mark != '<' && tokens[end - 1].is_certain ? end : 0;
+}
+
+static void visit_instantiations(struct code *code, instantiation_visitor *visitor)
+{
+    if (code->request->names[0])
+        return;
+    for (const struct declaration *each = code->declarations; each; each = each->next)
+        if (each->traits & TRAIT_KERNEL &&
+            (each->specifiers == each->start || !code_token_is(&each->tokens[each->start], "template")))
+            return;
+    for (const struct declaration *each = code->declarations; each; each = each->next) {
+        if (!declaration_is_host_function(code, each) || each->reach != REACH_NONE || each->is_qualified ||
+            code_token_is(&each->tokens[each->start], "template"))
+            continue;
+        for (size_t at = each->brace + 1, end; at < each->end; at++)
+            if ((end = end_of_instantiation(each, at)))
+                visitor(code, each, at, end);
+    }
+}
+
+static bool is_argument_name(const struct code_token *token)
+{
+    return token->word && !code_token_has_trait(token, TRAIT_KEYWORD) && !word_is_in(token->word, "true false ");
+}
+
+/* Only if each name in it is the program's, or a device library's. Another may come from a header that is left out. */
+static void reach_arguments(struct code *code, const struct declaration *function, size_t at, size_t end)
+{
+    const struct code_token *tokens = function->tokens;
+    bool is_in_known_scope = false;
+    if (tokens[at - 1].mark != '&')
+        return;
+    for (size_t i = at + 2; i < end; i++) {
+        const struct word *word = tokens[i].word;
+        if (!is_argument_name(&tokens[i]))
+            continue;
+        is_in_known_scope = (is_in_known_scope && tokens[i - 1].mark == 'S') || word->names_other ||
+                            word_is_in(word, "cute cutlass cub cuda ") || integer_of_host(word->text);
+        if (tokens[i].is_local || word->names_host_function || (!is_in_known_scope && tokens[i + 1].mark != 'S'))
+            return;
+    }
+    code_reach(code, tokens, at, end);
+}
+
+void code_reach_addresses(struct code *code)
+{
+    visit_instantiations(code, reach_arguments);
+}
+
+/* Only if it names the same kernel anywhere in its namespace. */
+static void keep(struct code *code, const struct declaration *function, size_t at, size_t end)
+{
+    struct code_token *tokens = function->tokens;
+    for (size_t i = at + 2; i < end; i++)
+        if (is_argument_name(&tokens[i]) && (tokens[i].is_local || tokens[i].word->reach != REACH_DEVICE))
+            return;
+    code_token_put_before(code, &tokens[function->end - 1],
+                          arena_printf(code->arena, "static __device__ inline void __kiln_keep%u() { (void)&%s; }",
+                                       code->kept_addresses++, code_tokens_text(code, tokens, at, end)));
+}
+
+void code_keep_addresses(struct code *code)
+{
+    visit_instantiations(code, keep);
+}
