@@ -68,7 +68,8 @@ struct source *watch_source(const struct watch *watch)
 static bool forward_to_precompiled(struct watch *watch, struct watched_path *path, struct buffer *text)
 {
     struct watched_file *file = path->file;
-    if (!watch->uses_pch || file->replay != watch->replay)
+    /* A stand-in that only includes another file has no neighbours to mistake. */
+    if (!watch->uses_pch || file->replay != watch->replay || (path->stand_in && !strcasestr(path->text, "once")))
         return false;
     if (path != file->reader && (strcasestr(path->text, "once") || !directives_start_with_if(path->text))) {
         buffer_printf(text, "#include \"%s\"\n", file->reader->path);

@@ -191,7 +191,8 @@ static const struct landmark *find_include(const struct pch_text *file, const ch
     for (const struct landmark *at = file->landmarks; at < file->landmarks + file->landmark_count; at++) {
         if (at->is_include && !at->name && !from_macro)
             from_macro = at;
-        if (at->is_include && at->name && at->name_size < size && path[size - at->name_size - 1] == '/' &&
+        if (at->is_include && at->name && at->name_size <= size &&
+            (at->name_size == size || path[size - at->name_size - 1] == '/') &&
             memcmp(path + size - at->name_size, at->name, at->name_size) == 0)
             return at;
     }
@@ -222,7 +223,18 @@ static bool is_forced(const struct watch *watch, const char *path)
 {
     size_t root = string_starts_with(path, MADE_UP_PATH) ? strtoul(path + strlen(MADE_UP_PATH), NULL, 10) : 0;
     return root >= ROOT_DIRECTORY + watch->roots.source->options.directory_count ||
-           string_starts_with(path_base(path), FORCED_NAME) || strcmp(path_base(path), PREAMBLE_NAME) == 0;
+           string_starts_with(path_base(path), FORCED_NAME) || strstr(path, PREAMBLE_NAME);
+}
+
+/* An earlier include may have led to the header, by a way that the search did not follow. */
+static bool was_entered_there(const struct watch *watch, const struct pch_text *file)
+{
+    for (const struct watched_path *path; file->includer; file = file->includer) {
+        HASH_FIND_STR(watch->paths, file->path, path);
+        if (!path || strcmp(path->includer, file->includer->path) != 0)
+            return false;
+    }
+    return true;
 }
 
 /* Goes up the chain of includers, to a text that has prefixes. */
@@ -231,7 +243,7 @@ static size_t prefix_of(const struct pch_prefixes *prefixes, const struct watch 
     for (int depth = 0; path && depth < MAX_INCLUDE_DEPTH; depth++) {
         bool may_have_prefixes = !path->includer[0] || string_starts_with(path->includer, MADE_UP_PATH);
         const struct pch_text *file = may_have_prefixes ? find_text(prefixes, path->includer) : NULL;
-        if (file)
+        if (file && was_entered_there(watch, file))
             return !file->includer && is_forced(watch, path->path)
                        ? 0
                        : first_covering(prefixes, file, find_include(file, path->path));

@@ -61,6 +61,8 @@ static void check(struct variants family)
 TEST(a_macro_that_the_headers_do_not_expand_may_vary)
 {
     SHARES(.leading = HEAVY, .option = "-DVALUE=(~+1)");
+    SHARES(.leading = scratch_printf("#include \"%s\"\n", scratch_path("include/ballast.h")), .option = "-DVALUE=~");
+    SHARES(.leading = "#include <own/../ballast.h>\n", .option = "-DVALUE=~");
     SHARES(.leading = "#define BASE ~ \\\n    + 1 /* a\n comment */\n#define VALUE (BASE + __LINE__)\n" HEAVY);
     SHARES(.leading = OWN, .option = "-DGIVEN=~ -DFIXED=5",
            .header = "#ifdef GIVEN\n#define VALUE GIVEN + fixed\n#endif\nconstexpr int fixed = FIXED;\n" HEAVY);
@@ -127,6 +129,14 @@ TEST(a_file_that_would_be_skipped_is_not_entered)
                  .header = "#ifndef OWN_H\n#define OWN_H\n" HEAVY "#define VALUE 1\n#endif\n");
 }
 
+TEST(a_file_that_is_included_again_does_not_keep_a_header_from_serving)
+{
+    scratch_write("include/first.h", "#if 1\n" OWN "#endif\n");
+    SHARES(.leading = "#include <first.h>\n" OWN, .header = "#pragma once\n" HEAVY, .option = "-DVALUE=~");
+    SHARES(.leading = "#include <cuda/std/limits>\n" HEAVY "#pragma nv_hdrstop\n" OWN,
+           .header = "#include <cuda/std/cstdint>\n#define VALUE (int64_t)~\n");
+}
+
 TEST(what_varies_after_the_heavy_includes_stays_out)
 {
     const char *generated = scratch_printf("/*%100000s*/\n#define VALUE ~\n", "");
@@ -143,6 +153,7 @@ int main(void)
         PCH_TEST(declarations_before_an_include_go_into_the_header),
         PCH_TEST(a_header_may_end_within_a_file_of_the_users),
         PCH_TEST(a_file_that_would_be_skipped_is_not_entered),
+        PCH_TEST(a_file_that_is_included_again_does_not_keep_a_header_from_serving),
         PCH_TEST(what_varies_after_the_heavy_includes_stays_out),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -39,8 +39,7 @@ static size_t print_listed_rows(const struct plan *plan, row_printer *print)
             if (names[i].flags & KILN_KERNEL_TEMPLATE)
                 continue;
             struct row row = {printed++, names[i].name, plan->archs[arch].text, {.struct_size = sizeof row.code}};
-            kiln_kernel *kernel;
-            must(kiln_kernel_get(plan->whole, row.name, &kernel));
+            kiln_kernel *kernel = plan_kernel_of_whole(plan, row.name, arch);
             must(kiln_kernel_code(kernel, row.arch, &row.code));
             print(&row);
             kiln_kernel_release(kernel);

@@ -6,6 +6,7 @@
 #include "cache/program.h"
 #include "fatal.h"
 #include "gpus.h"
+#include "image/symbols.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -187,21 +188,34 @@ bool plan_build(const struct plan *plan, bool show_warnings)
     return succeeded;
 }
 
-static kiln_code code_of_whole(const struct plan *plan, const char *arch_name)
+static const struct image *image_of_whole(const struct plan *plan, const char *arch_name)
 {
     const kiln_kernel *any = plan->kernels[0].handle;
     const struct image *image;
     struct arch arch;
     must(arch_parse(arch_name, &arch));
     must(scheduler_get(plan->cache->scheduler, kernel_request(any, kernel_arch(any, arch)), &image));
-    return (kiln_code){.data = image->code, .size = image->code_size, .log = image->log, .kind = image->kind};
+    return image;
+}
+
+/* By its C++ name, an instantiation would be compiled again. */
+kiln_kernel *plan_kernel_of_whole(const struct plan *plan, const char *name, size_t arch)
+{
+    kiln_kernel *kernel;
+    const char *symbol = name;
+    if (strchr(name, '<'))
+        must(image_find_ready_symbol(image_of_whole(plan, plan->archs[arch].text), SYMBOL_KERNEL, name, &symbol));
+    must(kiln_kernel_get(plan->whole, symbol, &kernel));
+    return kernel;
 }
 
 kiln_code plan_code(const struct plan *plan, size_t kernel, size_t arch)
 {
     kiln_code code = {.struct_size = sizeof code};
-    if (plan->whole)
-        return code_of_whole(plan, plan->archs[arch].text);
+    if (plan->whole) {
+        const struct image *image = image_of_whole(plan, plan->archs[arch].text);
+        return (kiln_code){.data = image->code, .size = image->code_size, .log = image->log, .kind = image->kind};
+    }
     must(kiln_kernel_code(plan->kernels[kernel].handle, plan->archs[arch].text, &code));
     return code;
 }

@@ -30,5 +30,7 @@ void plan_add_whole_file(struct plan *plan, const struct arguments *arguments);
 bool plan_build(const struct plan *plan, bool show_warnings);
 /* Of a kernel that was built. */
 kiln_code plan_code(const struct plan *plan, size_t kernel, size_t arch);
+/* One that kiln_program_kernels lists for the whole file. Release it. */
+kiln_kernel *plan_kernel_of_whole(const struct plan *plan, const char *name, size_t arch);
 kiln_stats plan_stats(const struct plan *plan);
 void plan_finish(struct plan *plan);

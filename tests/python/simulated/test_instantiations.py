@@ -86,5 +86,5 @@ def test_generated_file_keeps_the_instantiation_whose_address_it_takes():
             auto of_the_host = &k<Kind::Normal, std::vector<int>::value_type, after::Identity>;
         }
     """
-    kept = [name for name in kiln.Program(source, cache=kiln.Cache("")).kernels if "..." not in name]
+    kept = [name for name in kiln.Program(source, cache=kiln.Cache("")).kernels if "<" in name]
     assert kept == ["lib::k<(lib::Kind)1, short, lib::after::Identity>"]
