@@ -230,9 +230,10 @@ static int hook_remove(const char *path)
 
 static void *hook_mmap(void *address, size_t size, int access, int flags, int file, off_t offset)
 {
-    if (current && current->pch.heap && !address && flags & MAP_ANONYMOUS && size == current->pch_heap_size)
-        return mmap((void *)current->pch.heap, size, access, flags | MAP_FIXED, file, offset);
-    return mmap(address, size, access, flags, file, offset);
+    if (!current || !current->pch.heap)
+        return mmap(address, size, access, flags, file, offset);
+    return pch_heap_map(&current->heap, current->pch.file,
+                        &(struct map_call){address, size, access, flags, file, offset});
 }
 
 void file_hooks_install(const void *function)

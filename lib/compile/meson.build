@@ -1,2 +1,2 @@
 lib_sources += files('batch_check.c', 'duplicates.c', 'exit_guard.c', 'field_probe.c', 'file_hooks.c', 'flow.c',
-  'in_process.c', 'inlining.c', 'probe.c', 'ptx_module.c', 'request.c', 'run_nvjitlink.c', 'run_nvrtc.c', 'uses.c')
+  'in_process.c', 'inlining.c', 'pch_heap.c', 'probe.c', 'ptx_module.c', 'request.c', 'run_nvjitlink.c', 'run_nvrtc.c', 'uses.c')

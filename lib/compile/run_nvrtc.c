@@ -413,7 +413,7 @@ kiln_status run_nvrtc(const struct nvrtc *nvrtc, const struct compile_request *r
     struct nvrtc_call t = {.hooks = {.server = server,
                                      .main_path = input->path ? input->path : input->name,
                                      .pch = pch,
-                                     .pch_heap_size = request->pch.heap_size},
+                                     .heap = {.start = pch.heap, .size = request->pch.heap_size}},
                            .nvrtc = nvrtc,
                            .request = request,
                            .result = result};

@@ -100,6 +100,9 @@ static kiln_status compile_with_header(struct pch_use *use, const struct pool_po
     /* A trap is met after the header only where #pragma pop_macro has brought it back. */
     if (pch_manifest_leave(request.watch) && status == KILN_OK && !pch_macros_in_log(buffer_text(&result->log)))
         *outcome = result->pch.served ? PCH_SERVED : PCH_REFUSED;
+    if (*outcome != PCH_SERVED && status != KILN_ERROR_CANCELLED)
+        common_log(use->table->common, KILN_LOG_DEBUG, "the compile of %s with its precompiled header is void:\n%s",
+                   use->request->input->name, status == KILN_OK ? buffer_text(&result->log) : kiln_error_message());
     return status;
 }
 

@@ -6,7 +6,6 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#define HEAP_SPACE ((uint64_t)16 << 30)
 /* Smaller than any NVRTC. */
 #define LEAST_GAP ((size_t)32 << 20)
 

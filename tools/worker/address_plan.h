@@ -8,6 +8,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#define HEAP_SPACE ((uint64_t)16 << 30)
+
 struct address_plan {
     struct {
         void *start;

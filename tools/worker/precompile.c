@@ -1,16 +1,32 @@
 #include "precompile.h"
 
+#include "address_plan.h"
+
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
-/* Only address space, until it is used. */
-#define FIRST_HEAP_SIZE ((uint64_t)640 << 20)
+/* Only address space, until it is used. A compile that starts from the header has this heap for all that it parses and
+ * instantiates, and fails if that runs out. */
+#define SMALL_HEAP_SIZE ((uint64_t)640 << 20)
 
 /* The header is written at the first declaration after the includes, and the error ends the compile there. Going on
  * would judge the includes as a whole program, and miss what later text defines for them. */
 #define END_MARK "__kiln_end_of_header"
 #define ENDING "typedef int " END_MARK ";\n#error " END_MARK "\n"
+
+/* A host that counts address space as memory refuses the whole of the planned space. */
+static uint64_t first_heap_size(struct pch_place place)
+{
+    void *trial =
+        place.heap ? mmap(NULL, HEAP_SPACE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0)
+                   : MAP_FAILED;
+    if (trial == MAP_FAILED)
+        return SMALL_HEAP_SIZE;
+    munmap(trial, HEAP_SPACE);
+    return HEAP_SPACE;
+}
 
 kiln_status precompile(const struct nvrtc *nvrtc, const struct compile_request *request, struct file_server server,
                        struct pch_place place, struct compile_result *result)
@@ -21,10 +37,10 @@ kiln_status precompile(const struct nvrtc *nvrtc, const struct compile_request *
         return FAIL_NO_MEMORY();
     prefix.pch.text = text;
 
-    prefix.pch.heap_size = FIRST_HEAP_SIZE;
+    prefix.pch.heap_size = first_heap_size(place);
     kiln_status status = run_nvrtc(nvrtc, &prefix, server, place, result);
-    if (status == KILN_OK && result->pch.heap_size > FIRST_HEAP_SIZE) {
-        prefix.pch.heap_size = (result->pch.heap_size / FIRST_HEAP_SIZE + 2) * FIRST_HEAP_SIZE;
+    if (status == KILN_OK && result->pch.heap_size > prefix.pch.heap_size && prefix.pch.heap_size < HEAP_SPACE) {
+        prefix.pch.heap_size = (result->pch.heap_size / SMALL_HEAP_SIZE + 2) * SMALL_HEAP_SIZE;
         compile_result_free(result);
         status = run_nvrtc(nvrtc, &prefix, server, place, result);
     }
