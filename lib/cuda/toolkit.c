@@ -82,7 +82,8 @@ static bool locate_nvrtc(struct toolkit_finder *finder, const char *place, struc
     if (type != S_IFDIR)
         return type == S_IFREG && path_format(out, "%s", place)[0];
     for (size_t i = 0; i < COUNT_OF(library_folders); i++) {
-        for (uint32_t major = finder->newest_major; major >= OLDEST_MAJOR; major--) {
+        for (uint32_t major = finder->newest_major; major >= OLDEST_MAJOR && major >= finder->oldest_version / 1000;
+             major--) {
             if (type_of(finder, path_format(out, "%s%s/libnvrtc.so.%u", place, library_folders[i], major)))
                 return true;
         }
@@ -129,7 +130,11 @@ static const char *adopt_nvrtc(struct toolkit_finder *finder, const char *librar
 {
     struct toolkit *toolkit = finder->toolkit;
     struct path_text real, builtins;
-    if (!resolve(finder, library, &real) || !identify(finder, real.text, &toolkit->compiler_id))
+    bool is_there = resolve(finder, library, &real);
+    /* Most places lead to the one that was found first. */
+    if (is_there && finder->oldest_version && nvrtc_version(finder, real.text) < finder->oldest_version)
+        return "too old";
+    if (!is_there || !identify(finder, real.text, &toolkit->compiler_id))
         return "not a readable 64-bit library";
     if (!strstr(path_base(real.text), "nvrtc"))
         return "not NVRTC";
@@ -140,8 +145,6 @@ static const char *adopt_nvrtc(struct toolkit_finder *finder, const char *librar
         return "older than CUDA 12.0";
     if (finder->newest_major < NEWEST_MAJOR && toolkit->version / 1000 > finder->newest_major)
         return "too new";
-    if (toolkit->version < finder->oldest_version)
-        return "too old";
     toolkit->nvrtc_path = keep(finder, real.text);
     if (locate_builtins(finder, real.text, toolkit->version, &builtins))
         toolkit->builtins_path = keep(finder, builtins.text);
