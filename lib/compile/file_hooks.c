@@ -1,6 +1,7 @@
 #include "compile/file_hooks.h"
 
 #include "base/table.h"
+#include "compile/pch_heap.h"
 #include "cuda/own_copy.h"
 
 #include <errno.h>
@@ -228,20 +229,12 @@ static int hook_remove(const char *path)
     return is_pch(path) ? 0 : remove(path);
 }
 
-static void *hook_mmap(void *address, size_t size, int access, int flags, int file, off_t offset)
-{
-    if (!current || !current->pch.heap)
-        return mmap(address, size, access, flags, file, offset);
-    return pch_heap_map(&current->heap, current->pch.file,
-                        &(struct map_call){address, size, access, flags, file, offset});
-}
-
 void file_hooks_install(const void *function)
 {
     const struct import_redirect redirects[] = {
         {"fopen", hook_fopen},   {"fopen64", hook_fopen}, {"open", hook_open},      {"open64", hook_open},
         {"stat", hook_stat},     {"stat64", hook_stat},   {"__xstat", hook_xstat},  {"__xstat64", hook_xstat},
-        {"remove", hook_remove}, {"mmap", hook_mmap},     {"mkstemp", hook_mkstemp}};
+        {"remove", hook_remove}, {"mmap", pch_heap_map},  {"mkstemp", hook_mkstemp}};
     imports_redirect(function, redirects, COUNT_OF(redirects));
 }
 

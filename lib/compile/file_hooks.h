@@ -2,7 +2,6 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "compile/pch_heap.h"
 #include "headers/file_question.h"
 
 /* Included before all else. If NVRTC reports that it is missing, its file calls do not come here. */
@@ -27,7 +26,6 @@ struct file_hooks {
     struct file_server server;
     const char *main_path; /* of the program's own text */
     struct pch_place pch;
-    struct pch_heap heap;
 
     bool read_canary; /* so no precompiled header stood for it */
     bool failed;      /* for want of memory */

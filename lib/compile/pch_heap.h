@@ -1,21 +1,10 @@
-/* Serves the mappings that NVRTC asks for while it makes or uses a precompiled header. */
+/* Serves the mappings that NVRTC asks for in a worker that makes or uses a precompiled header. */
 #pragma once
 
 #include <stdint.h>
 #include <sys/types.h>
 
-/* Set the first two, and zero the rest, for each compile. */
-struct pch_heap {
-    uint64_t start, size;
-    uint64_t used_end, ready_end; /* what lies between these is mapped, and all zeros */
-};
-
-struct map_call {
-    void *address;
-    size_t size;
-    int access, flags, file;
-    off_t offset;
-};
-
-/* Returns what mmap would. */
-void *pch_heap_map(struct pch_heap *heap, int pch_file, const struct map_call *call);
+/* Before each such compile. The worker has only one at a time. */
+void pch_heap_place(uint64_t start, uint64_t size, int pch_file);
+/* As mmap. */
+void *pch_heap_map(void *address, size_t size, int access, int flags, int file, off_t offset);

@@ -4,6 +4,7 @@
 #include "compile/batch_check.h"
 #include "compile/field_probe.h"
 #include "compile/findings.h"
+#include "compile/pch_heap.h"
 #include "compile/probe.h"
 #include "image/parameters.h"
 #include "text/directives.h"
@@ -331,6 +332,8 @@ static kiln_status check_batch(struct nvrtc_call *t, bool compiled)
 
 static kiln_status call_nvrtc(struct nvrtc_call *t, int *verdict)
 {
+    if (t->hooks.pch.heap)
+        pch_heap_place(t->hooks.pch.heap, t->request->pch.heap_size, t->hooks.pch.file);
     if (t->request->pch.role != PCH_NONE)
         TRY(check(t, t->nvrtc->set_pch_heap_size(t->request->pch.heap_size)));
     TRY(create_program(t));
@@ -410,13 +413,11 @@ kiln_status run_nvrtc(const struct nvrtc *nvrtc, const struct compile_request *r
                       struct pch_place pch, struct compile_result *result)
 {
     const struct compile_input *input = request->input;
-    struct nvrtc_call t = {.hooks = {.server = server,
-                                     .main_path = input->path ? input->path : input->name,
-                                     .pch = pch,
-                                     .heap = {.start = pch.heap, .size = request->pch.heap_size}},
-                           .nvrtc = nvrtc,
-                           .request = request,
-                           .result = result};
+    struct nvrtc_call t = {
+        .hooks = {.server = server, .main_path = input->path ? input->path : input->name, .pch = pch},
+        .nvrtc = nvrtc,
+        .request = request,
+        .result = result};
     kiln_status status = choose_arch(&t) ? run(&t) : buffer_status(&result->log);
     if (t.program)
         nvrtc->destroy(&t.program);

@@ -8,9 +8,9 @@
 enum { MAX_TEXT_DEPTH = 4, MAX_TEXTS = 32, MAX_PREFIXES = 256 };
 
 struct prefix_search {
+    struct hasher family;
     struct watch *watch;
     struct buffer list;
-    struct hasher family;
     struct file_id entered[MAX_TEXTS];
     size_t entered_count;
     bool has_stopped;

@@ -4,9 +4,12 @@
 
 bool word_list_has(const char *list, const char *word, size_t size)
 {
-    for (const char *end; (end = strchr(list, ' ')); list = end + 1) {
-        size_t fixed = (size_t)(end - list) - (end[-1] == '*');
-        if (*list == *word && (end[-1] == '*' ? size >= fixed : size == fixed) && memcmp(list, word, fixed) == 0)
+    for (const char *at = list; *word && (at = strchr(at, *word)); at++) {
+        const char *end = at == list || at[-1] == ' ' ? strchr(at, ' ') : NULL;
+        if (!end)
+            continue;
+        size_t fixed = (size_t)(end - at) - (end[-1] == '*');
+        if ((end[-1] == '*' ? size >= fixed : size == fixed) && memcmp(at, word, fixed) == 0)
             return true;
     }
     return false;

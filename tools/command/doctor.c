@@ -128,8 +128,8 @@ static void check_toolkit(struct checkup *checkup)
     else if (driver && driver < nvrtc)
         NOTE("it is newer than the driver, which can load its cubins but not its PTX");
     if (nvrtc < NVRTC_WITH_BEST_CODE)
-        NOTE("kernels that use shared memory can be a quarter slower than nvcc's. NVRTC 13.1 or later mends that, and "
-             "kiln prefers one that suits the driver and the GPU");
+        NOTE("kernels that use shared memory can be slower than nvcc's. NVRTC 13.1 or later mends that; kiln prefers "
+             "one that suits the driver and the GPU, and has its headers and nvJitLink");
     check_linker(checkup);
     check_headers(checkup);
 }
