@@ -2,8 +2,6 @@
 
 #include "base/invariant.h"
 #include "image/equivalent.h"
-#include "image/parameters.h"
-#include "image/resources.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -32,6 +30,31 @@ static size_t place_names(const struct image *contents, bool notes, struct lower
     return count;
 }
 
+/* The name is a name expression or a qualified name. An extern "C" kernel's symbol leaves its namespace out. */
+static const char *symbol_for(const struct image *image, const char *name)
+{
+    const struct name_pair *found;
+    if (name_table_find(&image->by_expression, without_ampersand(name), &found))
+        return found->value;
+    size_t count = name_table_find(&image->symbols[SYMBOL_KERNEL].by_name, name, &found);
+    if (count > 0)
+        return count == 1 ? found->value : NULL;
+    const char *scope_end = strrchr(name, ':');
+    return scope_end ? scope_end + 1 : NULL;
+}
+
+static kiln_status index_notes(struct image *image)
+{
+    for (size_t i = image->name_count; i < image_names_and_notes(image); i++) {
+        const char *key = image->names[i].expression;
+        bool is_about_kernel = string_starts_with(key, SIGNATURE_PREFIX) || string_starts_with(key, FIELDS_PREFIX);
+        const char *symbol = is_about_kernel ? symbol_for(image, strchr(key, ' ') + 1) : NULL;
+        if (symbol)
+            name_table_add(&image->kernel_notes, symbol, (const char *)&image->names[i]);
+    }
+    return name_table_sort(&image->kernel_notes);
+}
+
 static kiln_status index_names(struct image *image)
 {
     for (int kind = 0; kind < SYMBOL_KINDS; kind++) {
@@ -42,10 +65,11 @@ static kiln_status index_names(struct image *image)
     for (size_t i = 0; i < image_names_and_notes(image); i++)
         name_table_add(&image->by_expression, without_ampersand(image->names[i].expression), image->names[i].symbol);
     TRY(name_table_sort(&image->by_expression));
-    TRY(parameters_index_notes(image));
-    TRY(resources_index(image));
+    TRY(index_notes(image));
+    if (image->kind == KILN_CODE_CUBIN)
+        TRY(cubin_index_make(&image->kernels, image->code, image->code_size));
     image->footprint += image->by_expression.pairs.capacity + image->kernel_notes.pairs.capacity +
-                        image->kernel_sections.pairs.capacity + image->kernel_records.pairs.capacity;
+                        image->kernels.sections.pairs.capacity + image->kernels.records.pairs.capacity;
     return KILN_OK;
 }
 
@@ -105,8 +129,8 @@ void image_release(struct image *image)
     }
     buffer_free(&image->by_expression.pairs);
     buffer_free(&image->kernel_notes.pairs);
-    buffer_free(&image->kernel_sections.pairs);
-    buffer_free(&image->kernel_records.pairs);
+    buffer_free(&image->kernels.sections.pairs);
+    buffer_free(&image->kernels.records.pairs);
     image_release(image->as_bundled);
     free(image);
 }

@@ -3,6 +3,7 @@
 
 #include "base/buffer.h"
 #include "cuda/arch.h"
+#include "image/cubin_info.h"
 #include "image/symbol_list.h"
 #include "image/symbol_table.h"
 
@@ -43,9 +44,9 @@ struct image {
 
     size_t note_count;
     struct symbol_table symbols[SYMBOL_KINDS];
-    struct name_table by_expression;                       /* from each of names, and each note, to its symbol */
-    struct name_table kernel_notes;                        /* from a kernel's symbol to its notes among the names */
-    struct name_table kernel_sections, kernel_records;     /* from the same to places in a cubin; see resources.c */
+    struct name_table by_expression; /* from each of names, and each note, to its symbol */
+    struct name_table kernel_notes;  /* from a kernel's symbol to its notes among the names */
+    struct cubin_index kernels;
     struct equivalents *_Atomic equivalents[SYMBOL_KINDS]; /* NULL until symbols.c needs them */
     size_t footprint;
     struct image_watcher *watcher; /* or NULL */

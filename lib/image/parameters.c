@@ -61,31 +61,6 @@ static bool read_symbol(const char *symbol, struct parameters *out)
 
 /* ---- Signatures ---- */
 
-/* The name is a name expression or a qualified name. An extern "C" kernel's symbol leaves its namespace out. */
-static const char *symbol_for(const struct image *image, const char *name)
-{
-    const struct name_pair *found;
-    if (name_table_find(&image->by_expression, without_ampersand(name), &found))
-        return found->value;
-    size_t count = name_table_find(&image->symbols[SYMBOL_KERNEL].by_name, name, &found);
-    if (count > 0)
-        return count == 1 ? found->value : NULL;
-    const char *scope_end = strrchr(name, ':');
-    return scope_end ? scope_end + 1 : NULL;
-}
-
-kiln_status parameters_index_notes(struct image *image)
-{
-    for (size_t i = image->name_count; i < image_names_and_notes(image); i++) {
-        const char *key = image->names[i].expression;
-        bool is_about_kernel = string_starts_with(key, SIGNATURE_PREFIX) || string_starts_with(key, FIELDS_PREFIX);
-        const char *symbol = is_about_kernel ? symbol_for(image, strchr(key, ' ') + 1) : NULL;
-        if (symbol)
-            name_table_add(&image->kernel_notes, symbol, (const char *)&image->names[i]);
-    }
-    return name_table_sort(&image->kernel_notes);
-}
-
 const char *parameters_find_note(const struct image *image, const char *prefix, const char *symbol)
 {
     const struct name_pair *pairs;

@@ -33,6 +33,5 @@ static inline kiln_parameter *parameters_list(const struct parameters *parameter
 bool parameters_is_signature(const char *lowered);
 /* Appends each of its numbers as a uint64_t. False if it does not end as a signature does. */
 bool signature_read_facts(const char *signature, struct buffer *facts);
-kiln_status parameters_index_notes(struct image *image);
 /* The kernel's note of this kind. NULL too if there are two that differ. */
 const char *parameters_find_note(const struct image *image, const char *prefix, const char *symbol);

@@ -4,89 +4,8 @@
 
 /* ---- Cubins ---- */
 
-/* A .nv.info section is a run of records: a format, an attribute, and 16 bits that are a value or, for FORMAT_SIZED,
- * the size of what follows. */
-enum { FORMAT_SIZED = 4 };
-enum {
-    ATTRIBUTE_FRAME_SIZE = 0x11,      /* a symbol's index, then bytes */
-    ATTRIBUTE_PARAMETER = 0x17,       /* 32 unused bits, its number and offset in 16 each, then its size << 18 */
-    ATTRIBUTE_PARAMETERS_SIZE = 0x19, /* a value */
-    ATTRIBUTE_REGISTERS = 0x2f,       /* a symbol's index, then their number */
-    ATTRIBUTE_LARGE_PARAMETER = 0x45, /* as the other, but with the size in the low 16 bits */
-};
-enum { COMPAT_SPECIFIC = 0x09 }; /* in .nv.compat, which has the same records */
-
 /* From sm_90 on, a loadable cubin counts what the system takes of each block's shared memory as the kernel's. */
 enum { RESERVED_SHARED_BYTES = 1024, FIRST_SM_THAT_RESERVES = 90 };
-
-struct info_record {
-    uint32_t attribute, value, words[3];
-};
-
-#define KERNEL_INFO ".nv.info."
-#define KERNEL_SHARED ".nv.shared."
-
-static struct reader read_section(const struct elf *elf, const Elf64_Shdr *section)
-{
-    if (section->sh_offset > elf->size || section->sh_size > elf->size - section->sh_offset)
-        return (struct reader){.failed = true};
-    return (struct reader){.data = elf->data + section->sh_offset, .size = section->sh_size};
-}
-
-static struct reader open_section(const struct elf *elf, const char *name)
-{
-    Elf64_Shdr section;
-    return elf_find_section(elf, name, "", &section) ? read_section(elf, &section) : (struct reader){.failed = true};
-}
-
-static bool next_record(struct reader *section, struct info_record *record)
-{
-    if (section->size == 0)
-        return false;
-    uint32_t head = reader_u32(section);
-    struct reader body = {.size = (head & 0xff) == FORMAT_SIZED ? head >> 16 : 0};
-    body.data = reader_take(section, body.size);
-    record->attribute = head >> 8 & 0xff;
-    record->value = head >> 16;
-    for (size_t i = 0; !section->failed && i < 3; i++)
-        record->words[i] = reader_u32(&body);
-    return !section->failed;
-}
-
-/* kernel_sections leads to the headers of a kernel's own sections, and kernel_records to its records in .nv.info. */
-kiln_status resources_index(struct image *image)
-{
-    struct elf elf;
-    struct info_record record;
-    Elf64_Shdr header;
-    Elf64_Sym entry;
-    const char *name;
-    if (image->kind != KILN_CODE_CUBIN || !elf_open(&elf, image->code, image->code_size))
-        return KILN_OK;
-    for (size_t i = 0; (name = elf_section(&elf, i, &header)); i++)
-        if (string_starts_with(name, KERNEL_INFO) || string_starts_with(name, KERNEL_SHARED))
-            name_table_add(&image->kernel_sections, strchr(name + strlen(".nv."), '.') + 1,
-                           elf.data + elf.header.e_shoff + i * sizeof header);
-    struct reader section = open_section(&elf, ".nv.info");
-    for (const char *start = section.data; next_record(&section, &record); start = section.data)
-        if ((record.attribute == ATTRIBUTE_REGISTERS || record.attribute == ATTRIBUTE_FRAME_SIZE) &&
-            elf_symbol(&elf, record.words[0], &entry, &name) && name)
-            name_table_add(&image->kernel_records, name, start);
-    TRY(name_table_sort(&image->kernel_sections));
-    return name_table_sort(&image->kernel_records);
-}
-
-static bool find_kernel_section(const struct image *image, const struct elf *elf, const char *prefix,
-                                const char *symbol, Elf64_Shdr *out)
-{
-    const struct name_pair *pairs;
-    for (size_t i = name_table_find(&image->kernel_sections, symbol, &pairs); i-- > 0;) {
-        size_t index = (size_t)(pairs[i].value - (elf->data + elf->header.e_shoff)) / sizeof *out;
-        if (string_starts_with(elf_section(elf, index, out), prefix))
-            return true;
-    }
-    return false;
-}
 
 /* The number moved within e_flags in the ABI's version 8. The suffix `a` was a flag until CUDA 13. */
 struct arch resources_arch(const struct elf *elf)
@@ -95,7 +14,7 @@ struct arch resources_arch(const struct elf *elf)
     uint16_t sm = elf->header.e_flags >> (is_old ? 0 : 8) & 0xff;
     bool specific = elf->header.e_flags & (is_old ? 0x800 : 0x8);
     struct info_record record;
-    for (struct reader section = open_section(elf, ".nv.compat"); next_record(&section, &record);)
+    for (struct reader section = cubin_info_open(elf, ".nv.compat"); cubin_info_next(&section, &record);)
         if (record.attribute == COMPAT_SPECIFIC)
             specific = record.value;
     return (struct arch){.sm = sm, .suffix = specific && sm >= 90 ? 'a' : 0};
@@ -110,12 +29,12 @@ struct kernel_resources resources_read(const struct image *image, const char *sy
     Elf64_Shdr shared;
     if (image->kind != KILN_CODE_CUBIN || !elf_open(&elf, image->code, image->code_size))
         return out;
-    for (size_t i = name_table_find(&image->kernel_records, symbol, &pairs); i-- > 0;) {
+    for (size_t i = name_table_find(&image->kernels.records, symbol, &pairs); i-- > 0;) {
         struct reader rest = {.data = pairs[i].value, .size = elf.size - (size_t)(pairs[i].value - elf.data)};
-        if (next_record(&rest, &record))
+        if (cubin_info_next(&rest, &record))
             *(record.attribute == ATTRIBUTE_REGISTERS ? &out.registers : &out.local_bytes) = record.words[1];
     }
-    if (find_kernel_section(image, &elf, KERNEL_SHARED, symbol, &shared))
+    if (cubin_index_section(&image->kernels, &elf, KERNEL_SHARED, symbol, &shared))
         out.shared_bytes = shared.sh_size;
     if (resources_arch(&elf).sm >= FIRST_SM_THAT_RESERVES && elf.header.e_type == ET_EXEC &&
         out.shared_bytes >= RESERVED_SHARED_BYTES)
@@ -134,18 +53,18 @@ static bool list_from_cubin(const struct image *image, const char *symbol, struc
     struct info_record record;
     Elf64_Shdr header;
     if (!elf_open(&elf, image->code, image->code_size) ||
-        !find_kernel_section(image, &elf, KERNEL_INFO, symbol, &header))
+        !cubin_index_section(&image->kernels, &elf, KERNEL_INFO, symbol, &header))
         return false;
-    struct reader section = read_section(&elf, &header), again = section;
+    struct reader section = cubin_info_read(&elf, &header), again = section;
     bool has_parameters = false;
-    while (next_record(&section, &record)) {
+    while (cubin_info_next(&section, &record)) {
         has_parameters |= record.attribute == ATTRIBUTE_PARAMETERS_SIZE && record.value > 0;
         if (is_parameter(&record))
             buffer_append(parameters, &(kiln_parameter){0}, sizeof(kiln_parameter));
     }
 
     kiln_parameter *list = (kiln_parameter *)parameters->data;
-    while (!parameters->failed && next_record(&again, &record)) {
+    while (!parameters->failed && cubin_info_next(&again, &record)) {
         size_t number = record.words[1] & 0xffff;
         if (!is_parameter(&record))
             continue;

@@ -8,9 +8,6 @@ struct kernel_resources {
     uint64_t registers, local_bytes, shared_bytes; /* as in kiln_code */
 };
 
-/* Fills in the tables that the next two search. */
-kiln_status resources_index(struct image *image);
-
 struct kernel_resources resources_read(const struct image *image, const char *symbol);
 
 /* Appends a kiln_parameter for each of the kernel's, with only its size set. False if the code does not say. */

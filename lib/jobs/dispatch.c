@@ -4,6 +4,8 @@
 #include "base/thread.h"
 #include "compile/exit_guard.h"
 #include "compile/in_process.h"
+#include "pch/pch_layout.h"
+#include "pch/pch_manifest.h"
 #include "pch/pch_thread.h"
 #include "pch/pch_use.h"
 #include "workers/capacity.h"

@@ -3,8 +3,6 @@
  * A generated file may have no kernel but the one whose address it takes, and be loaded without a name. */
 #include "nvcc/code.h"
 
-typedef void instantiation_visitor(struct code *code, const struct declaration *function, size_t at, size_t end);
-
 /* Returns the index after "kernel<...>", or 0. */
 static size_t end_of_instantiation(const struct declaration *function, size_t at)
 {
@@ -16,7 +14,7 @@ static size_t end_of_instantiation(const struct declaration *function, size_t at
     return tokens[end - 1].mark == '>' && tokens[end].mark != '<' && tokens[end - 1].is_certain ? end : 0;
 }
 
-static void visit_instantiations(struct code *code, instantiation_visitor *visitor)
+void code_visit_instantiations(struct code *code, instantiation_visitor *visitor)
 {
     if (code->request->names[0])
         return;
@@ -25,8 +23,8 @@ static void visit_instantiations(struct code *code, instantiation_visitor *visit
             (each->specifiers == each->start || !code_token_is(&each->tokens[each->start], "template")))
             return;
     for (const struct declaration *each = code->declarations; each; each = each->next) {
-        if (!declaration_is_host_function(code, each) || each->reach != REACH_NONE || each->is_qualified ||
-            code_token_is(&each->tokens[each->start], "template"))
+        if (each->kind != DECLARES_FUNCTION || each->traits & TRAIT_DEVICE || each->reach != REACH_NONE ||
+            each->is_qualified || code_token_is(&each->tokens[each->start], "template"))
             continue;
         for (size_t at = each->brace + 1, end; at < each->end; at++)
             if ((end = end_of_instantiation(each, at)))
@@ -39,13 +37,12 @@ static bool is_argument_name(const struct code_token *token)
     return token->word && !code_token_has_trait(token, TRAIT_KEYWORD) && !word_is_in(token->word, "true false ");
 }
 
-/* Only if each name in it is the program's, or a device library's. Another may come from a header that is left out. */
-static void reach_arguments(struct code *code, const struct declaration *function, size_t at, size_t end)
+/* Each name in it must be the program's, or a device library's. Another may come from a header that is left out. */
+bool instantiation_is_wanted(const struct code_token *tokens, size_t at, size_t end)
 {
-    const struct code_token *tokens = function->tokens;
     bool is_in_known_scope = false;
     if (tokens[at - 1].mark != '&')
-        return;
+        return false;
     for (size_t i = at + 2; i < end; i++) {
         const struct word *word = tokens[i].word;
         if (!is_argument_name(&tokens[i]))
@@ -53,14 +50,9 @@ static void reach_arguments(struct code *code, const struct declaration *functio
         is_in_known_scope = (is_in_known_scope && tokens[i - 1].mark == 'S') || word->names_other ||
                             word_is_in(word, "cute cutlass cub cuda ") || integer_of_host(word->text);
         if (tokens[i].is_local || word->names_host_function || (!is_in_known_scope && tokens[i + 1].mark != 'S'))
-            return;
+            return false;
     }
-    code_reach(code, tokens, at, end);
-}
-
-void code_reach_addresses(struct code *code)
-{
-    visit_instantiations(code, reach_arguments);
+    return true;
 }
 
 /* Only if it names the same kernel anywhere in its namespace. */
@@ -77,5 +69,5 @@ static void keep(struct code *code, const struct declaration *function, size_t a
 
 void code_keep_addresses(struct code *code)
 {
-    visit_instantiations(code, keep);
+    code_visit_instantiations(code, keep);
 }

@@ -88,9 +88,10 @@ static void reach_tokens(struct code *code, const struct code_token *tokens, siz
     }
 }
 
-void code_reach(struct code *code, const struct code_token *tokens, size_t at, size_t end)
+static void reach_instantiation(struct code *code, const struct declaration *function, size_t at, size_t end)
 {
-    reach_tokens(code, tokens, at, end, REACH_DEVICE);
+    if (instantiation_is_wanted(function->tokens, at, end))
+        reach_tokens(code, function->tokens, at, end, REACH_DEVICE);
 }
 
 static void keep(struct code *code, struct declaration *declaration, enum reach reach);
@@ -361,7 +362,7 @@ void code_choose(struct code *code)
     reach_text(code, ASKED_BY_LIBRARIES, false);
     reach_text(code, code->request->names, true);
     if (code->has_host_code)
-        code_reach_addresses(code);
+        code_visit_instantiations(code, reach_instantiation);
     for (const struct code_file *file = code->files; file; file = file->next)
         for (const struct directive *pragma = file->directives; pragma; pragma = pragma->next)
             if (pragma->kind == DIRECTIVE_PRAGMA && pragma->count > 0 && code_token_is(pragma->tokens, "unroll"))

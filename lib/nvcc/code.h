@@ -282,21 +282,23 @@ struct word *code_absent_type(const struct declaration *declaration, size_t end)
 /* Puts in dummies for them, and for default arguments. */
 void code_replace_absent(struct code *code, struct declaration *declaration);
 
+/* ---- addresses.c: the instantiations that only host code asks for ---- */
+
+typedef void instantiation_visitor(struct code *code, const struct declaration *function, size_t at, size_t end);
+void code_visit_instantiations(struct code *code, instantiation_visitor *visitor);
+/* Whether device code should get what its arguments name. */
+bool instantiation_is_wanted(const struct code_token *tokens, size_t at, size_t end);
+void code_keep_addresses(struct code *code);
+
 /* ---- choose.c: finds what device code reaches ---- */
 
 void code_choose(struct code *code);
-void code_reach(struct code *code, const struct code_token *tokens, size_t at, size_t end);
 bool declaration_is_device(const struct declaration *declaration);
 bool declaration_is_host_function(const struct code *code, const struct declaration *declaration);
 bool declaration_is_host_variable(const struct code *code, const struct declaration *declaration);
 bool declaration_deduces_its_type(const struct declaration *function);
 /* In "struct A {...} a;", the index of the host's variable; or 0. */
 size_t declaration_trailing_variable(const struct code *code, const struct declaration *declaration);
-
-/* ---- addresses.c: the instantiations that only host code asks for ---- */
-
-void code_reach_addresses(struct code *code); /* for choose.c */
-void code_keep_addresses(struct code *code);  /* for blank.c */
 
 /* ---- long_long.c ---- */
 

@@ -1,7 +1,8 @@
 #include "pch/pch.h"
 
 #include "base/descriptor.h"
-#include "pch/pch_prefix.h"
+#include "pch/pch_layout.h"
+#include "pch/pch_manifest.h"
 #include "store/store.h"
 
 #include <errno.h>

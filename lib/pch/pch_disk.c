@@ -2,7 +2,7 @@
 
 #include "base/descriptor.h"
 #include "base/thread.h"
-#include "pch/pch_prefix.h"
+#include "pch/pch_manifest.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,9 +1,4 @@
-/* Arranges a source so that a precompiled header can stand for one of its prefixes.
- *
- * NVRTC precompiles only the directives that a source begins with. So the prefix becomes a file, and the source one
- * #include of it, with the rest after. A header that the prefix ends within is read as two files, a head and a tail.
- * No text moves but the values of the free macros. */
-#include "pch/pch_prefix.h"
+#include "pch/pch_layout.h"
 
 #include "base/path.h"
 
@@ -101,14 +96,14 @@ struct hash pch_macros_hash(const struct pch_prefix *prefix, uint64_t free_macro
 
 /* ---- The layout ---- */
 
-struct layout {
+struct arrangement {
     struct watch *watch;
     struct macros macros;
     uint64_t free_macros;
 };
 
-static const struct input_option *set_traps_in_options(const struct layout *layout, const struct compile_input *input,
-                                                       size_t *count)
+static const struct input_option *set_traps_in_options(const struct arrangement *layout,
+                                                       const struct compile_input *input, size_t *count)
 {
     struct arena *arena = &layout->watch->arena;
     struct buffer list = {0};
@@ -129,7 +124,7 @@ static const struct input_option *set_traps_in_options(const struct layout *layo
 }
 
 /* A header that undefined or redefined a free macro has made it its own. */
-static void append_check_of_traps(const struct layout *layout, struct buffer *out)
+static void append_check_of_traps(const struct arrangement *layout, struct buffer *out)
 {
     for (size_t i = 0; i < layout->macros.count; i++)
         if (is_free(layout->free_macros, i))
@@ -140,7 +135,7 @@ static void append_check_of_traps(const struct layout *layout, struct buffer *ou
                           i, i, (int)layout->macros.list[i].name_size, layout->macros.list[i].name, i, i, i, i);
 }
 
-static void append_values(const struct layout *layout, struct buffer *out)
+static void append_values(const struct arrangement *layout, struct buffer *out)
 {
     for (size_t i = 0; i < layout->macros.count; i++) {
         const struct macro *macro = &layout->macros.list[i];
@@ -167,8 +162,8 @@ static struct text_part *add_part(struct watch *watch, const struct pch_text *fi
 }
 
 /* The file up to `end`, which is a line of it. An inner head takes the place of that line. */
-static struct text_part *add_head(const struct layout *layout, const struct pch_text *file, const struct landmark *end,
-                                  const struct text_part *inner_or_null)
+static struct text_part *add_head(const struct arrangement *layout, const struct pch_text *file,
+                                  const struct landmark *end, const struct text_part *inner_or_null)
 {
     struct buffer text = {0};
     size_t done = 0;
@@ -222,7 +217,7 @@ kiln_status pch_lay_out(const struct pch_prefix *prefix, uint64_t free_macros, c
                         struct pch_layout *out)
 {
     struct watch *watch = prefix->watch;
-    const struct layout layout = {watch, macros_of(prefix), free_macros};
+    const struct arrangement layout = {watch, macros_of(prefix), free_macros};
     const struct pch_text *file = prefix->file;
     const struct landmark *end = prefix->include;
     struct text_part *head = NULL, *tail = NULL;

@@ -1,5 +1,6 @@
-/* Whether a precompiled header still stands for a prefix. */
-#include "pch/pch_prefix.h"
+#include "pch/pch_manifest.h"
+
+#include "pch/pch_layout.h"
 
 /* The text before the header's end is one level deeper than the user wrote it. */
 static bool asks_for_depth(const struct watch *watch)

@@ -1,5 +1,4 @@
-/* The starts of a source that a precompiled header could stand for. pch_prefix.c finds and weighs them, pch_layout.c
- * arranges the source around one, and pch_manifest.c tells whether a header that was made still stands for it. */
+/* Finds and weighs the starts of a source that a precompiled header could stand for. */
 #pragma once
 
 #include "headers/watch_steps.h"
@@ -43,8 +42,6 @@ struct pch_prefixes {
     struct hash family; /* the same for sources that differ only in text, and not in what they include */
 };
 
-/* ---- pch_prefix.c ---- */
-
 /* Between prepare_input and the call of NVRTC. Free the result after a failure too. */
 kiln_status pch_prefixes_find(struct watch *watch, const struct compile_input *input, struct pch_prefixes *out);
 void pch_prefixes_free(struct pch_prefixes *prefixes);
@@ -56,39 +53,3 @@ void pch_prefixes_weigh(struct pch_prefixes *prefixes, const struct watch *watch
 
 /* The size of the name in an option -DNAME=VALUE whose value a key leaves out; else 0. */
 size_t pch_macro_in_option(const struct input_option *option);
-
-/* ---- pch_layout.c ---- */
-
-/* A prefix's macros are those of its options and then of its text. A *free* one is left out of the header: its value
- * there is an error to expand, and it gets the true one afterwards. A set of them has a bit for each. */
-
-/* Those that can be free at all. */
-uint64_t pch_macros_all(const struct pch_prefix *prefix);
-/* Those that the log of a failed compile shows to be in use. */
-uint64_t pch_macros_in_log(const char *log);
-/* Of the values of all the others. */
-struct hash pch_macros_hash(const struct pch_prefix *prefix, uint64_t free_macros);
-
-struct pch_layout {
-    struct compile_input input; /* with the free macros' options changed */
-    const char *start;          /* the text that makes the header */
-    const char *whole;          /* the text that uses it */
-};
-
-/* Has the watch serve the parts that these texts include. All of *out lives as long as the watch. */
-kiln_status pch_lay_out(const struct pch_prefix *prefix, uint64_t free_macros, const struct compile_input *input,
-                        struct pch_layout *out);
-
-/* ---- pch_manifest.c ---- */
-
-/* A precompiled header's manifest: its free macros, the others' values, and each question that NVRTC asked while making
- * it, in order, with the answer. False if the header must not be kept. */
-bool pch_manifest_write(const struct pch_prefix *prefix, uint64_t free_macros, struct buffer *out);
-uint64_t pch_manifest_free_macros(const struct buffer *manifest);
-
-/* Asks the same questions for another build, which needs those files in its own manifest. True if all the answers are
- * the same. It stops at the first that is not, so the watch has seen only what NVRTC will ask for anyway.
- * The bytes are not trusted. After true, the next call of NVRTC must use that header. */
-bool pch_manifest_replay(struct pch_prefix *prefix, const struct buffer *manifest);
-/* After that call. False if its result may differ from a plain compile's; the source then has no more prefixes. */
-bool pch_manifest_leave(struct watch *watch);

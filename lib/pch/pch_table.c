@@ -3,7 +3,7 @@
 #include "base/table.h"
 #include "base/thread.h"
 #include "pch/pch_disk.h"
-#include "pch/pch_prefix.h"
+#include "pch/pch_manifest.h"
 #include "workers/capacity.h"
 
 struct hash pch_key(const struct pch_prefix *prefix, struct arch arch, enum output output)

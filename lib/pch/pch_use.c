@@ -3,6 +3,8 @@
 #include "base/table.h"
 #include "base/thread.h"
 #include "cuda/nvrtc.h"
+#include "pch/pch_layout.h"
+#include "pch/pch_manifest.h"
 #include "pch/pch_thread.h"
 
 enum {

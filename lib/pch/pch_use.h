@@ -6,7 +6,7 @@
  * finds the mark waits for its header. */
 #pragma once
 
-#include "pch/pch_prefix.h"
+#include "pch/pch_layout.h"
 #include "pch/pch_table.h"
 
 /* One compile's dealings with the table. The caller sets the first three fields, and zeroes the rest. */

@@ -1,6 +1,6 @@
 /* The paths that NVRTC may ask a watch about, one to a line; and the same bytes as a precompiled header's manifest. */
 #include "headers/watch_steps.h"
-#include "pch/pch_prefix.h"
+#include "pch/pch_manifest.h"
 
 #include <stdlib.h>
 #include <string.h>

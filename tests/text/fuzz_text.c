@@ -1,6 +1,6 @@
 /* Encodings, the list of kernels and the leading directives, with the input as a source and as a header. */
 #include "headers/watch_steps.h"
-#include "pch/pch_prefix.h"
+#include "pch/pch_layout.h"
 
 #include <stdlib.h>
 #include <string.h>
