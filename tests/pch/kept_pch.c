@@ -257,6 +257,18 @@ TEST(a_light_header_is_precompiled_once_it_recurs_in_short_processes)
     assert_value(1111);
 }
 
+/* Its classes take most of a gigabyte of the heap that the header lies in. */
+TEST(a_compile_that_instantiates_much_is_not_started_again)
+{
+    run_until_kept((struct program){0});
+    const char *body =
+        "template <int D, int I> struct Tree { enum { v = Tree<D - 1, 2 * I>::v + Tree<D - 1, 2 * I + 1>::v }; };\n"
+        "template <int I> struct Tree<0, I> { enum { v = 1 }; };\n"
+        "__global__ void k(int *p) { *p = Tree<17, 0>::v; }\n";
+    assert_true(run((struct program){.body = body}));
+    assert_value(1 << 17);
+}
+
 /* A run may start a header, but none waits for it. */
 static void assert_nothing_is_kept(const char *reason)
 {
@@ -336,6 +348,7 @@ int main(void)
         KEPT_TEST(programs_that_take_turns_keep_as_many_headers_as_fit),
         KEPT_TEST(a_light_header_is_precompiled_once_it_recurs),
         KEPT_TEST(a_light_header_is_precompiled_once_it_recurs_in_short_processes),
+        KEPT_TEST(a_compile_that_instantiates_much_is_not_started_again),
         KEPT_TEST(with_no_room_on_disk_the_header_serves_its_own_process),
         KEPT_TEST(with_no_folder_the_header_serves_its_own_process),
         KEPT_TEST(the_limits_that_clusters_set_are_coped_with),

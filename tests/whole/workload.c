@@ -135,8 +135,12 @@ static void replace_context(struct actor *actor)
     pthread_rwlock_wrlock(&place->lock);
     if (below(actor, 3) == 0)
         SUCCEEDS(kiln_cache_forget_context(cache, place->context));
+    /* A context's end comes before the reuse of its address, but the simulator hides that from ThreadSanitizer. */
+    static pthread_mutex_t addresses = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&addresses);
     place_close(place);
     place_open(place);
+    pthread_mutex_unlock(&addresses);
     pthread_rwlock_unlock(&place->lock);
 }
 
