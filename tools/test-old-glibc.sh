@@ -27,4 +27,6 @@ if grep / <<<"$loaded" | grep -vF "$sysroot/"; then
     die "the worker would load those, which are not from $sysroot"
 fi
 
+# iconv would look for its converters where the sysroot's own system has them.
+test_launcher=(env GCONV_PATH="$sysroot/usr/lib64/gconv")
 run_tests build-glibc --suite any_nvrtc --suite any_toolkit --no-suite slow

@@ -65,6 +65,9 @@ kiln_status pch_maker_get(struct pch_making *making, struct pch *pch)
     const struct common *common = pch->pool.common;
     if (common->options.directory && claim_or_load(making, pch))
         return KILN_OK;
+    /* That may be why the header on disk did not load. */
+    if (*making->order.cancelled)
+        return FAIL(KILN_ERROR_CANCELLED, "the header is no longer wanted");
     kiln_status status = make(making, pch);
     if (status != KILN_OK && status != KILN_ERROR_CANCELLED)
         common_log(common, KILN_LOG_INFO, "%s gets no precompiled header: %s",
