@@ -261,12 +261,13 @@ TEST(a_light_header_is_precompiled_once_it_recurs_in_short_processes)
 TEST(a_compile_that_instantiates_much_is_not_started_again)
 {
     run_until_kept((struct program){0});
-    const char *body =
-        "template <int D, int I> struct Tree { enum { v = Tree<D - 1, 2 * I>::v + Tree<D - 1, 2 * I + 1>::v }; };\n"
-        "template <int I> struct Tree<0, I> { enum { v = 1 }; };\n"
-        "__global__ void k(int *p) { *p = Tree<17, 0>::v; }\n";
+    const char *body = "template <int N, int... I> struct Grow { enum { v = Grow<N - 1, I..., (I + N)...>::v }; };\n"
+                       "template <int... I> struct Grow<0, I...> { enum { v = sizeof...(I) }; };\n"
+                       "template <int N> struct Sum { enum { v = Grow<13, N>::v + Sum<N - 1>::v }; };\n"
+                       "template <> struct Sum<0> { enum { v = 0 }; };\n"
+                       "__global__ void k(int *p) { *p = Sum<100>::v; }\n";
     assert_true(run((struct program){.body = body}));
-    assert_value(1 << 17);
+    assert_value(100 << 13);
 }
 
 /* A run may start a header, but none waits for it. */
