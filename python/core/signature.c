@@ -3,6 +3,7 @@
 #include "handles.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 PyObject *launcher_type;
 

@@ -90,7 +90,8 @@ def _ways_to_read(example: Any) -> dict[str, Any]:
         return {"describe": _describe_if_on_host, "export": _export, "immutable": True}
     if exchange and _core.speaks_exchange(exchange):
         return {"exchange": exchange}
-    if not hasattr(kind, "__cuda_array_interface__") and not hasattr(kind, "__dlpack__"):
+    # NumPy's scalars have __dlpack__ from 2.6.
+    if ("numpy", "generic") in bases or not (hasattr(kind, "__cuda_array_interface__") or hasattr(kind, "__dlpack__")):
         if opened(example) is not None:
             return {"open": opened}
         if kind.__module__ == "builtins" or ("numpy", "generic") in bases or ("_ctypes", "_CData") in bases:

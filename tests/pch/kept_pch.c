@@ -2,9 +2,11 @@
 #include "rigs/compiler/pch_rig.h"
 
 #include "base/file.h"
+#include "pch/pch_file.h"
 
 #include <fcntl.h>
 #include <glob.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
@@ -257,17 +259,24 @@ TEST(a_light_header_is_precompiled_once_it_recurs_in_short_processes)
     assert_value(1111);
 }
 
-/* Its classes take most of a gigabyte of the heap that the header lies in. */
-TEST(a_compile_that_instantiates_much_is_not_started_again)
+/* A GEMM of CuTe's instantiates gigabytes into it, and takes a minute to find that it is too small. */
+TEST(a_header_has_a_heap_with_room_for_all_that_follows_it)
 {
+    const size_t room = (size_t)16 << 30;
+    const char *path = NULL;
+    struct pch_label label = {0};
+    int file;
+    void *trial = mmap(NULL, room, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (trial == MAP_FAILED)
+        skip();
+    munmap(trial, room);
     run_until_kept((struct program){0});
-    const char *body = "template <int N, int... I> struct Grow { enum { v = Grow<N - 1, I..., (I + N)...>::v }; };\n"
-                       "template <int... I> struct Grow<0, I...> { enum { v = sizeof...(I) }; };\n"
-                       "template <int N> struct Sum { enum { v = Grow<13, N>::v + Sum<N - 1>::v }; };\n"
-                       "template <> struct Sum<0> { enum { v = 0 }; };\n"
-                       "__global__ void k(int *p) { *p = Sum<100>::v; }\n";
-    assert_true(run((struct program){.body = body}));
-    assert_value(100 << 13);
+    assert_int_equal(headers_on_disk(&path), 1);
+    assert_int_equal(pch_file_open(AT_FDCWD, path, &file, &label), 0);
+    close(file);
+    buffer_free(&label.manifest);
+    buffer_free(&label.log);
+    assert_true(label.heap_size >= room);
 }
 
 /* A run may start a header, but none waits for it. */
@@ -349,7 +358,7 @@ int main(void)
         KEPT_TEST(programs_that_take_turns_keep_as_many_headers_as_fit),
         KEPT_TEST(a_light_header_is_precompiled_once_it_recurs),
         KEPT_TEST(a_light_header_is_precompiled_once_it_recurs_in_short_processes),
-        KEPT_TEST(a_compile_that_instantiates_much_is_not_started_again),
+        KEPT_TEST(a_header_has_a_heap_with_room_for_all_that_follows_it),
         KEPT_TEST(with_no_room_on_disk_the_header_serves_its_own_process),
         KEPT_TEST(with_no_folder_the_header_serves_its_own_process),
         KEPT_TEST(the_limits_that_clusters_set_are_coped_with),

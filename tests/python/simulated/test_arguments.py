@@ -38,8 +38,12 @@ def test_dlpack_before_version_1_is_read(saxpy):
 
 
 def test_addresses_and_none_are_pointers(saxpy):
+    class Exportable(np.uint64):
+        def __dlpack__(self, **keywords):
+            raise AssertionError("a scalar is no array")
+
     address = sim.allocate(1)
-    for given in address, np.uint64(address), ctypes.c_void_p(address):
+    for given in address, np.uint64(address), Exportable(address), ctypes.c_void_p(address):
         saxpy(2.0, None, given, 1, **ONE)
         assert (sim.last_launch().unpack("fPP")[1:], sim.last_launch().device) == ((0, address), 1)
 
