@@ -29,7 +29,7 @@ static const char *const pipeline_options[] = {
 /* NVRTC gives each name a line of its own, so a line number in a name depends on the names before it. */
 static bool uses_line_number(const char *text)
 {
-    return strstr(text, "__LINE__") || strstr(text, "__builtin_LINE");
+    return strstr(text, "__builtin_LINE");
 }
 
 enum split_reason batch_check_request(const struct compile_request *request)
@@ -44,7 +44,7 @@ enum split_reason batch_check_request(const struct compile_request *request)
     if (input->shared_call == SHARED_HELPER ||
         (input->shared_call == SHARED_BUILT_IN && request->arch.sm >= FIRST_SM_THAT_CALLS_BUILT_INS))
         return SPLIT_FOR_HELPER;
-    bool line_number = uses_line_number(input->text);
+    bool line_number = input->names_use_line || uses_line_number(input->text);
     for (size_t i = 0; i < input->option_count; i++)
         line_number |= uses_line_number(input->options[i].text);
     for (size_t i = 0; i < request->name_count; i++)

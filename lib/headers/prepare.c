@@ -114,6 +114,7 @@ static kiln_status apply_reading(struct input_lists *lists, struct compile_input
     out->outline = reading->outline;
     out->field_names = reading->field_names;
     out->is_stateful = reading->is_stateful;
+    out->names_use_line = reading->names_use_line;
     out->shared_call = reading->shared_call;
     if (reading->needs_default_device)
         ADD_OPTION(lists, "-default-device");

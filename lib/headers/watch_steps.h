@@ -23,8 +23,9 @@ struct compile_input {
     size_t option_count;
     struct hash seed;             /* tells the source from others with the same text */
     bool is_stateful;             /* one instantiation may change the next; only the host knows this */
-    enum shared_call shared_call; /* and this */
-    bool watched;                 /* NVRTC's file calls must go to the watch */
+    enum shared_call shared_call; /* and these two */
+    bool names_use_line;
+    bool watched; /* NVRTC's file calls must go to the watch */
 };
 
 /* For the watch's next call of NVRTC. All of *out lives as long as the watch. */

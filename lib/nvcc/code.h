@@ -313,6 +313,7 @@ void code_note_own_names(struct code *code);
 const char *code_sign_of_nvrtc(struct code *code);
 bool code_asks_for_compiler(const struct code *code);
 bool code_is_stateful(const struct code *code);
+bool code_names_use_line(struct code *code);
 bool code_uses_file_names(const struct code *code);
 
 /* ---- shared_calls.c ---- */

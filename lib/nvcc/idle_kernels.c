@@ -4,30 +4,60 @@
  * so the errors, the warnings and the variables are those of the text as it stands. */
 #include "nvcc/code.h"
 
+#include <ctype.h>
+#include <stdlib.h>
+
 #define GRID_CONSTANT "__grid_constant__"
 
 enum { MAX_PASTED_SIZE = 256, MAX_MACRO_TOKENS = 256 };
 
-static void count_tokens(const struct code_token *tokens, size_t count)
+static void mention(struct code *code, const char *text, size_t size)
 {
-    for (size_t at = 0; at < count; at++)
-        if (tokens[at].word && !tokens[at].blank)
-            tokens[at].word->mentions++;
+    struct word *word;
+    HASH_FIND(hh, code->words, text, size, word);
+    if (word)
+        word->mentions++;
+}
+
+/* Inline assembly names a kernel by its symbol, where a C++ name follows its length. */
+static void count_symbols(struct code *code, const struct code_token *literal)
+{
+    for (const char *at = literal->start, *end; at < literal->end; at = end + 1) {
+        for (end = at; end < literal->end && (isalnum((unsigned char)*end) || *end == '_');)
+            end++;
+        mention(code, at, (size_t)(end - at));
+        for (const char *part = at; string_starts_with(at, "_Z") && part < end; part++) {
+            char *name;
+            size_t size = isdigit((unsigned char)*part) ? strtoul(part, &name, 10) : 0;
+            if (size > 0 && size <= (size_t)(end - name)) {
+                mention(code, name, size);
+                part = name + size - 1;
+            }
+        }
+    }
+}
+
+static void count_tokens(struct code *code, const struct code_token *tokens, size_t count)
+{
+    bool has_assembly = code_uses(code, "asm") || code_uses(code, "__asm__") || code_uses(code, "__asm");
+    for (const struct code_token *token = tokens; token < tokens + count; token++) {
+        if (token->word && !token->blank)
+            token->word->mentions++;
+        else if (token->mark == '0' && !token->blank && has_assembly)
+            count_symbols(code, token);
+    }
 }
 
 /* Counts all but the kernels' own declarations. */
 static void count_mentions(struct code *code)
 {
     for (const struct code_file *file = code->files; file; file = file->next) {
-        count_tokens(file->tokens, file->count);
+        count_tokens(code, file->tokens, file->count);
         for (const struct directive *directive = file->directives; directive; directive = directive->next)
-            count_tokens(directive->tokens, directive->count);
+            count_tokens(code, directive->tokens, directive->count);
     }
-    for (struct token token = token_at(code->request->names); token.kind != TOKEN_END; token = token_after(token)) {
-        struct word *word = code_word(code, token.start, (size_t)(token.end - token.start));
-        if (word)
-            word->mentions++;
-    }
+    for (struct token token = token_at(code->request->names); token.kind != TOKEN_END; token = token_after(token))
+        mention(code, token.start, (size_t)(token.end - token.start));
     for (const struct declaration *each = code->declarations; each; each = each->next)
         if (each->kind == DECLARES_FUNCTION && each->traits & TRAIT_KERNEL && declaration_name(each) &&
             !each->tokens[each->name].blank)
@@ -62,8 +92,9 @@ static bool may_hide(const struct code_token *tokens, size_t count, bool in_macr
     return false;
 }
 
-/* Its head reads "... name(parameters) {", whatever the conditions and the macros. */
-static bool has_plain_head(const struct declaration *kernel)
+/* Its head reads "... name(parameters) {", whatever the conditions and the macros, and can be repeated on one line:
+ * it has no default argument. Its body does not ask for its name. */
+static bool can_be_moved(const struct declaration *kernel)
 {
     const struct code_token *tokens = kernel->tokens;
     size_t budget = MAX_MACRO_TOKENS;
@@ -71,7 +102,12 @@ static bool has_plain_head(const struct declaration *kernel)
         kernel->is_qualified || tokens[kernel->name].word->definitions)
         return false;
     for (size_t at = kernel->start; at < kernel->brace; at++)
-        if (tokens[at].branch != tokens[kernel->brace].branch || tokens[at].blank)
+        if (tokens[at].branch != tokens[kernel->brace].branch || tokens[at].blank ||
+            (at > kernel->parameters && tokens[at].mark == '=') ||
+            memchr(tokens[at].start, '\n', (size_t)(tokens[at].end - tokens[at].start)))
+            return false;
+    for (size_t at = kernel->brace; at < kernel->end; at++)
+        if (word_is_in(tokens[at].word, "__func__ __FUNCTION__ __PRETTY_FUNCTION__ __builtin_FUNCTION "))
             return false;
     return !may_hide(tokens + kernel->start, kernel->brace - kernel->start, false, &budget);
 }
@@ -79,8 +115,9 @@ static bool has_plain_head(const struct declaration *kernel)
 static void move_body(struct code *code, const struct declaration *kernel)
 {
     struct buffer head = {0};
-    buffer_printf(&head, "__attribute__((unused)); __device__ inline __attribute__((unused)) void __kiln_idle_%s",
-                  declaration_name(kernel)->text);
+    buffer_printf(&head,
+                  "__attribute__((__unused__)); __device__ inline __attribute__((__unused__)) void __kiln_%s_%zu",
+                  declaration_name(kernel)->text, kernel->name);
     /* Only a kernel may have a __grid_constant__. */
     for (size_t at = kernel->parameters, end; at < kernel->brace; at = end + 1) {
         for (end = at; end < kernel->brace && !code_token_is(&kernel->tokens[end], GRID_CONSTANT);)
@@ -96,7 +133,7 @@ void code_idle_plain_kernels(struct code *code)
     for (const struct declaration *each = code->declarations; each; each = each->next) {
         const struct word *name = declaration_name(each);
         if (each->kind == DECLARES_FUNCTION && each->traits & TRAIT_KERNEL && each->is_users &&
-            each->brace < each->end && name && !name->mentions && !may_be_pasted(code, name) && has_plain_head(each))
+            each->brace < each->end && name && !name->mentions && !may_be_pasted(code, name) && can_be_moved(each))
             move_body(code, each);
     }
 }

@@ -115,6 +115,7 @@ static void write_reading(struct code *code, struct arena *arena, struct reading
     out->has_host_code = code->has_host_code;
     out->is_stateful = code_is_stateful(code);
     out->shared_call = code_find_shared_call(code);
+    out->names_use_line = code_names_use_line(code);
     out->uses_file_names = code_uses_file_names(code);
 }
 

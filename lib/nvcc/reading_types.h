@@ -58,6 +58,7 @@ struct reading {
 
     enum shared_call shared_call;
     bool is_stateful;          /* one instantiation may change the next */
+    bool names_use_line;       /* a name may expand to __LINE__ */
     bool uses_file_names;      /* device code may hold __FILE__ */
     const char *option_macros; /* those that it uses and that a dropped option can set, each followed by a space */
 };

@@ -185,6 +185,30 @@ bool code_is_stateful(const struct code *code)
     return injects_friend(code->declarations);
 }
 
+enum { MAX_TOKENS_OF_A_NAME = 512 };
+
+static bool leads_to_line(const struct word *word, size_t *budget)
+{
+    if (strcmp(word->text, "__LINE__") == 0)
+        return true;
+    for (const struct directive *macro = word->definitions; macro; macro = macro->next_definition)
+        for (const struct code_token *token = macro->tokens; token < macro->tokens + macro->count; token++)
+            if ((*budget)-- == 0 || (token->word && token->word != word && leads_to_line(token->word, budget)))
+                return true;
+    return false;
+}
+
+bool code_names_use_line(struct code *code)
+{
+    for (struct token token = token_at(code->request->names); token.kind != TOKEN_END; token = token_after(token)) {
+        const struct word *word = code_word(code, token.start, (size_t)(token.end - token.start));
+        size_t budget = MAX_TOKENS_OF_A_NAME;
+        if (word && leads_to_line(word, &budget))
+            return true;
+    }
+    return false;
+}
+
 bool code_uses_file_names(const struct code *code)
 {
     for (const struct word *word = code->words; word; word = word->hh.next)

@@ -33,7 +33,7 @@ size_t pch_macro_in_option(const struct input_option *option)
     return *at ? 0 : size;
 }
 
-static struct hash hash_surroundings(const struct watch *watch)
+static struct hash hash_surroundings(const struct watch *watch, bool with_macros)
 {
     const struct source *source = watch->roots.source;
     const struct toolkit *toolkit = watch->roots.toolkit;
@@ -46,6 +46,8 @@ static struct hash hash_surroundings(const struct watch *watch)
     for (const struct input_option *option = options->passed; option < options->passed + options->passed_count;
          option++) {
         size_t name_size = pch_macro_in_option(option);
+        if (!with_macros && (string_starts_with(option->text, "-D") || string_starts_with(option->text, "-U")))
+            continue;
         hasher_bytes(&hasher, option->text, name_size ? name_size + strlen("-D=") : strlen(option->text) + 1);
         hasher_number(&hasher, option->min_sm);
     }
@@ -142,9 +144,9 @@ kiln_status pch_prefixes_find(struct watch *watch, const struct compile_input *i
     if (!text || source->misled_by_pch)
         return arena_status(&watch->arena);
 
-    struct hash surroundings = hash_surroundings(watch);
+    struct hash surroundings = hash_surroundings(watch, true);
     hasher_start(&search.family, "pch family");
-    hasher_hash(&search.family, surroundings);
+    hasher_hash(&search.family, hash_surroundings(watch, false));
     *text = (struct pch_text){.text = input->text, .shown = input->name, .path = ""};
     if (source->options.forced_count > 0 || watch->reading.preamble[0])
         buffer_append(&search.list, &(struct pch_prefix){.watch = watch, .file = text, .key = surroundings},

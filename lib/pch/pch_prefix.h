@@ -39,7 +39,7 @@ struct pch_prefixes {
     struct pch_prefix *list; /* shortest first */
     size_t count;
     size_t passed;      /* how many of them NVRTC has left behind */
-    struct hash family; /* the same for sources that differ only in text, and not in what they include */
+    struct hash family; /* the same for sources that differ only in text and macros, and not in what they include */
 };
 
 /* Between prepare_input and the call of NVRTC. Free the result after a failure too. */

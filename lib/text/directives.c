@@ -82,6 +82,8 @@ static struct token scan_directive(struct landmark_scan *scan, struct token mark
     while (!token_ends_line(end))
         end = token_after(end);
 
+    /* What looks like a guard may be a default for an option's macro, which has the say. */
+    bool may_open_guard = scan->may_be_guard;
     follow_conditionals(scan, keyword);
     if (token_is(keyword, "pragma"))
         follow_pragma(scan, first);
@@ -89,7 +91,7 @@ static struct token scan_directive(struct landmark_scan *scan, struct token mark
         follow_line(scan, first, end);
     bool is_value = token_is(keyword, "define") && first.kind == TOKEN_WORD &&
                     (*first.end == ' ' || *first.end == '\t') && !token_ends_line(token_after(first)) &&
-                    is_certain(scan);
+                    is_certain(scan) && !may_open_guard;
     hasher_bytes(&scan->hasher, keyword.start, (size_t)((is_value ? first.end : end.start) - keyword.start));
     hasher_number(&scan->hasher, is_value);
     /* Where macros are expanded, one may stand for __LINE__. */

@@ -279,7 +279,12 @@ TEST(shared_memory_at_file_scope_is_not_laid_out_for_another_instantiation)
 
 TEST(line_number_in_a_name_does_not_depend_on_the_other_names)
 {
+    static const char text[] =
+        "#define HERE __LINE__\n#define WHERE HERE\ntemplate <int N> __global__ void k(int *p) { *p = N; }\n";
+    struct ending endings[COUNT] = {0};
     assert_same_beside(ARCH, source, "k<__LINE__>", "k<100>");
+    assert_same_beside(ARCH, text, "k<WHERE>", "k<100>");
+    assert_int_equal(build_queued(1, text, good, endings), 1);
 }
 
 TEST(program_that_cannot_be_batched_is_remembered)

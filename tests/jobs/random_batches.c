@@ -18,6 +18,19 @@ struct judge {
     long batched, different; /* rounds, and kernels */
 };
 
+static const char *replaced(const char *text, const char *old, const char *new)
+{
+    const char *at = strstr(text, old);
+    return at ? scratch_printf("%.*s%s%s", (int)(at - text), text, new, replaced(at + strlen(old), old, new)) : text;
+}
+
+/* In kiln, other modules have the plain kernels, and share a function's static. */
+static const char *as_compiled_alone(const char *source)
+{
+    return replaced(replaced(source, "__global__ void plain", "__device__ inline void plain"), "set) { static",
+                    "set) { static __attribute__((used))");
+}
+
 static void describe_alone(const struct judge *judge, const struct random_template *template, const char *name,
                            struct buffer *out)
 {
@@ -30,7 +43,8 @@ static void describe_alone(const struct judge *judge, const struct random_templa
 
     for (size_t i = 0; i < judge->toolkit->include_directory_count; i++)
         options[option_count++] = scratch_printf("-I%s", judge->toolkit->include_directories[i]);
-    assert_int_equal(nvrtc->create(&program, template->source.data, "k.cu", 0, NULL, NULL), NVRTC_OK);
+    assert_int_equal(nvrtc->create(&program, as_compiled_alone(template->source.data), "k.cu", 0, NULL, NULL),
+                     NVRTC_OK);
     assert_int_equal(nvrtc->add_name(program, name), NVRTC_OK);
     assert_int_equal(nvrtc->compile(program, option_count, options), NVRTC_OK);
     assert_int_equal(nvrtc->lowered_name(program, name, &symbol), NVRTC_OK);

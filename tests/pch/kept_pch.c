@@ -219,6 +219,16 @@ TEST(variants_that_cannot_share_a_header_soon_make_none)
     assert_int_equal(times_logged("precompiling"), 0);
 }
 
+TEST(variants_that_each_define_another_macro_soon_make_no_header)
+{
+    for (int i = 0; i < 5; i++) {
+        if (i == 2)
+            unlink(options.log_user);
+        assert_false(run((struct program){.option = scratch_printf("-DFLAG%d", i)}));
+    }
+    assert_int_equal(times_logged("precompiling"), 0);
+}
+
 TEST(programs_that_take_turns_keep_as_many_headers_as_fit)
 {
     const struct program programs[] = {{.option = "-DA"}, {.option = "-DB"}, {.option = "-DC"}, {.option = "-DD"}};
@@ -355,6 +365,7 @@ int main(void)
         KEPT_TEST(processes_that_start_together_make_it_once),
         KEPT_TEST(the_least_recently_used_header_makes_room),
         KEPT_TEST(variants_that_cannot_share_a_header_soon_make_none),
+        KEPT_TEST(variants_that_each_define_another_macro_soon_make_no_header),
         KEPT_TEST(programs_that_take_turns_keep_as_many_headers_as_fit),
         KEPT_TEST(a_light_header_is_precompiled_once_it_recurs),
         KEPT_TEST(a_light_header_is_precompiled_once_it_recurs_in_short_processes),

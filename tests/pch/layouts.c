@@ -61,6 +61,7 @@ static void check(struct variants family)
 TEST(a_macro_that_the_headers_do_not_expand_may_vary)
 {
     SHARES(.leading = HEAVY, .option = "-DVALUE=(~+1)");
+    SHARES(.leading = "#ifndef VALUE\n#define VALUE 9\n#endif\n" HEAVY, .option = "-DVALUE=~");
     SHARES(.leading = scratch_printf("#include \"%s\"\n", scratch_path("include/ballast.h")), .option = "-DVALUE=~");
     SHARES(.leading = "#include <own/../ballast.h>\n", .option = "-DVALUE=~");
     SHARES(.leading = "#define BASE ~ \\\n    + 1 /* a\n comment */\n#define VALUE (BASE + __LINE__)\n" HEAVY);

@@ -17,7 +17,8 @@ def entries(code):
 @pytest.mark.parametrize(
     "plain",
     [
-        "__global__ void big(int *p, int n = 3) { *p = n; }",
+        "#define unused __attribute__((__unused__))\n__global__ void big(int *p, unused int n) { *p = 1; }",
+        'extern "C" { namespace a { static __global__ void k() {} } namespace b { static __global__ void k() {} } }',
         'extern "C" { __global__ void __launch_bounds__(64) big(const __grid_constant__ int n, int *p) { *p = n; } }',
         '#define KERNEL extern "C" __global__ void\nKERNEL big(int *p) { *p = 1; }',
         "__global__ void big(int *); __global__ void big(int *p) { *p = 1; } __global__ void big(float *) {}",
@@ -41,6 +42,20 @@ def test_plain_kernel_is_not_generated_again_and_causes_no_warning(plain):
 )
 def test_plain_kernel_that_device_code_names_is_kept(use):
     assert b"[_Z3bigPi_param_0]" in build(f"__global__ void big(int *p) {{ *p = 2; }}\n{use}\n{TEMPLATE}").data
+
+
+@pytest.mark.parametrize(
+    "plain",
+    [
+        "__global__ void big(int n, int m = 2); __global__ void big(int n = 3, int m) {}",
+        '__global__ void big(const char *s = "a\\\nb") {}',
+        '__global__ void big() { static_assert(sizeof __func__ == 4, ""); }',
+        '__global__ void big(int) {} __device__ inline void f(long &x) { asm("mov.u64 %0, _Z3bigi;" : "=l"(x)); }',
+    ],
+)
+def test_plain_kernel_that_cannot_be_left_out_is_kept_with_its_lines(plain):
+    line = plain.count("\n") + 2
+    assert entries(build(f'{plain}\nstatic_assert(__LINE__ == {line}, "");\n{TEMPLATE}')) == 2
 
 
 def test_what_a_macro_hides_in_a_head_still_compiles():
