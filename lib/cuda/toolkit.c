@@ -329,7 +329,9 @@ static kiln_status find_between(const struct common *common, uint32_t oldest_ver
     bool found = override ? try_place(&finder, override) : toolkit_search(finder.environment, try_place, &finder);
     kiln_status status = finder.status != KILN_OK ? finder.status : buffer_status(&finder.tried);
     *is_absent = status == KILN_OK && !found;
-    if (*is_absent && override)
+    if (*is_absent && oldest_version)
+        status = KILN_ERROR_UNAVAILABLE; /* the usual outcome, which nobody is told of */
+    else if (*is_absent && override)
         status = FAIL(KILN_ERROR_UNAVAILABLE,
                       "there is no usable NVRTC where nvrtc_path or KILN_NVRTC points; name libnvrtc.so of CUDA 12 or "
                       "13, or a directory or toolkit that holds it. kiln looked in:%s",
