@@ -19,9 +19,16 @@ struct hash pch_key(const struct pch_prefix *prefix, struct arch arch, enum outp
 struct pch_note *pch_table_note(struct pch_table *table, struct hash key)
 {
     ASSERT_LOCKED(&table->lock);
+    /* With one place for each, two keys of one source could wipe each other's notes in every compile. */
+    enum { PLACES = 16 };
     struct pch_note *note = &table->notes[key.low % PCH_NOTE_COUNT];
+    for (size_t i = 1; i < PLACES && !hash_equal(note->key, key); i++) {
+        struct pch_note *other = &table->notes[(key.low + i) % PCH_NOTE_COUNT];
+        note = hash_equal(other->key, key) || other->turn < note->turn ? other : note;
+    }
     if (!hash_equal(note->key, key))
         *note = (struct pch_note){.key = key};
+    note->turn = ++table->turns;
     return note;
 }
 

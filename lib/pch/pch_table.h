@@ -19,6 +19,7 @@ struct pch_note {
     struct hash key;
     unsigned times_seen, failures;
     uint64_t last_seen;
+    uint64_t turn;     /* of the last time that it was asked for */
     uint64_t plain_ns; /* how long a compile took without a header; 0 until one has ended */
 };
 
@@ -28,6 +29,7 @@ struct pch_table {
     pthread_cond_t changed;    /* the thread has got on, or a load has ended */
     struct pch_entry *entries; /* most recently used first */
     struct pch_note *notes;
+    uint64_t turns;
     struct pch_thread *thread; /* the last one; only one runs at a time */
     unsigned compiling, unused_count;
     bool loading; /* one header at a time comes from the disk, so that a burst loads it once */

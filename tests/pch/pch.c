@@ -1,6 +1,9 @@
 /* Precompiled headers within one cache. */
 #include "rigs/compiler/pch_rig.h"
 
+#include "base/thread.h"
+#include "pch/pch_table.h"
+
 #include <signal.h>
 #include <sys/stat.h>
 
@@ -223,6 +226,17 @@ TEST(the_oldest_header_makes_room_for_a_new_one)
     assert_false(build((struct program){0}));
 }
 
+TEST(keys_that_fall_on_one_place_each_keep_their_note)
+{
+    static struct pch_note notes[PCH_NOTE_COUNT];
+    struct pch_table table = {.lock = PTHREAD_MUTEX_INITIALIZER, .notes = notes};
+    mutex_lock(&table.lock);
+    for (unsigned round = 0; round < 3; round++)
+        for (uint64_t high = 1; high <= 4; high++)
+            assert_int_equal(pch_table_note(&table, (struct hash){7, high})->times_seen++, round);
+    mutex_unlock(&table.lock);
+}
+
 TEST(a_header_over_the_budget_is_not_kept)
 {
     write_value(1111);
@@ -275,6 +289,7 @@ int main(void)
         PCH_TEST(a_pragma_once_that_comes_to_hold_later_holds_for_every_path),
         PCH_TEST(a_killed_pch_server_fails_nothing_and_is_replaced),
         PCH_TEST(the_oldest_header_makes_room_for_a_new_one),
+        cmocka_unit_test(keys_that_fall_on_one_place_each_keep_their_note),
         PCH_TEST(a_header_over_the_budget_is_not_kept),
         PCH_TEST(a_header_needs_no_temporary_directory),
         PCH_TEST(destroy_ends_pch_servers_and_their_workers),
