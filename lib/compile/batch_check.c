@@ -26,8 +26,9 @@ static const char *const remark_options[] = {"opt-info", "optimization-info", NU
 static const char *const pipeline_options[] = {
     "G", "device-debug", "Ofc", "Ofast-compile", "ewp", "extensible-whole", "Xnvvm", "split-compile", NULL};
 
-/* NVRTC gives each name a line of its own, so a line number in a name depends on the names before it. */
-static bool uses_line_number(const char *text)
+/* NVRTC gives each name a line of its own, so a line number in a name depends on the names before it.
+ * The reading looks for __LINE__. */
+static bool uses_builtin_line(const char *text)
 {
     return strstr(text, "__builtin_LINE");
 }
@@ -44,11 +45,11 @@ enum split_reason batch_check_request(const struct compile_request *request)
     if (input->shared_call == SHARED_HELPER ||
         (input->shared_call == SHARED_BUILT_IN && request->arch.sm >= FIRST_SM_THAT_CALLS_BUILT_INS))
         return SPLIT_FOR_HELPER;
-    bool line_number = input->names_use_line || uses_line_number(input->text);
+    bool line_number = input->names_use_line || uses_builtin_line(input->text);
     for (size_t i = 0; i < input->option_count; i++)
-        line_number |= uses_line_number(input->options[i].text);
+        line_number |= uses_builtin_line(input->options[i].text);
     for (size_t i = 0; i < request->name_count; i++)
-        line_number |= uses_line_number(request->names[i]);
+        line_number |= uses_builtin_line(request->names[i]);
     return line_number ? SPLIT_FOR_LINE_NUMBER : SPLIT_NOT_NEEDED;
 }
 

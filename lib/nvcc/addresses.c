@@ -19,12 +19,11 @@ void code_visit_instantiations(struct code *code, instantiation_visitor *visitor
     if (code->request->names[0])
         return;
     for (const struct declaration *each = code->declarations; each; each = each->next)
-        if (each->traits & TRAIT_KERNEL &&
-            (each->specifiers == each->start || !code_token_is(&each->tokens[each->start], "template")))
+        if (each->traits & TRAIT_KERNEL && (each->specifiers == each->start || !declaration_is_template(each)))
             return;
     for (const struct declaration *each = code->declarations; each; each = each->next) {
         if (each->kind != DECLARES_FUNCTION || each->traits & TRAIT_DEVICE || each->reach != REACH_NONE ||
-            each->is_qualified || code_token_is(&each->tokens[each->start], "template"))
+            each->is_qualified || declaration_is_template(each))
             continue;
         for (size_t at = each->brace + 1, end; at < each->end; at++)
             if ((end = end_of_instantiation(each, at)))

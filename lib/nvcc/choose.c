@@ -198,8 +198,7 @@ static void follow_queue(struct code *code)
 
 static bool is_reached(struct code *code, const char *text, size_t size)
 {
-    const struct word *word;
-    HASH_FIND(hh, code->words, text, size, word);
+    const struct word *word = code_find_text(code, text, size);
     return word && word->reach == REACH_DEVICE;
 }
 

@@ -216,8 +216,9 @@ struct code {
 
 /* ---- scan.c: words, tokens and directives ---- */
 
-struct word *code_word(struct code *code, const char *text, size_t size); /* NULL after a failure */
-struct word *code_find_word(const struct code *code, const char *text);   /* NULL if the program lacks it */
+struct word *code_word(struct code *code, const char *text, size_t size);            /* NULL after a failure */
+struct word *code_find_word(const struct code *code, const char *text);              /* NULL if the program lacks it */
+struct word *code_find_text(const struct code *code, const char *text, size_t size); /* likewise */
 void code_learn_keywords(struct code *code);
 /* NULL after a failure. The text must outlive the code. */
 struct code_file *code_add_file(struct code *code, const struct found_header *found);
@@ -313,7 +314,7 @@ void code_note_own_names(struct code *code);
 const char *code_sign_of_nvrtc(struct code *code);
 bool code_asks_for_compiler(const struct code *code);
 bool code_is_stateful(const struct code *code);
-bool code_names_use_line(struct code *code);
+bool code_names_use_line(const struct code *code);
 bool code_uses_file_names(const struct code *code);
 
 /* ---- shared_calls.c ---- */
@@ -414,6 +415,11 @@ static inline bool directive_is_condition(const struct directive *directive)
 static inline bool code_token_is(const struct code_token *token, const char *text)
 {
     return token->word && strcmp(token->word->text, text) == 0;
+}
+
+static inline bool declaration_is_template(const struct declaration *declaration)
+{
+    return code_token_is(&declaration->tokens[declaration->start], "template");
 }
 
 static inline bool code_token_has_mark(const struct code_token *token, const char *marks)

@@ -13,8 +13,7 @@ enum { MAX_PASTED_SIZE = 256, MAX_MACRO_TOKENS = 256 };
 
 static void mention(struct code *code, const char *text, size_t size)
 {
-    struct word *word;
-    HASH_FIND(hh, code->words, text, size, word);
+    struct word *word = code_find_text(code, text, size);
     if (word)
         word->mentions++;
 }
@@ -37,9 +36,8 @@ static void count_symbols(struct code *code, const struct code_token *literal)
     }
 }
 
-static void count_tokens(struct code *code, const struct code_token *tokens, size_t count)
+static void count_tokens(struct code *code, const struct code_token *tokens, size_t count, bool has_assembly)
 {
-    bool has_assembly = code_uses(code, "asm") || code_uses(code, "__asm__") || code_uses(code, "__asm");
     for (const struct code_token *token = tokens; token < tokens + count; token++) {
         if (token->word && !token->blank)
             token->word->mentions++;
@@ -51,10 +49,11 @@ static void count_tokens(struct code *code, const struct code_token *tokens, siz
 /* Counts all but the kernels' own declarations. */
 static void count_mentions(struct code *code)
 {
+    bool has_assembly = code_uses(code, "asm") || code_uses(code, "__asm__") || code_uses(code, "__asm");
     for (const struct code_file *file = code->files; file; file = file->next) {
-        count_tokens(code, file->tokens, file->count);
+        count_tokens(code, file->tokens, file->count, has_assembly);
         for (const struct directive *directive = file->directives; directive; directive = directive->next)
-            count_tokens(code, directive->tokens, directive->count);
+            count_tokens(code, directive->tokens, directive->count, has_assembly);
     }
     for (struct token token = token_at(code->request->names); token.kind != TOKEN_END; token = token_after(token))
         mention(code, token.start, (size_t)(token.end - token.start));
@@ -71,7 +70,7 @@ static bool may_be_pasted(const struct code *code, const struct word *name)
     if (!code->pastes || name->hh.keylen > MAX_PASTED_SIZE)
         return code->pastes;
     for (size_t size = 1; size < name->hh.keylen && !(start && start->mentions); size++)
-        HASH_FIND(hh, code->words, name->text, size, start);
+        start = code_find_text(code, name->text, size);
     return start && start->mentions;
 }
 

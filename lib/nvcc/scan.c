@@ -18,11 +18,16 @@ struct word *code_word(struct code *code, const char *text, size_t size)
     return HASH_ADDED(word) ? word : NULL;
 }
 
-struct word *code_find_word(const struct code *code, const char *text)
+struct word *code_find_text(const struct code *code, const char *text, size_t size)
 {
     struct word *word;
-    HASH_FIND_STR(code->words, text, word);
+    HASH_FIND(hh, code->words, text, size, word);
     return word;
+}
+
+struct word *code_find_word(const struct code *code, const char *text)
+{
+    return code_find_text(code, text, strlen(text));
 }
 
 void code_learn_keywords(struct code *code)

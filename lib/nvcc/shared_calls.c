@@ -8,22 +8,17 @@
 #define BUILT_IN                                                                                                       \
     "min max fminf fmaxf fabsf fmaf sqrtf rsqrtf expf __expf logf powf sinf cosf tanhf atomicAdd __shfl* __ldg "
 
-static bool is_template(const struct declaration *declaration)
-{
-    return code_token_is(&declaration->tokens[declaration->start], "template");
-}
-
 static void note_functions(struct code *code)
 {
     for (const struct declaration *each = code->declarations; each; each = each->next) {
         struct word *name = declaration_name(each);
         if (name && each->kind == DECLARES_FUNCTION && each->is_users && declaration_is_device(each)) {
-            bool is_plain = !is_template(each) && !(each->traits & (TRAIT_CONSTEXPR | TRAIT_KERNEL));
+            bool is_plain = !declaration_is_template(each) && !(each->traits & (TRAIT_CONSTEXPR | TRAIT_KERNEL));
             name->helper = is_plain && name->helper == HELPER_NONE ? HELPER_SOLE : HELPER_OTHER;
         }
     }
     for (struct token token = token_at(code->request->names); token.kind != TOKEN_END; token = token_after(token)) {
-        struct word *word = code_word(code, token.start, (size_t)(token.end - token.start));
+        struct word *word = code_find_text(code, token.start, (size_t)(token.end - token.start));
         if (word)
             word->times_named++;
     }
@@ -89,11 +84,13 @@ static enum shared_call find_in_body(const struct code *code, const struct decla
 enum shared_call code_find_shared_call(struct code *code)
 {
     enum shared_call worst = SHARED_NONE;
+    if (!code->request->names[0])
+        return SHARED_NONE;
     note_functions(code);
     for (const struct declaration *each = code->declarations; each; each = each->next) {
         const struct word *name = declaration_name(each);
         if (each->kind != DECLARES_FUNCTION || !(each->traits & TRAIT_KERNEL) || !name || name->times_named < 2 ||
-            each->is_special || !is_template(each))
+            each->is_special || !declaration_is_template(each))
             continue;
         mark_parameters(each, true);
         enum shared_call found = find_in_body(code, each);

@@ -198,10 +198,10 @@ static bool leads_to_line(const struct word *word, size_t *budget)
     return false;
 }
 
-bool code_names_use_line(struct code *code)
+bool code_names_use_line(const struct code *code)
 {
     for (struct token token = token_at(code->request->names); token.kind != TOKEN_END; token = token_after(token)) {
-        const struct word *word = code_word(code, token.start, (size_t)(token.end - token.start));
+        const struct word *word = code_find_text(code, token.start, (size_t)(token.end - token.start));
         size_t budget = MAX_TOKENS_OF_A_NAME;
         if (word && leads_to_line(word, &budget))
             return true;

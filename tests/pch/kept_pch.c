@@ -209,24 +209,34 @@ TEST(the_least_recently_used_header_makes_room)
     assert_false(run(second));
 }
 
-TEST(variants_that_cannot_share_a_header_soon_make_none)
+static void assert_soon_make_no_header(struct program (*variant)(int number))
 {
     for (int i = 0; i < 5; i++) {
         if (i == 2)
             unlink(options.log_user);
-        assert_false(run((struct program){.leading = scratch_printf("typedef int t%d;\n#include <value.h>\n", i)}));
+        assert_false(run(variant(i)));
     }
     assert_int_equal(times_logged("precompiling"), 0);
 }
 
+static struct program with_own_typedef(int number)
+{
+    return (struct program){.leading = scratch_printf("typedef int t%d;\n#include <value.h>\n", number)};
+}
+
+static struct program with_own_macro(int number)
+{
+    return (struct program){.option = scratch_printf("-DFLAG%d", number)};
+}
+
+TEST(variants_that_cannot_share_a_header_soon_make_none)
+{
+    assert_soon_make_no_header(with_own_typedef);
+}
+
 TEST(variants_that_each_define_another_macro_soon_make_no_header)
 {
-    for (int i = 0; i < 5; i++) {
-        if (i == 2)
-            unlink(options.log_user);
-        assert_false(run((struct program){.option = scratch_printf("-DFLAG%d", i)}));
-    }
-    assert_int_equal(times_logged("precompiling"), 0);
+    assert_soon_make_no_header(with_own_macro);
 }
 
 TEST(programs_that_take_turns_keep_as_many_headers_as_fit)
