@@ -2,10 +2,8 @@
 
 #include "pch/pch_layout.h"
 
-/* The text before the header's end is one level deeper than the user wrote it. */
-static bool asks_for_depth(const struct watch *watch)
+static bool mentions(const struct watch *watch, const char *name)
 {
-    static const char name[] = "__INCLUDE_LEVEL__";
     const struct options *options = &watch->roots.source->options;
     bool asks = false;
     for (const struct watched_path *path = watch->paths; path; path = path->hh.next)
@@ -15,6 +13,12 @@ static bool asks_for_depth(const struct watch *watch)
     for (size_t i = 0; i < options->passed_count; i++)
         asks |= strstr(options->passed[i].text, name) != NULL;
     return asks;
+}
+
+/* The text before the header's end is one level deeper than the user wrote it, and serves programs of other names. */
+static bool asks_where_it_is(const struct watch *watch)
+{
+    return mentions(watch, "__INCLUDE_LEVEL__") || mentions(watch, "__BASE_FILE__");
 }
 
 bool pch_manifest_write(const struct pch_prefix *prefix, uint64_t free_macros, struct buffer *out)
@@ -36,7 +40,7 @@ bool pch_manifest_write(const struct pch_prefix *prefix, uint64_t free_macros, s
         }
     }
     return !out->failed && !watch->arena.failed && watch->failure == KILN_OK && !watch->bypassed &&
-           !watch->has_new_exact_name && !watch->found_itself && !watch->pch_misled && !asks_for_depth(watch);
+           !watch->has_new_exact_name && !watch->found_itself && !watch->pch_misled && !asks_where_it_is(watch);
 }
 
 uint64_t pch_manifest_free_macros(const struct buffer *manifest)

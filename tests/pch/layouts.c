@@ -101,6 +101,8 @@ TEST(declarations_before_an_include_go_into_the_header)
            .body = "__global__ void k(row *p) { *p = a::line() + __LINE__ + __INCLUDE_LEVEL__ + ~; }\n");
     NEVER_SHARES(.leading = "constexpr int VALUE = ~;\n" HEAVY);
     NEVER_SHARES(.leading = "constexpr int VALUE = __INCLUDE_LEVEL__;\n" HEAVY);
+    NEVER_SHARES(.leading = OWN, .header = "constexpr int VALUE = sizeof __BASE_FILE__;\n" HEAVY);
+    SHARES(.leading = HEAVY, .body = "__global__ void k(int *p) { *p = sizeof __BASE_FILE__ + ~; }\n");
     NEVER_SHARES(.leading = "constexpr int VALUE =\n" HEAVY "~;\n");
 }
 
