@@ -682,6 +682,21 @@ KILN_API kiln_status kiln_program_variable(kiln_program *program, const char *na
 KILN_API kiln_status kiln_kernel_global(kiln_kernel *kernel, const kiln_target *target_or_null, const char *name,
                                         void **address_or_null, size_t *size_or_null);
 
+/* ---- For a builder of host code, such as kiln_jit.cpp_extension ---- */
+
+/* Takes what g++ -E makes of a .cu file, and gives the text that g++ compiles for the host; free() it. Kernels become
+ * stubs, and <<<>>> becomes calls: docs/internals/dialects.md has the rules. KILN_ERROR_COMPILE names the place of
+ * anything that cannot be cut exactly. */
+KILN_API kiln_status kiln_host_half(const char *text, size_t size, char **out);
+
+/* Keeps a copy of a file in the disk cache, in the place of any other under that key. It is evicted as images are. If
+ * the disk cache is off or cannot take it, nothing is kept, and that is no error. */
+KILN_API kiln_status kiln_cache_keep_file(kiln_cache *cache, const void *key, size_t key_size, const char *path);
+
+/* Sets *fd to -1 for a miss. Otherwise it is a read-only descriptor, for the caller to close, of a file whose first
+ * *size bytes are those that were kept. It stays good after an eviction. */
+KILN_API kiln_status kiln_cache_open_file(kiln_cache *cache, const void *key, size_t key_size, int *fd, uint64_t *size);
+
 /* kiln_launch(k, KILN_LAUNCH_CONFIG(.grid.x = blocks, .block.x = 256), args, 3). C++ has kiln_jit.hpp. */
 #ifndef __cplusplus
 #define KILN_CACHE_OPTIONS(...) (&(kiln_cache_options){.struct_size = sizeof(kiln_cache_options), __VA_ARGS__})

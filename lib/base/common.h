@@ -13,6 +13,7 @@ struct common {
     atomic_uint seal;         /* a KILN_SEAL_ value */
     bool waits_for_pch;       /* a build ends only once the precompiled header that it started is on disk */
     atomic_uint oldest_sm;    /* of the devices seen and the architectures asked for so far; 0 if there are none */
+    atomic_bool warned_of_directory;
     _Atomic uint64_t counters[sizeof(kiln_stats) / sizeof(uint64_t)];
 };
 

@@ -6,6 +6,7 @@
 #include "base/struct_size.h"
 #include "cache/lifetime.h"
 #include "context/modules.h"
+#include "store/disk/kept.h"
 #include "store/record.h"
 
 #include <dlfcn.h>
@@ -123,5 +124,26 @@ kiln_status kiln_cache_forget_context(kiln_cache *cache, struct CUctx_st *contex
     TRY(cache_check(cache));
     REQUIRE(context);
     modules_forget_context(&cache->modules, context);
+    return KILN_OK;
+}
+
+kiln_status kiln_cache_keep_file(kiln_cache *cache, const void *key, size_t key_size, const char *path)
+{
+    DEFER_CANCELLATION();
+    TRY(cache_check(cache));
+    REQUIRE(key);
+    REQUIRE(path);
+    return kept_save(&cache->common, key, key_size, path);
+}
+
+kiln_status kiln_cache_open_file(kiln_cache *cache, const void *key, size_t key_size, int *fd, uint64_t *size)
+{
+    DEFER_CANCELLATION();
+    REQUIRE(fd);
+    *fd = -1;
+    TRY(cache_check(cache));
+    REQUIRE(key);
+    REQUIRE(size);
+    *fd = kept_open(&cache->common, key, key_size, size);
     return KILN_OK;
 }

@@ -80,6 +80,7 @@ struct word {
     enum { HELPER_NONE, HELPER_SOLE, HELPER_OTHER } helper; /* these three are shared_calls.c's */
     unsigned times_named;
     bool is_parameter;
+    bool names_namespace; /* host_unnamed.c's */
     struct word *next_queued;
     UT_hash_handle hh;
 };
@@ -222,6 +223,8 @@ struct word *code_find_text(const struct code *code, const char *text, size_t si
 void code_learn_keywords(struct code *code);
 /* NULL after a failure. The text must outlive the code. */
 struct code_file *code_add_file(struct code *code, const struct found_header *found);
+/* Likewise, for a preprocessor's output, which needs no walk and no settling. */
+struct code_file *code_add_preprocessed(struct code *code, const char *text);
 /* After the walk: drops what the compiler skips, pairs the brackets, and finds the macros' traits. */
 void code_settle_files(struct code *code);
 /* Calls the visitor for the code of each of the user's files, and for the body of each of their macros. */

@@ -1,5 +1,6 @@
-lib_sources += files('absent.c', 'addresses.c', 'attributes.c', 'blank.c', 'choose.c', 'classes.c', 'condition.c', 'doubts.c',
-  'expand.c', 'field_names.c', 'gnu.c', 'host_macros.c', 'idle_kernels.c', 'locals.c', 'long_long.c', 'members.c',
+lib_sources += files('absent.c', 'addresses.c', 'attributes.c', 'blank.c', 'choose.c', 'classes.c', 'condition.c',
+  'declarators.c', 'doubts.c', 'expand.c', 'field_names.c', 'gnu.c', 'host_declarations.c', 'host_half.c',
+  'host_launches.c', 'host_macros.c', 'host_unnamed.c', 'idle_kernels.c', 'locals.c', 'long_long.c', 'members.c',
   'outline.c', 'own_types.c', 'parse.c', 'preamble.c',
   'pushed_macros.c', 'reading.c', 'scan.c', 'shared_calls.c', 'signs.c', 'spelling.c', 'stand_ins.c', 'statics.c',
   'walk.c', 'wording.c', 'write.c')

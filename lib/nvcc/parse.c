@@ -25,7 +25,8 @@ size_t code_skip_angles(const struct code_token *tokens, size_t at, size_t limit
 {
     for (size_t depth = 0; at < limit; at = step(tokens, at, limit)) {
         const struct code_token *token = &tokens[at];
-        if (token->mark == ';' || (token->mark == '{' && token[-1].mark == ')') ||
+        if (token->mark == ';' ||
+            (token->mark == '{' && (token[-1].mark == ')' || word_is_in(token[-1].word, "const noexcept "))) ||
             (token->word && token->word->traits & TRAIT_DEVICE))
             return at;
         bool compares = token[1].mark == '=' && token[1].start == token->end;
@@ -38,6 +39,18 @@ size_t code_skip_angles(const struct code_token *tokens, size_t at, size_t limit
 
 /* ---- One declaration ---- */
 
+/* Where a "<" among them compares, as in enable_if<N < 4>, they are taken to end at the last ">". */
+static size_t skip_arguments(const struct scope *scope, size_t at)
+{
+    const struct code_token *tokens = scope->tokens;
+    size_t end = code_skip_angles(tokens, at, scope->limit), last = end;
+    if (tokens[end - 1].mark == '>')
+        return end;
+    for (; at < end; at = step(tokens, at, end))
+        last = tokens[at].mark == '>' ? at + 1 : last;
+    return last;
+}
+
 static size_t parse_preamble(const struct scope *scope, struct declaration *made)
 {
     const struct code_token *tokens = scope->tokens;
@@ -46,7 +59,7 @@ static size_t parse_preamble(const struct scope *scope, struct declaration *made
         if (code_token_is(&tokens[at], "template")) {
             made->is_instantiation = tokens[at + 1].mark != '<';
             made->is_special = tokens[at + 2].mark == '>';
-            at = made->is_instantiation ? at + 1 : code_skip_angles(tokens, at + 1, scope->limit);
+            at = made->is_instantiation ? at + 1 : skip_arguments(scope, at + 1);
         } else if (code_token_is(&tokens[at], "extern") && tokens[at + 1].mark == '0') {
             at += 2;
         } else if (tokens[at].mark == '[' ||
@@ -184,7 +197,7 @@ static size_t parse_head(const struct scope *scope, struct declaration *made, si
             if ((made->is_operator = code_token_is(token, "operator")))
                 return skip_operator(scope, at);
             if (token[1].mark == '<')
-                next = code_skip_angles(tokens, next, scope->limit);
+                next = skip_arguments(scope, next);
         } else if (pointer_name(tokens, at)) {
             made->name = pointer_name(tokens, at);
             is_pointer = true;

@@ -283,6 +283,14 @@ struct code_file *code_add_file(struct code *code, const struct found_header *fo
     return file;
 }
 
+struct code_file *code_add_preprocessed(struct code *code, const char *text)
+{
+    struct code_file *file = code_add_file(code, &(struct found_header){.text = text});
+    if (file)
+        pair_brackets(file->tokens, file->count);
+    return file;
+}
+
 /* ---- What the compiler reads ---- */
 
 struct branch {

@@ -5,7 +5,8 @@
 #include <string.h>
 
 static const char entry_magic[8] = ENTRY_MAGIC;
-static const char *const suffixes[] = {[ENTRY_INDEX] = ".index", [ENTRY_IMAGE] = ".image", [ENTRY_CLAIM] = ".claim"};
+static const char *const suffixes[] = {
+    [ENTRY_INDEX] = ".index", [ENTRY_IMAGE] = ".image", [ENTRY_CLAIM] = ".claim", [ENTRY_KEPT] = ".kept"};
 
 struct key_name key_name(struct key key)
 {

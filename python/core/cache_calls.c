@@ -3,6 +3,8 @@
 #include "events.h"
 #include "handles.h"
 
+#include <unistd.h>
+
 static bool read_bundles(PyObject *tuple, kiln_bundle *bundles)
 {
     for (Py_ssize_t i = 0; i < PyTuple_Size(tuple); i++) {
@@ -135,7 +137,41 @@ static PyObject *locate(PyObject *module, PyObject *args)
                                : Py_BuildValue("is", location.device, location.arch);
 }
 
+static PyObject *keep_file(PyObject *module, PyObject *args)
+{
+    (void)module;
+    kiln_cache *cache;
+    const char *key, *path;
+    Py_ssize_t key_size;
+    kiln_status status;
+    if (!PyArg_ParseTuple(args, "O&y#y", as_cache, &cache, &key, &key_size, &path))
+        return NULL;
+    WITHOUT_GIL(status = kiln_cache_keep_file(cache, key, (size_t)key_size, path));
+    return keep_if_succeeded(Py_NewRef(Py_None), status);
+}
+
+static PyObject *open_file(PyObject *module, PyObject *args)
+{
+    (void)module;
+    kiln_cache *cache;
+    const char *key;
+    Py_ssize_t key_size;
+    int fd;
+    uint64_t size;
+    kiln_status status;
+    if (!PyArg_ParseTuple(args, "O&y#", as_cache, &cache, &key, &key_size))
+        return NULL;
+    WITHOUT_GIL(status = kiln_cache_open_file(cache, key, (size_t)key_size, &fd, &size));
+    PyObject *result =
+        keep_if_succeeded(fd < 0 ? Py_NewRef(Py_None) : Py_BuildValue("iK", fd, (unsigned long long)size), status);
+    if (!result && fd >= 0)
+        close(fd);
+    return result;
+}
+
 PyMethodDef cache_calls[] = {
+    {"keep_file", keep_file, METH_VARARGS, NULL},
+    {"open_file", open_file, METH_VARARGS, NULL},
     {"locate", locate, METH_VARARGS, NULL},
     {"create_cache", create_cache, METH_VARARGS, NULL},
     {"cache_stats", cache_stats, METH_O, NULL},

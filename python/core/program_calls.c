@@ -3,6 +3,8 @@
 #include "events.h"
 #include "handles.h"
 
+#include <stdlib.h>
+
 /* A C array made from a tuple. The caller frees the items, on every path. */
 struct list {
     void *items;
@@ -171,7 +173,22 @@ static PyObject *program_constant(PyObject *module, PyObject *args)
     return constant.type == KILN_TYPE_BOOL ? PyBool_FromLong(constant.integer) : PyLong_FromLongLong(constant.integer);
 }
 
+static PyObject *host_half(PyObject *module, PyObject *bytes)
+{
+    (void)module;
+    char *text, *half;
+    Py_ssize_t size;
+    kiln_status status;
+    if (PyBytes_AsStringAndSize(bytes, &text, &size) < 0)
+        return NULL;
+    WITHOUT_GIL(status = kiln_host_half(text, (size_t)size, &half));
+    PyObject *result = half ? PyBytes_FromString(half) : NULL;
+    free(half);
+    return keep_if_succeeded(result, status);
+}
+
 PyMethodDef program_calls[] = {
+    {"host_half", host_half, METH_O, NULL},
     {"program_constant", program_constant, METH_VARARGS, NULL},
     {"program_origin", program_origin, METH_O, NULL},
     {"create_program", create_program, METH_VARARGS, NULL},

@@ -112,6 +112,14 @@ class Cache(HasHandle):
         """The ordinal and the architecture of the device, or else of the current context. It starts no context."""
         return _core.locate(self._handle(), device)
 
+    def _keep_file(self, key: bytes, path: Path) -> None:
+        """Keeps a copy of the file on disk, in the place of any other under that key, if the disk cache can take it."""
+        _core.keep_file(self._handle(), key, os.fsencode(path))
+
+    def _open_file(self, key: bytes) -> tuple[int, int] | None:
+        """A descriptor for the caller to close, and how many of its file's first bytes are those that were kept."""
+        return _core.open_file(self._handle(), key)
+
     def stats(self) -> dict[str, int]:
         """This process's counters, such as "compiles", "disk_hits" and "module_loads"."""
         return _core.cache_stats(self._handle())

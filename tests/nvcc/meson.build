@@ -6,4 +6,7 @@ foreach name : ['against_nvcc', 'random_against_nvcc']
     suite: ['nvcc', 'slow'])
 endforeach
 
+test('nvcc_host_half_against_nvcc', find_program('host_half/judge.sh'), kwargs: no_driver, suite: 'nvcc',
+  args: executable('cut', 'host_half/cut.c', dependencies: kiln_internal_dep))
+
 fuzzers += {'reading': files('fuzz_reading.c')}

@@ -7,6 +7,7 @@
 #include "json.h"
 #include "pch/pch_file.h"
 #include "pch/pch_folder.h"
+#include "store/disk/kept.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -20,7 +21,7 @@ struct cache_listing {
     int pch_folder;             /* -1 if there is none */
     struct buffer headers;      /* in it */
     struct image_listing listing;
-    uint64_t images, bytes, entries, damaged;
+    uint64_t images, host_files, bytes, entries, damaged;
 };
 
 static void check(const struct cache_listing *tour, int error)
@@ -62,6 +63,7 @@ static int count_file(void *user, const struct stored_file *file)
 {
     struct cache_listing *tour = user;
     tour->images += file->entry && file->key.kind == ENTRY_IMAGE;
+    tour->host_files += file->entry && file->key.kind == ENTRY_KEPT;
     tour->bytes += file->entry ? space_for(file->size) : 0;
     return 0;
 }
@@ -78,11 +80,13 @@ int run_cache_stats(const struct arguments *arguments)
                tour.settings.max_disk_bytes);
         printf(", \"precompiled_headers\": %zu, \"pch_bytes\": %" PRIu64 ", \"max_pch_bytes\": %" PRIu64, pch_count,
                pch_bytes, pch_limit);
+        printf(", \"host_files\": %" PRIu64, tour.host_files);
         print_json_field("directory", tour.settings.directory);
         printf("}\n");
     } else {
-        printf("directory  %s\nimages     %" PRIu64 "\nsize       %s of %s\n", tour.settings.directory, tour.images,
-               size_text(tour.bytes).text, size_text(tour.settings.max_disk_bytes).text);
+        printf("directory  %s\nimages     %" PRIu64 "\nhost files %" PRIu64 "\n", tour.settings.directory, tour.images,
+               tour.host_files);
+        printf("size       %s of %s\n", size_text(tour.bytes).text, size_text(tour.settings.max_disk_bytes).text);
         printf("headers    %zu precompiled, %s of %s\n", pch_count, size_text(pch_bytes).text,
                size_text(pch_limit).text);
     }
@@ -140,9 +144,21 @@ static void verify_header(struct cache_listing *tour, const char *name)
                       error == EBADMSG && unlinkat(tour->pch_folder, name, 0) == 0);
 }
 
+static int verify_kept(struct cache_listing *tour, const struct stored_file *file)
+{
+    int error = kept_verify(&tour->directory, file->key);
+    tour->entries += error != ENOENT;
+    if (error && error != ENOENT && error != ENOTSUP)
+        report_damage(tour, file->path.text, error == EBADMSG ? "damaged" : directory_error_text(error),
+                      error == EBADMSG && unlinkat(tour->directory.fd, file->path.text, 0) == 0);
+    return 0;
+}
+
 static int verify_file(void *user, const struct stored_file *file)
 {
     struct cache_listing *tour = user;
+    if (file->entry && file->key.kind == ENTRY_KEPT)
+        return verify_kept(tour, file);
     struct buffer bytes = {0};
     struct entry entry;
     int error = file->entry ? directory_read(&tour->directory, file->key, &bytes) : ENOENT;

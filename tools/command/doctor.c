@@ -169,6 +169,39 @@ static void try_compiling(struct checkup *checkup)
     kiln_cache_destroy(cache);
 }
 
+static bool is_program(const char *path)
+{
+    struct stat info;
+    return path && stat(path, &info) == 0 && S_ISREG(info.st_mode) && access(path, X_OK) == 0;
+}
+
+/* As a shell would find it. The caller frees the result, which is NULL if there is none. */
+static char *find_program(const char *name, int size)
+{
+    const char *directories = memchr(name, '/', (size_t)size) ? "" : getenv("PATH");
+    for (const char *at = directories ? directories : "/bin:/usr/bin";; at++) {
+        int length = (int)strcspn(at, ":");
+        char *path = string_printf("%.*s%s%.*s", length, at, length ? "/" : "", size, name);
+        if (is_program(path))
+            return path;
+        free(path);
+        if (!*(at += length))
+            return NULL;
+    }
+}
+
+/* $CXX may have arguments after the program. */
+static void check_host_compiler(void)
+{
+    const char *named = getenv("CXX"), *command = named && named[0] ? named : "g++";
+    char *path = find_program(command, (int)strcspn(command, " \t"));
+    if (path)
+        say("host C++", "%s", path);
+    else
+        say("host C++", "none: %s is not found, and only kiln_jit.cpp_extension needs it", command);
+    free(path);
+}
+
 /* Whether the directory, or else its nearest ancestor that exists, can be written to. */
 static int check_writable(const char *directory)
 {
@@ -271,6 +304,7 @@ int run_doctor(const struct arguments *arguments __attribute__((unused)))
     check_toolkit(&checkup);
     if (checkup.toolkit)
         try_compiling(&checkup);
+    check_host_compiler();
     check_disk(&checkup);
     if (checkup.toolkit && checkup.common.options.directory)
         check_precompiled_headers(&checkup);

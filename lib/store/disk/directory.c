@@ -14,7 +14,7 @@
 
 enum { FOLDER_NAME_LENGTH = 2, FOLDER_COUNT = 256, PRIVATE_MODE = 0700, GROUP_MODE = 02770 };
 
-static bool is_trusted(const struct stat *info)
+bool directory_trusts(const struct stat *info)
 {
     return (info->st_uid == geteuid() || info->st_uid == 0) && !(info->st_mode & (S_IWGRP | S_IWOTH));
 }
@@ -45,7 +45,7 @@ int directory_open(const kiln_cache_options *options, bool create, struct direct
         return error;
     if (fstat(out->fd, &info) != 0) {
         error = errno;
-    } else if (!out->shared && !is_trusted(&info)) {
+    } else if (!out->shared && !directory_trusts(&info)) {
         error = DIRECTORY_UNTRUSTED;
     } else {
         /* Without the sticky bit, which would keep one user from replacing another's damaged entry. */
@@ -71,6 +71,15 @@ const char *directory_error_text(int error)
     return "other users can write to it; make it yours alone (chmod go-w), or set KILN_CACHE_SHARED=1 to trust them";
 }
 
+void directory_warn_once(struct common *common, int error)
+{
+    if (!atomic_exchange(&common->warned_of_directory, true))
+        common_log(
+            common, KILN_LOG_WARNING,
+            "cannot use the cache directory %s, so new kernels stay in memory only (KILN_CACHE_DIR moves it): %s",
+            common->options.directory, directory_error_text(error));
+}
+
 struct entry_path entry_path(struct key key)
 {
     struct key_name name = key_name(key);
@@ -92,7 +101,7 @@ int directory_read(const struct directory *directory, struct key key, struct buf
     struct stat info;
     int error = file_read(directory->fd, entry_path(key).text, MAX_ENTRY_SIZE, out, &info);
     /* It may date from a time when the directory was shared. */
-    return !error && !directory->shared && !is_trusted(&info) ? DIRECTORY_UNTRUSTED : error;
+    return !error && !directory->shared && !directory_trusts(&info) ? DIRECTORY_UNTRUSTED : error;
 }
 
 /* Gives a new file the directory's own group and access, whatever the umask. Not every file system allows it. */
@@ -123,10 +132,9 @@ static int make_folder(const struct directory *directory, const char *path)
     return 0;
 }
 
-int directory_create_file(const struct directory *directory, const char *path, int *fd)
+static int create_file(const struct directory *directory, const char *path, mode_t mode, int *fd)
 {
     int flags = O_WRONLY | O_APPEND | O_CREAT | O_EXCL | O_CLOEXEC;
-    mode_t mode = directory->mode & 0666;
     *fd = descriptor_open_to_write(directory->fd, path, flags, mode);
     if (*fd < 0 && errno == ENOENT && strchr(path, '/')) {
         int error = make_folder(directory, path);
@@ -138,6 +146,29 @@ int directory_create_file(const struct directory *directory, const char *path, i
         return errno;
     share(directory, *fd, mode);
     return 0;
+}
+
+int directory_create_file(const struct directory *directory, const char *path, int *fd)
+{
+    return create_file(directory, path, directory->mode & 0666, fd);
+}
+
+int directory_create_own_file(const struct directory *directory, const char *path, int *fd)
+{
+    return create_file(directory, path, directory->mode & 0644, fd);
+}
+
+/* No fsync: what a power cut tears fails its checksum, and is compiled again. */
+int directory_commit(const struct directory *directory, int fd, const struct entry_path *temporary, struct key key,
+                     int error)
+{
+    if (close(fd) != 0 && !error)
+        error = errno;
+    if (!error && renameat(directory->fd, temporary->text, directory->fd, entry_path(key).text) != 0)
+        error = errno;
+    if (error)
+        unlinkat(directory->fd, temporary->text, 0);
+    return error;
 }
 
 uint64_t space_for(uint64_t size)

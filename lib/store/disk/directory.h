@@ -23,6 +23,9 @@ int directory_open(const kiln_cache_options *options, bool create, struct direct
 void directory_close(struct directory *directory);
 /* What the error means, and what to do. */
 const char *directory_error_text(int error);
+void directory_warn_once(struct common *common, int error);
+/* Whether only this user, or root, can have written the file. */
+bool directory_trusts(const struct stat *info);
 
 /* Relative to the directory. */
 struct entry_path {
@@ -35,6 +38,11 @@ struct entry_path temporary_path(struct key key, struct hash token);
 int directory_read(const struct directory *directory, struct key key, struct buffer *out);
 /* A new file for writing, or EEXIST. Makes its subfolder if need be. */
 int directory_create_file(const struct directory *directory, const char *path, int *fd);
+/* The same, but no other user can write to it, in a shared directory too. */
+int directory_create_own_file(const struct directory *directory, const char *path, int *fd);
+/* Closes a temporary file and makes it the key's entry; or removes it, given the error that its writing met. */
+int directory_commit(const struct directory *directory, int fd, const struct entry_path *temporary, struct key key,
+                     int error);
 
 struct stored_file {
     struct key key;

@@ -14,23 +14,13 @@
 struct disk {
     struct store store;
     struct common *common;
-    atomic_bool warned;
 };
-
-static void warn_once(struct disk *disk, int error)
-{
-    if (!atomic_exchange(&disk->warned, true))
-        common_log(
-            disk->common, KILN_LOG_WARNING,
-            "cannot use the cache directory %s, so new kernels stay in memory only (KILN_CACHE_DIR moves it): %s",
-            disk->common->options.directory, directory_error_text(error));
-}
 
 static int disk_open(struct disk *disk, bool create, struct directory *out)
 {
     int error = directory_open(&disk->common->options, create, out);
     if (error && (create || error != ENOENT))
-        warn_once(disk, error);
+        directory_warn_once(disk->common, error);
     return error;
 }
 
@@ -51,21 +41,12 @@ static bool disk_get(struct store *store, struct key key, struct buffer *out)
     return !error;
 }
 
-/* No fsync: what a power cut tears fails its checksum, and is compiled again. */
 static int write_atomically(const struct directory *directory, struct key key, const struct buffer *entry)
 {
     struct entry_path temporary = temporary_path(key, unique_token());
     int fd, error = directory_create_file(directory, temporary.text, &fd);
-    if (error)
-        return error;
-    error = file_write_all(fd, entry->data, entry->size);
-    if (close(fd) != 0 && !error)
-        error = errno;
-    if (!error && renameat(directory->fd, temporary.text, directory->fd, entry_path(key).text) != 0)
-        error = errno;
-    if (error)
-        unlinkat(directory->fd, temporary.text, 0);
-    return error;
+    return error ? error
+                 : directory_commit(directory, fd, &temporary, key, file_write_all(fd, entry->data, entry->size));
 }
 
 static bool disk_put(struct store *store, struct key key, const struct buffer *entry)
@@ -87,7 +68,7 @@ static bool disk_put(struct store *store, struct key key, const struct buffer *e
         error = write_atomically(&directory, key, entry);
     directory_close(&directory);
     if (error)
-        warn_once(disk, error);
+        directory_warn_once(disk->common, error);
     return !error;
 }
 

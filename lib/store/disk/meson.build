@@ -1,1 +1,1 @@
-lib_sources += files('directory.c', 'disk.c', 'prune.c')
+lib_sources += files('directory.c', 'disk.c', 'kept.c', 'prune.c')
