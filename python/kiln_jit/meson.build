@@ -25,3 +25,4 @@ foreach file : ['__init__.py', '__main__.py', '_advice.py', '_arrays.py', '_buil
   python_package += custom_target('python-' + file, input: file, output: file, command: ['cp', '@INPUT@', '@OUTPUT@'],
     build_by_default: true, kwargs: installed)
 endforeach
+subdir('cpp_extension')

@@ -1,0 +1,89 @@
+"""What PyTorch's whole headers would have defined, to tell where the prelude differs."""
+
+from __future__ import annotations
+
+import re
+import tempfile
+from pathlib import Path
+
+from . import _install, _kept
+from ._prelude import Prelude
+from ._refusal import Rejected, Unsupported
+from ._source import Source
+
+_WORD = re.compile(rb"[A-Za-z_]\w*")
+_DIRECTIVE = re.compile(rb"^[ \t]*#[ \t]*(if|elif|ifdef|ifndef|elifdef|elifndef|define)\b((?:.*\\\r?\n)*.*)", re.MULTILINE)
+_DEFINITION = re.compile(rb"^#define (\w+)(.*)", re.MULTILINE)
+# The device libraries, whose headers the host half may go without.
+_OF_LIBRARIES = re.compile(rb"_?(?:CUB|CCCL|THRUST|LIBCUDACXX|CG)_\w*[^H_]")
+_OF_COMPILER = re.compile(rb"__(?:CUDA_ARCH\w*|CUDACC\w*|NVCC__|CUDA_NO_\w+|cplusplus|GNUC\w*|linux\w*|x86_64__|aarch64__)")
+
+
+def _plain_command(source: Source) -> list[str]:
+    flags = [flag for flag in source.host_flags() if not flag.startswith("-DKILN_")]
+    as_nvcc = ["-D__CUDACC__", "-D__NVCC__", "-include", "cuda_runtime.h"] if source.is_cu else []
+    version = ["-D__CUDACC_VER_MAJOR__=(CUDART_VERSION/1000)", "-D__CUDACC_VER_MINOR__=(CUDART_VERSION%1000/10)"]
+    system = [f"-isystem{folder}" for folder in source.system_folders()]
+    return [source.compiler(), *as_nvcc, *version * source.is_cu, *flags, *system, "-xc++"]
+
+
+def vocabulary(source: Source) -> tuple[set[bytes], set[bytes]]:
+    """The macros, and all words, that <torch/extension.h> and its kin bring. It takes a second or two, once."""
+    key = _kept.key_of("vocabulary", Prelude(source.compiler(), [], source.system_folders(), frozenset()).key)
+    if (kept := _kept.find(key)) is None:
+        headers = ["torch/extension.h", "torch/script.h"]
+        headers += ["ATen/cuda/CUDAContext.h", "cuda.h", "cuda_fp16.h", "cuda_bf16.h"] * source.with_cuda
+        command = [source.compiler(), _install.standard(), *_install.torch_macros(source.with_cuda), "-w"]
+        command += ["-D__CUDACC__", "-include", "cuda_runtime.h"] * source.with_cuda
+        command += [f"-isystem{folder}" for folder in source.system_folders()]
+        with tempfile.TemporaryDirectory(prefix="kiln-") as folder:
+            Path(folder, "all.cpp").write_text("".join(f"#include <{name}>\n" for name in headers))
+            try:
+                text = _install.run([*command, "-E", "-P", "-dD", "all.cpp"], folder)
+            except Rejected as rejected:
+                raise Unsupported(f"g++ cannot read PyTorch's headers: {rejected.log}") from None
+        macros = {name for name, _ in _DEFINITION.findall(text)}
+        kept = b" ".join(sorted(macros)) + b"\n" + b" ".join(sorted(set(_WORD.findall(text))))
+        _kept.keep(key, kept)
+    macro_line, _, word_line = kept.partition(b"\n")
+    return set(macro_line.split()), set(word_line.split())
+
+
+def _tested_in(text: bytes) -> set[bytes]:
+    """With those that the source's own macros lead to."""
+    tested: set[bytes] = set()
+    leads: dict[bytes, set[bytes]] = {}
+    for directive, rest in _DIRECTIVE.findall(text):
+        words = _WORD.findall(re.sub(rb"//.*|/\*.*?\*/", b"", rest))
+        if directive == b"define" and words:
+            leads.setdefault(words[0], set()).update(words[1:])
+        else:
+            tested.update(words)
+    waiting = list(tested)
+    while waiting:
+        more = leads.pop(waiting.pop(), set()) - tested
+        tested |= more
+        waiting += more
+    return {name for name in tested if name != b"defined" and not _OF_COMPILER.fullmatch(name)}
+
+
+def check_conditions(source: Source, own_text: bytes, command: list[str], folder: Path) -> None:
+    """Refuses a source whose #if asks about a macro that PyTorch's headers would have left otherwise."""
+    tested = _tested_in(own_text)
+    if tested:
+        macros = vocabulary(source)[0]
+        tested = {name for name in tested if name in macros or _OF_LIBRARIES.fullmatch(name)}
+    if not tested:
+        return
+    key = _kept.key_of("conditions", sorted(tested), re.findall(rb"(?m)^[ \t]*#.*", own_text), _plain_command(source))
+    if _kept.find(key):
+        return
+    without_precompiled = ["-include", "kiln_own/prelude.h"]
+    ours, theirs = (
+        dict(_DEFINITION.findall(_install.run([*each, "-E", "-dM", source.name], folder)))
+        for each in ([command[0], *without_precompiled, *command[1:], "-xc++"], _plain_command(source))
+    )
+    for name in sorted(tested):
+        if ours.get(name) != theirs.get(name):
+            raise Unsupported(f"{source.name} tests the macro {name.decode()}, which kiln's headers do not define alike")
+    _kept.keep(key, b"alike")
