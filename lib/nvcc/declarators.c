@@ -68,14 +68,27 @@ static size_t find_name(const struct code_token *tokens, size_t at, size_t limit
     return out->name = at;
 }
 
-/* In a value, a "<" that nothing closes compares. Each such costs a search, so only a few are taken. */
+static bool assigns(const struct code_token *token)
+{
+    return token->mark == '=' && token[1].mark != '=' && !code_token_has_mark(token - 1, "=!<") &&
+           !(token[-1].mark == '>' && token[-1].end == token->start);
+}
+
+/* In a value, a "<" compares if nothing closes it before the next value. Each such costs a search, so few are taken. */
 static size_t skip_value(const struct code_token *tokens, size_t at, size_t limit, struct declarator *out)
 {
+    while (at < limit && !code_token_has_mark(&tokens[at], ",="))
+        at = tokens[at].partner + 1;
+    if (at >= limit || tokens[at].mark == ',')
+        return at < limit ? at : limit;
+    size_t bound = ++at;
+    while (bound < limit && !assigns(&tokens[bound]))
+        bound = tokens[bound].partner + 1;
     for (unsigned comparisons = 0; at < limit && tokens[at].mark != ',';) {
         const struct code_token *token = &tokens[at];
         size_t next = token->partner + 1;
         if (token->mark == '<' && token[-1].word && !code_token_has_mark(token + 1, "<=") && !out->is_unsure) {
-            size_t after = code_skip_angles(tokens, at, limit);
+            size_t after = code_skip_angles(tokens, at, bound);
             if (after > at && tokens[after - 1].mark == '>')
                 next = after;
             else

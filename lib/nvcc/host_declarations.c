@@ -60,6 +60,14 @@ static bool has_body(const struct declaration *function)
     return function->brace < function->end;
 }
 
+static bool has_empty_body(const struct declaration *function)
+{
+    size_t at = function->brace + 1;
+    while (function->tokens[at].mark == ';')
+        at++;
+    return at + 1 == function->end;
+}
+
 static bool has_no_parameters(const struct code_token *open)
 {
     return open[1].mark == ')' || (code_token_is(open + 1, "void") && open[2].mark == ')');
@@ -85,7 +93,8 @@ static void make_stub(struct host_half *half, const struct declaration *kernel, 
         at = parameter.end + 1;
     }
     buffer_printf(&body, "); }");
-    tokens[head->kernel_word].before = "__attribute__((noipa, used))";
+    bool replaces = space_of(&tokens[head->kernel_word]);
+    tokens[head->kernel_word].before = replaces ? "__attribute__((noipa, used))" : "__attribute__((noipa, used)) ";
     code_tokens_blank(tokens, kernel->body, kernel->end, arena_take(half->code->arena, &body));
 }
 
@@ -133,7 +142,7 @@ static void cut_device_function(struct host_half *half, struct declaration *func
             code_tokens_blank(tokens, function->start, function->end, NULL);
         else
             code_tokens_blank(tokens, function->body, function->end, ";");
-    } else if (function->brace + 2 < function->end) {
+    } else if (!has_empty_body(function)) {
         code_tokens_blank(tokens, function->body, function->end, "{ __builtin_trap(); }");
     }
 }
@@ -172,6 +181,31 @@ static bool is_declared_for_host(struct host_half *half, const struct declaratio
 {
     const struct word *overloads = overloads_of(half, function);
     return overloads && overloads->names_host_function;
+}
+
+static void note_templates(const struct declaration *list)
+{
+    for (const struct declaration *each = list; each; each = each->next) {
+        struct word *name = declaration_name(each);
+        if (!name || each->kind != DECLARES_FUNCTION || !declaration_is_template(each) || each->is_special ||
+            each->is_instantiation)
+            continue;
+        bool is_kernel = read_head(each).spaces & SPACE_KERNEL;
+        name->names_kernel |= is_kernel;
+        name->names_other |= !is_kernel;
+    }
+}
+
+/* A kernel's specialisation is a kernel, even if it does not say so. */
+static void inherit_kernel(struct host_half *half, const struct declaration *function, struct head *head)
+{
+    const struct word *name = declaration_name(function);
+    if (!function->is_special || !name || !name->names_kernel || !has_body(function))
+        return;
+    if (name->names_other || function->is_qualified)
+        host_half_refuse(half, function->name, "kiln cannot tell whether this specialisation is a kernel");
+    head->spaces = SPACE_KERNEL;
+    head->kernel_word = function->name;
 }
 
 static void cut_function(struct host_half *half, struct declaration *function, const struct head *head, bool is_member)
@@ -244,6 +278,8 @@ static void cut_variable(struct host_half *half, const struct declaration *varia
 static void cut_declaration(struct host_half *half, struct declaration *declaration, bool is_member)
 {
     struct head head = read_head(declaration);
+    if (!head.spaces && !is_member && declaration->kind == DECLARES_FUNCTION)
+        inherit_kernel(half, declaration, &head);
     if (!head.spaces || head.spaces & SPACE_MANAGED)
         return;
     bool is_only_type = declaration->kind == DECLARES_TYPE &&
@@ -285,7 +321,7 @@ static bool is_of_lambda(const struct host_half *half, size_t at)
 {
     const struct code_token *tokens = half->tokens;
     at -= at > 0 && space_of(&tokens[at - 1]) == SPACE_HOST;
-    return at > 0 && tokens[at - 1].mark == ']';
+    return at > 0 && tokens[at - 1].mark == ']' && tokens[half->notes[at - 1].opener + 1].mark != '[';
 }
 
 static void remove_space(struct host_half *half, size_t at, bool in_device_code)
@@ -336,6 +372,7 @@ static void sweep(struct host_half *half)
 void host_half_cut_declarations(struct host_half *half)
 {
     note_host_prototypes(half, half->code->declarations);
+    note_templates(half->code->declarations);
     for (struct declaration *each = half->code->declarations; each; each = each->next)
         cut_declaration(half, each, false);
     sweep(half);

@@ -239,6 +239,13 @@ class Command(unittest.TestCase):
             self.assertIn(finding, report)
         self.assertIn("but not run", self.kiln("doctor").stdout)
 
+    def test_doctor_looks_for_a_host_compiler_and_does_not_need_one(self):
+        compiler = self.root / "g++"
+        compiler.touch(0o755)
+        for env in ({"PATH": f"/none:{self.root}", "CXX": ""}, {"CXX": f"{compiler} -m64"}):
+            self.assertIn(f"host C++   {compiler}\n", self.kiln("doctor", **env).stdout)
+        self.assertIn("none: absent++ is not found", self.kiln("doctor", CXX="absent++").stdout)
+
     def test_doctor_fails_on_each_problem_and_keeps_secrets(self):
         (self.root / "open").mkdir()
         (self.root / "open").chmod(0o777)

@@ -6,7 +6,9 @@ foreach name : ['against_nvcc', 'random_against_nvcc']
     suite: ['nvcc', 'slow'])
 endforeach
 
+test('nvcc_host_half', executable('host_half_text', 'host_half.c', dependencies: [test_dep, kiln_internal_dep]),
+  suite: 'nvcc')
 test('nvcc_host_half_against_nvcc', find_program('host_half/judge.sh'), kwargs: no_driver, suite: 'nvcc',
   args: executable('cut', 'host_half/cut.c', dependencies: kiln_internal_dep))
 
-fuzzers += {'reading': files('fuzz_reading.c')}
+fuzzers += {'reading': files('fuzz_reading.c'), 'host_half': files('fuzz_host_half.c')}

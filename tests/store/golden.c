@@ -251,6 +251,25 @@ static void print_keys(struct buffer *out, const char *what, const struct image_
     pending_write_free(&pending);
 }
 
+TEST(kept_file_and_its_path_match_the_golden_file)
+{
+    kiln_cache *cache;
+    struct buffer actual = {0};
+    char text[70000];
+    memset(text, 'k', sizeof text);
+    assert_ok(kiln_cache_create(KILN_CACHE_OPTIONS(.directory = scratch_path("cache")), &cache));
+    assert_ok(kiln_cache_keep_file(cache, "golden", 6, scratch_write_bytes("file", text, sizeof text)));
+    kiln_cache_destroy(cache);
+
+    const char *path = files_matching("cache/*/*.kept")[0];
+    struct buffer bytes = read_whole(path);
+    assert_memory_equal(bytes.data, text, sizeof text);
+    buffer_printf(&actual, "%s\n", path + strlen(scratch_path("cache/")));
+    buffer_append(&actual, bytes.data + sizeof text, bytes.size - sizeof text);
+    buffer_free(&bytes);
+    assert_golden("kept-file", &actual);
+}
+
 TEST(keys_match_the_golden_file)
 {
     struct rig rig;
@@ -374,6 +393,7 @@ int main(int argc, char **argv)
         SCRATCH_TEST(bundle_of_version_1_serves_a_sealed_cache),
         SCRATCH_TEST(disk_cache_of_version_1_verifies_and_is_pruned_but_never_serves),
         SCRATCH_TEST(manifest_its_order_and_its_digest_match_the_golden_file),
+        SCRATCH_TEST(kept_file_and_its_path_match_the_golden_file),
         SCRATCH_TEST(keys_match_the_golden_file),
         SCRATCH_TEST(record_matches_the_golden_file),
         SCRATCH_TEST(first_releases_bundle_serves_a_host_with_no_compiler),

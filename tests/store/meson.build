@@ -3,8 +3,8 @@ store_fixture = declare_dependency(dependencies: [test_dep, command_files_dep],
   link_with: static_library('store-fixture', 'fixture.c', 'holders.c', redis_server_source,
     dependencies: [test_dep, kiln_internal_dep]))
 
-store_tests = ['application', 'batches', 'bundle', 'claims', 'crashes', 'disk', 'golden', 'properties', 'staleness', 'url',
-  'symbols', 'variants']
+store_tests = ['application', 'batches', 'bundle', 'claims', 'crashes', 'disk', 'golden', 'kept', 'properties',
+  'staleness', 'url', 'symbols', 'variants']
 if with_redis
   store_tests += ['client', 'failures', 'remote']
 endif

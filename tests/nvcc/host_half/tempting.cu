@@ -200,6 +200,10 @@ template <class T, int N = 1> __global__ void generic(int n, typename std::remov
 template <> __global__ void generic<char, 1>(int n, char *)
 {
 }
+template <> void generic<long, 1>(int n, long *)
+{
+    __syncthreads();
+}
 template __global__ void generic<short, 2>(int, short *);
 template <bool B> __global__ void flagged(int)
 {
@@ -253,6 +257,7 @@ int main()
     generic<Box<Box<int>>><<<size_of<Box<char>>(5), 1>>>(5, nullptr);
     generic<char><<<n < 1 ? 6 : 0, 64 >> 1, sum_of<1, 2> >>>(6, nullptr);
     generic<short, 1 << 1><<<n < 1, (size_of<Box<Box<char>>>(7))>>>(7, nullptr);
+    generic<long><<<7, 1>>>(7, nullptr);
     flagged<(2 > 1)><<<8, 1>>>(8);
     flagged<sum_of<1, 2> <= 3><<<8, 1>>>(8);
     flagged<constant < 4><<<8, 1>>>(8);
