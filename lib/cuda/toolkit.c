@@ -291,6 +291,19 @@ static void find_headers(struct toolkit_finder *finder, const char *found_as)
         finder->status = FAIL_NO_MEMORY();
 }
 
+/* conda keeps them in the environment's own folder of headers. */
+static bool try_torch_at(void *user, const char *package)
+{
+    static const char *const folders[] = {"include", "../../../../include"};
+    struct toolkit_finder *finder = user;
+    struct path_text path, real;
+    for (size_t i = 0; i < COUNT_OF(folders) && !finder->toolkit->torch_directory; i++)
+        if (access(path_format(&path, "%s/%s/" TORCH_MARKER, package, folders[i]), F_OK) == 0 &&
+            resolve(finder, path_format(&path, "%s/%s", package, folders[i]), &real))
+            finder->toolkit->torch_directory = keep(finder, real.text);
+    return finder->toolkit->torch_directory || finder->status != KILN_OK;
+}
+
 /* ---- The search ---- */
 
 static bool try_place(void *user, const char *place)
@@ -308,6 +321,7 @@ static bool try_place(void *user, const char *place)
         return finder->status != KILN_OK;
     find_linker(finder, path_parent(finder->toolkit->nvrtc_path, &directory));
     find_headers(finder, library.text);
+    package_search(finder->environment, "torch", try_torch_at, finder);
     return true;
 }
 
@@ -421,5 +435,6 @@ void toolkit_free(struct toolkit *toolkit)
     free(toolkit->builtins_path);
     free(toolkit->linker_path);
     free(toolkit->header_note);
+    free(toolkit->torch_directory);
     free(toolkit);
 }

@@ -12,6 +12,9 @@ enum {
     NVRTC_WITH_HEADERS = 13030,
 };
 
+/* A directory with this header is PyTorch's. */
+#define TORCH_MARKER "c10/core/TensorImpl.h"
+
 struct toolkit {
     char *nvrtc_path;
     char *builtins_path;                /* NULL if it is not beside NVRTC */
@@ -20,7 +23,8 @@ struct toolkit {
     struct hash compiler_id, linker_id; /* from the libraries' build ids */
     char **include_directories;         /* in search order; may be none */
     size_t include_directory_count;
-    char *header_note; /* NULL, or why there are no headers and where kiln looked for them */
+    char *header_note;     /* NULL, or why there are no headers and where kiln looked for them */
+    char *torch_directory; /* where the installed PyTorch has its headers; or NULL. It is on no search path. */
 
     pthread_mutex_t carried_lock;
     struct carried_headers *carried; /* NULL until a build needs them */

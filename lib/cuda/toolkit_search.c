@@ -18,6 +18,7 @@
 struct place_search {
     place_visitor visit;
     void *user;
+    const char *package; /* the folder of Python's packages that is wanted */
 };
 
 static bool visit_one(const struct place_search *search, const char *place)
@@ -81,9 +82,15 @@ static bool visit_matches(const struct place_search *search, const char *prefix,
     return ended;
 }
 
+static bool visit_wheels(const struct place_search *search, const char *prefix, const char *folder)
+{
+    struct path_text pattern;
+    return visit_matches(search, prefix, path_format(&pattern, "%s/python3*/*-packages/%s", folder, search->package));
+}
+
 static bool visit_wheels_beside(void *search, const char *bin)
 {
-    return visit_matches(search, bin, "../lib/python3*/*-packages/nvidia");
+    return visit_wheels(search, bin, "../lib");
 }
 
 /* A conda environment is a toolkit itself. */
@@ -117,7 +124,7 @@ static bool visit_interpreter(const struct place_search *search, const char *pat
         return false;
     if (strchr(program_invocation_name, '/'))
         return visit_own_prefix(search, path_parent(program_invocation_name, &bin));
-    if (visit_list(&(struct place_search){note_if_it_has_the_command, &bin}, path_variable) &&
+    if (visit_list(&(struct place_search){note_if_it_has_the_command, &bin, NULL}, path_variable) &&
         visit_if_venv((void *)search, bin.text))
         return true;
     return realpath("/proc/self/exe", real.text) && visit_own_prefix(search, path_parent(real.text, &bin));
@@ -146,10 +153,17 @@ static bool visit_loader_cache(const struct place_search *search)
     return ended;
 }
 
+static bool visit_other_wheels(const struct place_search *search, const char *const *environment)
+{
+    return visit_list(&(struct place_search){visit_if_venv, (void *)search, NULL},
+                      environment_get(environment, "PATH")) ||
+           visit_wheels(search, environment_get(environment, "HOME"), ".local/lib") ||
+           visit_wheels(search, "/usr/local", "lib");
+}
+
 bool toolkit_search(const char *const *environment, place_visitor visit, void *user)
 {
-    static const char wheels[] = "lib/python3*/*-packages/nvidia";
-    const struct place_search *search = &(struct place_search){visit, user};
+    const struct place_search *search = &(struct place_search){visit, user, "nvidia"};
     const char *conda = environment_get(environment, "CONDA_PREFIX"), *path = environment_get(environment, "PATH");
 
     if (visit_loaded(search))
@@ -158,8 +172,8 @@ bool toolkit_search(const char *const *environment, place_visitor visit, void *u
     if (visit_one(search, conda) || visit_one(search, environment_get(environment, "CUDA_HOME")) ||
         visit_one(search, environment_get(environment, "CUDA_PATH")) ||
         visit_list(search, environment_get(environment, "PYTHONPATH")) ||
-        visit_matches(search, environment_get(environment, "VIRTUAL_ENV"), wheels) ||
-        visit_matches(search, conda, wheels) || visit_interpreter(search, path) ||
+        visit_wheels(search, environment_get(environment, "VIRTUAL_ENV"), "lib") ||
+        visit_wheels(search, conda, "lib") || visit_interpreter(search, path) ||
         visit_list(search, environment_get(environment, "LD_LIBRARY_PATH")))
         return true;
     /* The system's toolkits. */
@@ -167,7 +181,23 @@ bool toolkit_search(const char *const *environment, place_visitor visit, void *u
         visit_matches(search, "/usr/local", "cuda-*"))
         return true;
     /* Other wheels come last: they are usually some other package's, and lack most headers. */
-    return visit_list(&(struct place_search){visit_if_venv, (void *)search}, path) ||
-           visit_matches(search, environment_get(environment, "HOME"), ".local/lib/python3*/site-packages/nvidia") ||
-           visit_matches(search, "/usr/local", wheels);
+    return visit_other_wheels(search, environment);
+}
+
+static bool visit_package_in(void *user, const char *directory)
+{
+    const struct place_search *search = user;
+    struct path_text package;
+    return visit_one(search, path_format(&package, "%s/%s", directory, search->package));
+}
+
+bool package_search(const char *const *environment, const char *name, place_visitor visit, void *user)
+{
+    const struct place_search *search = &(struct place_search){visit, user, name};
+    return visit_list(&(struct place_search){visit_package_in, (void *)search, NULL},
+                      environment_get(environment, "PYTHONPATH")) ||
+           visit_interpreter(search, environment_get(environment, "PATH")) ||
+           visit_wheels(search, environment_get(environment, "VIRTUAL_ENV"), "lib") ||
+           visit_wheels(search, environment_get(environment, "CONDA_PREFIX"), "lib") ||
+           visit_other_wheels(search, environment);
 }

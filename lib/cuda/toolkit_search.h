@@ -21,3 +21,5 @@ bool glob_under(const char *directory, const char *pattern, glob_t *matches);
 
 /* Whether a visit ended the search. */
 bool toolkit_search(const char *const *environment, place_visitor visit, void *user);
+/* The same for the folder of one of Python's packages. The running interpreter's comes before any other's. */
+bool package_search(const char *const *environment, const char *name, place_visitor visit, void *user);

@@ -100,3 +100,11 @@ void dependencies_note_circumstance(struct watch *watch, const char *name_or_nul
             &(struct dependency){ROOT_STANDARD, DEPENDENCY_CONTENTS, name_or_null, .contents = found.state.contents},
             sizeof(struct dependency));
 }
+
+void dependencies_note_absence(struct watch *watch, uint32_t root, const char *name)
+{
+    struct located found;
+    if (roots_look(&watch->roots, root, name, DETAIL_PRESENCE, NULL, &found) == KILN_OK && !found.exists)
+        buffer_append(&watch->dependencies, &(struct dependency){.root = root, .kind = DEPENDENCY_ABSENT, .name = name},
+                      sizeof(struct dependency));
+}

@@ -77,6 +77,9 @@ static bool is_as_nvcc(const struct watch *watch)
 
 static const struct stand_in *find_stand_in(const struct watch *watch, const char *name)
 {
+    /* NVRTC takes two headers of one name for the same if their folders are, so no folder may lead to a stand-in. */
+    if (stand_in_is_torchs(name) && !strchr(path_base(name), '.'))
+        return NULL;
     const struct stand_in *for_host = is_as_nvcc(watch) ? stand_in_for_host(name) : NULL;
     return for_host || !watch->reading.has_host_integers ? for_host : stand_in_for_integers(name);
 }
@@ -95,20 +98,36 @@ static kiln_status lead_to_stand_in(struct watch *watch, struct watched_path *pa
     return lead_to_text(watch, path, stand_in->text, stand_in);
 }
 
+static bool root_has(const struct watch *watch, uint32_t root, const char *name)
+{
+    struct located found;
+    return roots_look(&watch->roots, root, name, DETAIL_PRESENCE, NULL, &found) == KILN_OK && found.exists;
+}
+
+/* The user may have a c10/ or a torch/ of their own. PyTorch has a second directory, for its C++ interface. */
+static bool is_torchs_root(const struct watch *watch, uint32_t root)
+{
+    return root_has(watch, root, TORCH_MARKER) || root_has(watch, root, "torch/nn/pimpl.h");
+}
+
 static kiln_status lead_to_root(struct watch *watch, struct watched_path *path, uint32_t root, const char *name)
 {
     struct located found;
     const struct stand_in *stand_in = find_stand_in(watch, name);
-    if (stand_in && stand_in->always)
+    bool may_be_torchs = stand_in_is_torchs(name);
+    if (stand_in && stand_in->always && !may_be_torchs)
         return lead_to_stand_in(watch, path, stand_in, name);
     TRY(roots_look(&watch->roots, root, name, DETAIL_PRESENCE, NULL, &found));
+    path->is_torchs = may_be_torchs && found.exists && is_torchs_root(watch, root);
+    if (stand_in && path->is_torchs && !stand_in_is_torchs_for_device(name))
+        return lead_to_stand_in(watch, path, stand_in, name);
     path->root = root;
     path->name = name;
     path->state = found.state;
     path->answer.report_open = root == ROOT_ABSOLUTE || found.state.presence == PRESENCE_DIRECTORY;
     if (!found.exists)
         return KILN_OK;
-    if (stand_in && path_below(found.path, "/usr/include") && !toolkit_owns_name(name))
+    if (stand_in && path_below(found.path, "/usr/include") && !toolkit_owns_name(name) && !may_be_torchs)
         return lead_to_stand_in(watch, path, stand_in, name);
     /* A #line would make NVRTC overlook an include guard, and the toolkit has many. A real path needs none. */
     bool is_real = strncmp(path->path, MADE_UP_PATH, strlen(MADE_UP_PATH)) != 0;
@@ -254,6 +273,17 @@ static kiln_status look_in_callers_root(struct watch *watch, struct watched_path
     return path->file ? note_exact_names(watch, name) : KILN_OK;
 }
 
+/* The headers of two versions must not mix. */
+static bool takes_installed_torch(const struct watch *watch, const char *name)
+{
+    if (!stand_in_is_torchs_for_device(name))
+        return false;
+    for (uint32_t i = 0; i < watch->roots.source->options.directory_count; i++)
+        if (root_has(watch, ROOT_DIRECTORY + i, TORCH_MARKER))
+            return false;
+    return root_has(watch, ROOT_TOOLKIT, name);
+}
+
 static kiln_status look_in_standard(struct watch *watch, struct watched_path *path, const char *name)
 {
     const char *own = path_below(name, STANDARD_FOLDER);
@@ -261,6 +291,8 @@ static kiln_status look_in_standard(struct watch *watch, struct watched_path *pa
     const struct stand_in *stand_in = find_stand_in(watch, name);
     if (strcmp(name, PREAMBLE_NAME) == 0 && watch->reading.preamble)
         return lead_to_text(watch, path, watch->reading.preamble, &watch->reading);
+    if (stand_in && takes_installed_torch(watch, name))
+        return lead_to_root(watch, path, ROOT_TOOLKIT, name);
     if (stand_in && (stand_in->always || (!header && !find_in_toolkit(watch, name, MADE_UP_PATH))))
         return lead_to_stand_in(watch, path, stand_in, name);
     if (!header && !own && strchr(name, '/') && !is_as_nvcc(watch) && !watch->reading.has_host_integers)

@@ -39,6 +39,7 @@ struct watched_path {
     const struct memory_header *in_memory; /* if it is one of the program's in-memory headers */
 
     const struct stand_in *stand_in;  /* or NULL */
+    bool is_torchs;                   /* it lies in one of PyTorch's own directories */
     const struct served_text *served; /* NULL unless the reading has seen the file */
 
     UT_hash_handle hh; /* in the order of asking */

@@ -189,6 +189,10 @@ kiln_status roots_look(const struct roots *roots, uint32_t root, const char *nam
             out->state.contents.hash = hash_bytes(header->text, strlen(header->text));
         return KILN_OK;
     }
+    if (root == ROOT_TOOLKIT && stand_in_is_torchs(name)) {
+        const char *directory = roots->toolkit ? roots->toolkit->torch_directory : NULL;
+        return directory ? look_in(roots, directory, strlen(directory), &question, out) : KILN_OK;
+    }
     if (root == ROOT_TOOLKIT) {
         for (size_t i = 0; roots->toolkit && i < roots->toolkit->include_directory_count && !out->exists; i++) {
             const char *directory = roots->toolkit->include_directories[i];

@@ -38,7 +38,7 @@ static struct found_header describe(struct watch *watch, struct watched_path *pa
         return (struct found_header){0};
     if (!paths_read(watch, path, DETAIL_TEXT, NULL))
         return (struct found_header){0};
-    return (struct found_header){path->text, path->path, path->file, name ? path : NULL, is_users};
+    return (struct found_header){path->text, path->path, path->file, name ? path : NULL, is_users, path->is_torchs};
 }
 
 static struct found_header find_header(void *user, const char *name, bool quoted, const char *includer)
@@ -46,15 +46,22 @@ static struct found_header find_header(void *user, const char *name, bool quoted
     struct watch *watch = user;
     const struct stand_in *stand_in = stand_in_for_host(name);
     if (stand_in_is_library(name) || watch->failure != KILN_OK ||
-        (stand_in && stand_in->always && !source_find_header(watch->roots.source, name)))
+        (stand_in && stand_in->always && !stand_in_is_torchs(name) && !source_find_header(watch->roots.source, name)))
         return (struct found_header){0};
-    struct found_header found =
-        describe(watch, watch->has_dialect ? paths_search(watch, name, quoted, includer)
-                                           : paths_search_callers(watch, name, quoted, includer));
+    struct watched_path *path = watch->has_dialect ? paths_search(watch, name, quoted, includer)
+                                                   : paths_search_callers(watch, name, quoted, includer);
+    struct found_header found = describe(watch, path && path->is_torchs ? NULL : path);
     /* The compile may never come to a file that cannot be read. If it does, it fails there. */
     if (watch->failure == KILN_ERROR_INVALID)
         watch->failure = KILN_OK;
     return found;
+}
+
+static struct found_header find_torchs(void *user, const char *name)
+{
+    struct watch *watch = user;
+    struct watched_path *path = watch->failure == KILN_OK ? paths_search(watch, name, false, MADE_UP_PATH) : NULL;
+    return describe(watch, path && path->is_torchs ? path : NULL);
 }
 
 static kiln_status make_request(struct watch *watch, struct reading_request *out)
@@ -83,6 +90,7 @@ static kiln_status make_request(struct watch *watch, struct reading_request *out
                                     .missed = headers + source->options.forced_count,
                                     .missed_count = count - source->options.forced_count,
                                     .find = find_header,
+                                    .find_torchs = find_torchs,
                                     .user = watch};
     TRY(buffer_status(&watch->names));
     return buffer_status(missed);
@@ -138,6 +146,8 @@ static void serve_files(struct watch *watch)
 static void note_circumstances(struct watch *watch)
 {
     dependencies_note_circumstance(watch, READING_NAME);
+    if (watch->reading.lacks_torch)
+        dependencies_note_absence(watch, ROOT_TOOLKIT, TORCH_MARKER);
     if (watch->reading.uses_file_names)
         dependencies_note_circumstance(watch, FILE_NAMES_NAME);
     for (const char *at = watch->reading.option_macros; *at; at = strchr(at, ' ') + 1)
@@ -174,7 +184,8 @@ static void show_what_went(const struct watch *watch)
     for (size_t i = 0; i < watch->reading.file_count; i++) {
         const struct read_file *file = &watch->reading.files[i];
         const char *shown = i == 0 ? source->desc.name : ((const struct watched_path *)file->handle)->shown;
-        if (shown && file->text && file->lines[0]) {
+        bool is_torchs = i > 0 && ((const struct watched_path *)file->handle)->is_torchs;
+        if (shown && !is_torchs && file->text && file->lines[0]) {
             common_log(source->common, KILN_LOG_INFO, "left out as host code: %s, lines %s", shown, file->lines);
             dump_without_host_code(source, shown, file->text);
         }

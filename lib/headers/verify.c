@@ -54,7 +54,7 @@ kiln_status verify_build(struct watch *watch, const struct compile_report *repor
                       wording_finds_host_call(report->unlinked, report->unlinked_size, report->log);
     *verdict = calls_host ? VERDICT_REFUSED : is_storable ? VERDICT_STORABLE : VERDICT_UNSTORABLE;
     if (calls_host || report->outcome != COMPILE_ACCEPTED)
-        wording_explain_failure(report->log);
+        wording_explain_failure(report->log, watch->reading.lacks_torch);
     TRY(buffer_status(report->log));
     TRY(buffer_status(&watch->dependencies));
     if (is_storable)

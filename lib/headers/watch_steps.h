@@ -52,6 +52,8 @@ kiln_status user_files_hash(struct source *source, struct hash *out);
 kiln_status dependencies_note_paths(struct watch *watch);
 /* One of the names in roots.h. It must live as long as the watch. */
 void dependencies_note_circumstance(struct watch *watch, const char *name_or_null);
+/* Of a file that no path led to. The same holds for its name. */
+void dependencies_note_absence(struct watch *watch, uint32_t root, const char *name);
 
 /* ---- verify.c ---- */
 

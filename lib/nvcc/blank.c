@@ -24,6 +24,10 @@ static void leave_placeholder(struct code *code, struct declaration *declaration
 static void mark_function(struct code *code, struct declaration *declaration)
 {
     struct code_token *tokens = declaration->tokens;
+    if (declaration->reach == REACH_SIGNATURE && declaration->body < declaration->end) {
+        code_tokens_blank(tokens, declaration->body, declaration->end, ";");
+        declaration->brace = declaration->body = declaration->end;
+    }
     if (declaration_is_device(declaration))
         return;
     for (size_t at = declaration->specifiers; at < declaration->body; at++)

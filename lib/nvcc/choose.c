@@ -67,7 +67,9 @@ static void reach_word(struct code *code, struct word *word, enum reach reach, b
     word->called |= called;
 }
 
-static void reach_tokens(struct code *code, const struct code_token *tokens, size_t at, size_t end, enum reach outer)
+/* PyTorch's macros list all its types, and need none to be complete. */
+static void reach_listed(struct code *code, const struct code_token *tokens, size_t at, size_t end, enum reach outer,
+                         bool is_torchs_macro)
 {
     for (size_t expression_end = 0; at < end; at++) {
         const struct code_token *token = &tokens[at];
@@ -84,8 +86,16 @@ static void reach_tokens(struct code *code, const struct code_token *tokens, siz
             before == 'S' && at > 1 && code_token_is(token - 2, "std") && !(at > 3 && code_token_is(token - 4, "cuda"));
         /* The last word of a macro, or an argument of one, may be called from elsewhere. */
         bool called = reach == REACH_DEVICE && (after == '(' || after == '<' || after == ' ' || before == 'S');
-        reach_word(code, token->word, after == 'S' ? REACH_DEVICE : reach, called, !token->is_local);
+        if (is_torchs_macro && token->word->names_torch_class && !code->torch.all_types)
+            reach_word(code, token->word, REACH_SIGNATURE, false, true);
+        else
+            reach_word(code, token->word, after == 'S' ? REACH_DEVICE : reach, called, !token->is_local);
     }
+}
+
+static void reach_tokens(struct code *code, const struct code_token *tokens, size_t at, size_t end, enum reach outer)
+{
+    reach_listed(code, tokens, at, end, outer, false);
 }
 
 static void reach_instantiation(struct code *code, const struct declaration *function, size_t at, size_t end)
@@ -174,6 +184,21 @@ static void keep(struct code *code, struct declaration *declaration, enum reach 
     }
 }
 
+/* A function about a class that nothing uses keeps its signature, since a using-declaration may name it. */
+static void keep_torchs(struct code *code, struct declaration *declaration)
+{
+    enum reach reach = torch_reach_of(code, declaration);
+    if (reach <= declaration->reach)
+        return;
+    if (reach == REACH_SIGNATURE && declaration->kind == DECLARES_FUNCTION &&
+        !declaration_is_host_function(code, declaration)) {
+        declaration->reach = reach;
+        reach_listed(code, declaration->tokens, declaration->start, declaration->body, reach, true);
+    } else {
+        keep(code, declaration, reach);
+    }
+}
+
 static void follow_queue(struct code *code)
 {
     while (code->queue) {
@@ -181,9 +206,13 @@ static void follow_queue(struct code *code)
         code->queue = word->next_queued;
         word->queued = false;
         for (const struct directive *macro = word->definitions; macro; macro = macro->next_definition)
-            reach_tokens(code, macro->tokens, 0, macro->count, word->reach);
+            reach_listed(code, macro->tokens, 0, macro->count, word->reach, macro->file->found.is_torchs);
         for (const struct trigger *trigger = word->triggers; trigger; trigger = trigger->next) {
             struct declaration *declaration = trigger->declaration;
+            if (declaration->is_torchs) {
+                keep_torchs(code, declaration);
+                continue;
+            }
             if (declaration->needs_type && (declaration->needs_type->free_reach != REACH_DEVICE ||
                                             declaration_name(declaration)->reach == REACH_NONE))
                 continue;
@@ -222,7 +251,7 @@ static void note_name(struct code *code, struct declaration *declaration, struct
     else if (declaration->kind == DECLARES_FUNCTION && !declaration->is_qualified && !declaration->is_special)
         name->names_host_function |= !declaration->is_instantiation;
     name->names_kernel |= declaration->kind == DECLARES_FUNCTION && declaration->traits & TRAIT_KERNEL;
-    if (declaration->owner)
+    if (declaration->owner || (declaration->is_torchs && declaration->kind == DECLARES_UNKNOWN))
         return;
     bool is_using =
         declaration->traits & TRAIT_ALIAS && declaration->is_qualified && name == declaration_name(declaration);
@@ -286,6 +315,9 @@ static bool is_root(struct code *code, struct declaration *declaration)
     struct word *type = declaration->is_special && declaration->kind == DECLARES_TYPE && name && name->names_template
                             ? code_absent_type(declaration, declaration->body)
                             : NULL;
+    /* One of PyTorch's constants or aliases is not the only name of what it stands for. */
+    if (type && code->torch.headers && !type->names_torch_class && (type->names_other || word_is_in(type, "k* ")))
+        type = NULL;
     if (type && strcmp(type->text, "basic_string") == 0)
         type = code_word(code, "string", strlen("string"));
     /* Nor a class that is defined outside the one that it is nested in, without that one. */
@@ -298,6 +330,21 @@ static bool is_root(struct code *code, struct declaration *declaration)
         add_trigger(code, declaration, type);
     /* A library may use what specialises its template. Hashing is for the host's containers. */
     return declaration->is_special && name && !name->names_template && strcmp(name->text, "hash") != 0;
+}
+
+/* Of PyTorch's declarations, only those are always kept whose names kiln cannot see. */
+static void offer_torchs(struct code *code, struct declaration *declaration)
+{
+    size_t at = 0;
+    if (declaration->kind != DECLARES_UNKNOWN) {
+        code_visit_names(code, declaration, add_trigger);
+        for (struct word *subject; (subject = torch_next_subject(declaration, &at));)
+            add_trigger(code, declaration, subject);
+    } else if (declaration->traits & LASTING) {
+        declaration->reach = REACH_DEVICE;
+        if (!code_token_is(&declaration->tokens[declaration->start], "using"))
+            reach_listed(code, declaration->tokens, declaration->start, declaration->end, REACH_DEVICE, true);
+    }
 }
 
 static void reach_text(struct code *code, const char *text, bool is_free)
@@ -351,12 +398,15 @@ static void mark_idle(struct declaration *list)
 void code_choose(struct code *code)
 {
     note_names(code, code->declarations);
+    torch_note_classes(code);
     code->has_host_code =
         code->dialect == DIALECT_NVCC && (code->includes_host_header || has_host_code(code, code->declarations));
     for (struct declaration *declaration = code->declarations; declaration; declaration = declaration->next)
         code_mark_locals(declaration);
     for (struct declaration *declaration = code->declarations; declaration; declaration = declaration->next)
-        if (is_root(code, declaration))
+        if (declaration->is_torchs)
+            offer_torchs(code, declaration);
+        else if (is_root(code, declaration))
             keep(code, declaration, REACH_DEVICE);
     reach_text(code, ASKED_BY_LIBRARIES, false);
     reach_text(code, code->request->names, true);

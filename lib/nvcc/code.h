@@ -81,6 +81,7 @@ struct word {
     unsigned times_named;
     bool is_parameter;
     bool names_namespace; /* host_unnamed.c's */
+    bool names_torch_class;
     struct word *next_queued;
     UT_hash_handle hh;
 };
@@ -171,7 +172,7 @@ struct declaration {
     size_t brace;      /* the "{" of that body */
     unsigned traits;
     bool is_operator, is_qualified, is_special, is_instantiation, is_defaulted, in_namespace, in_std;
-    bool is_users;
+    bool is_users, is_torchs;                   /* never both */
     struct declaration *owner, *members, *next; /* each list has the last one first */
 
     bool is_sought, gave_fields; /* these two are field_names.c's */
@@ -187,6 +188,15 @@ struct trigger {
 };
 
 enum { MAX_HIDDEN_LISTS = 32 };
+
+/* What a look at the user's files alone shows that device code needs of PyTorch. */
+struct torch_needs {
+    bool headers, is_missing;
+    bool spaces;       /* it is missing, and only its macros tell device code from host code */
+    bool all_types;    /* it may name a type through one of PyTorch's macros */
+    bool driver_types; /* it uses <cuda.h>, and leaves that for PyTorch to include */
+    bool halves;       /* it may use CUDA's 16-bit types where kiln cannot see */
+};
 
 /* A program's files, as one dialect sees them. All lives in the arena, and a failure is the arena's. */
 struct code {
@@ -208,6 +218,8 @@ struct code {
     bool includes_unread;   /* one that may define anything, and that NVRTC will read */
     bool includes_standard, includes_library, includes_cutlass, needs_default_device;
     bool includes_host_header, surely_includes_host_header;
+    bool includes_torch, includes_torchs_for_device;
+    struct torch_needs torch;
 
     unsigned kept_addresses;
     bool pastes; /* device code uses a macro with ## */
@@ -303,6 +315,20 @@ bool declaration_is_host_variable(const struct code *code, const struct declarat
 bool declaration_deduces_its_type(const struct declaration *function);
 /* In "struct A {...} a;", the index of the host's variable; or 0. */
 size_t declaration_trailing_variable(const struct code *code, const struct declaration *declaration);
+
+/* ---- torch.c: what device code gets of PyTorch's headers ---- */
+
+struct torch_needs torch_find_needs(struct code *code);
+/* Whether that header is read only if the choice shows a need for it, where one of PyTorch's includes it. */
+bool torch_includes_on_demand(const char *name);
+void torch_note_classes(struct code *code);
+/* The next class of PyTorch's that a declaration of PyTorch's is about, from *at, which starts as 0; or NULL. */
+struct word *torch_next_subject(const struct declaration *declaration, size_t *at);
+/* How much of such a declaration is needed by now. */
+enum reach torch_reach_of(const struct code *code, const struct declaration *declaration);
+/* After the choice. */
+void torch_settle_directives(struct code *code);
+bool torch_needs_cuda_header(const struct code *code, const char *name);
 
 /* ---- long_long.c ---- */
 

@@ -158,7 +158,11 @@ static struct word *take_word(struct evaluation *e)
 
 static struct macro_state state_in(const struct evaluation *e, struct word *word)
 {
-    return macro_state_now(e->code, word, e->condition->file->found.is_users);
+    struct macro_state state = macro_state_now(e->code, word, e->condition->file->found.is_users);
+    /* PyTorch's headers for the device rest on none of those that are left out. */
+    if (e->condition->file->found.is_torchs && word->state.kind == MACRO_UNTOUCHED && state.kind == MACRO_MAYBE)
+        return (struct macro_state){.kind = macro_may_be_nvidias(word) ? MACRO_MAYBE : MACRO_UNDEFINED};
+    return state;
 }
 
 static struct value is_defined(const struct evaluation *e, struct word *word_or_null)

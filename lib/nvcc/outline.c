@@ -53,13 +53,14 @@ static struct declaration *const *write_file(struct code *code, const struct cod
                                              struct declaration *const *next, struct buffer *out)
 {
     size_t done = 0;
+    bool is_users = file->found.is_users && !file->found.is_torchs;
     for (; *next && (*next)->tokens == file->tokens; done = (*next++)->end) {
-        if (done < (*next)->start && file->found.is_users)
+        if (done < (*next)->start && is_users)
             buffer_printf(out, "%s\n", attributes_expand(code, file->tokens, done, (*next)->start));
-        if (file->found.is_users)
+        if (is_users)
             write_declaration(code, *next, out);
     }
-    if (done < file->count && file->found.is_users)
+    if (done < file->count && is_users)
         buffer_printf(out, "%s\n", attributes_expand(code, file->tokens, done, file->count));
     return next;
 }

@@ -75,11 +75,15 @@ static size_t parse_preamble(const struct scope *scope, struct declaration *made
 /* A macro that is a declaration by itself, or several. Returns whether there is one. */
 static bool parse_lone_macro(const struct scope *scope, struct declaration *made)
 {
-    const struct code_token *tokens = scope->tokens, *first = &tokens[made->start];
+    bool with_torch = scope->code->torch.headers;
+    size_t start = with_torch ? parse_preamble(scope, &(struct declaration){.start = made->start}) : made->start;
+    if (!code_token_has_trait(&scope->tokens[start], TRAIT_STATEMENT))
+        start = made->start;
+    const struct code_token *tokens = scope->tokens, *first = &tokens[start];
     if (!first->word)
         return false;
     bool has_arguments = first[1].mark == '(';
-    size_t end = step(tokens, made->start + has_arguments, scope->limit);
+    size_t end = step(tokens, start + has_arguments, scope->limit);
     bool is_constructor =
         scope->owner && scope->owner->name != SIZE_MAX && tokens[scope->owner->name].word == first->word;
     /* With no type before it, it cannot be a function. */
@@ -87,6 +91,9 @@ static bool parse_lone_macro(const struct scope *scope, struct declaration *made
                    (tokens[end].mark == ';' || (!first->word->definitions && !scope->owner && tokens[end].word));
     /* As in FOR_EACH_TYPE(INSTANTIATE). */
     is_call |= has_arguments && first->word->definitions && first[2].word && first[2].word->traits & TRAIT_STATEMENT;
+    /* PyTorch's pragmas for other compilers come to nothing. */
+    is_call |= with_torch && has_arguments && first->word->definitions && first->word->definitions->count == 0 &&
+               first->word->traits == (TRAIT_ATTRIBUTE | TRAIT_HIDDEN);
     if (!is_call && !(first->word->traits & TRAIT_STATEMENT) && !code_token_is(first, "_Pragma"))
         return false;
 
@@ -95,7 +102,7 @@ static bool parse_lone_macro(const struct scope *scope, struct declaration *made
     made->traits = first->word->traits;
     if (!first->word->definitions && !(made->traits & TRAIT_HIDDEN))
         made->traits |= TRAIT_STRUCTURE;
-    for (size_t at = made->start + 2; at < end; at = step(tokens, at, end))
+    for (size_t at = start + 2; at < end; at = step(tokens, at, end))
         made->traits |= tokens[at].word ? tokens[at].word->traits : 0;
     return true;
 }
@@ -309,8 +316,10 @@ void code_parse(struct code *code, const struct code_file *file)
 {
     const struct declaration *earlier = code->declarations;
     parse_scope(&(struct scope){code, file->tokens, file->count, NULL, 0}, 0, &code->declarations);
-    for (struct declaration *made = code->declarations; made != earlier; made = made->next)
-        made->is_users = file->found.is_users;
+    for (struct declaration *made = code->declarations; made != earlier; made = made->next) {
+        made->is_torchs = file->found.is_torchs;
+        made->is_users = file->found.is_users && !made->is_torchs;
+    }
 }
 
 struct declaration *code_parse_members(struct code *code, struct code_token *tokens, size_t name, size_t brace)

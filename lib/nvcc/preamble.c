@@ -113,7 +113,26 @@ static void note_std(struct code *code, struct code_token *tokens, size_t count,
     }
 }
 
-static const char *header_with(const struct word *word)
+/* PyTorch's headers include nearly all of the C++ library. Each of these uses only what it or an earlier one declares.
+ */
+static const char *first_header_with(const struct word *word)
+{
+    static const char *const headers[] = {"type_traits", "limits",    "utility", "tuple",    "array",  "functional",
+                                          "iterator",    "algorithm", "numeric", "optional", "memory", "string_view",
+                                          "variant",     "bitset",    "atomic",  "complex"};
+    size_t size = word->hh.keylen;
+    /* A macro pastes these endings on. */
+    if (size > 2 && word->text[size - 2] == '_' && strchr("tv", word->text[size - 1]))
+        size -= 2;
+    for (size_t i = 0; i < COUNT_OF(headers); i++)
+        for (struct token token = token_at(standard_find(headers[i])->text); token.kind != TOKEN_END;
+             token = token_after(token))
+            if ((size_t)(token.end - token.start) == size && memcmp(token.start, word->text, size) == 0)
+                return headers[i];
+    return "type_traits";
+}
+
+static const char *header_with(const struct code *code, const struct word *word)
 {
     static const struct {
         const char *header, *words;
@@ -129,13 +148,18 @@ static const char *header_with(const struct word *word)
                    {"algorithm", "min max "},
                    {"array", "array "},
                    {"tuple", "tuple make_tuple tie "}};
+    /* The whole of <algorithm> takes a second to parse. */
+    if (code->includes_torch && word_is_in(word, "min max clamp min_element max_element lower_bound upper_bound "))
+        return "__basic_algorithms";
     for (size_t i = 0; i < COUNT_OF(headers); i++)
         if (word_is_in(word, headers[i].words))
             return headers[i].header;
     const struct standard_name *name = standard_name_find(word->text);
-    return name                                                                 ? name->header
-           : word->text[word->hh.keylen - 1] == 'f' && !strchr(word->text, '_') ? "math.h"
-                                                                                : "type_traits";
+    if (name)
+        return name->header;
+    if (word->text[word->hh.keylen - 1] == 'f' && !strchr(word->text, '_'))
+        return "math.h";
+    return code->includes_torch && word->reach == REACH_DEVICE ? first_header_with(word) : "type_traits";
 }
 
 /* nvcc's own includes bring these in, and so do the host's containers. Returns whether the program could clash with a
@@ -146,7 +170,7 @@ static bool choose_cpp_headers(struct preamble *preamble)
     bool uses_namespace = false, adds_to_std = false;
     code_visit_tokens(code, note_std, &uses_namespace);
     for (const struct declaration *each = code->declarations; each; each = each->next) {
-        struct word *name = each->in_std && !each->is_special ? declaration_name(each) : NULL;
+        struct word *name = each->in_std && !each->is_special && !each->is_torchs ? declaration_name(each) : NULL;
         if (name && each->kind != DECLARES_FUNCTION)
             name->is_from_std = false;
         adds_to_std |= name != NULL;
@@ -159,8 +183,13 @@ static bool choose_cpp_headers(struct preamble *preamble)
     if (preamble->as_nvcc && (code->includes_cutlass || (uses_namespace && code_reaches(code, "std"))))
         add_header(preamble, "type_traits");
     for (const struct word *word = code->words; word && preamble->as_nvcc; word = word->hh.next)
-        if (word->is_from_std && header_with(word)[0])
-            add_header(preamble, header_with(word));
+        if (word->is_from_std && header_with(code, word)[0])
+            add_header(preamble, header_with(code, word));
+    if (preamble->as_nvcc && code->includes_torch && uses_namespace && code_reaches(code, "std"))
+        for (const struct word *word = code->words; word; word = word->hh.next)
+            if (word->free_reach == REACH_DEVICE &&
+                word_is_in(word, "numeric_limits min max clamp swap pair tuple array "))
+                add_header(preamble, header_with(code, word));
     return uses_namespace || adds_to_std;
 }
 
@@ -218,6 +247,7 @@ static void choose_parts(struct preamble *preamble)
     if (!preamble->as_nvcc)
         return;
     add_part(preamble, "HOST_CODE", code->has_host_code);
+    add_part(preamble, "ASSERT_FAIL", code_reaches(code, "__assert_fail") && !is_programs(code, "__assert_fail"));
     add_part(preamble, "NULL", code_uses(code, "NULL") && !is_programs(code, "NULL"));
     add_part(preamble, "LONG_ATOMICS",
              code->includes_library ||
@@ -257,6 +287,10 @@ static void configure_headers(struct preamble *preamble, bool opens_std, struct 
     buffer_printf(&preamble->defines, "%s%s%s", out->has_host_integers ? "#define __KILN_HOST_INTEGERS\n" : "",
                   opens_std ? "#define __KILN_OPENS_STD\n" : "",
                   code->includes_library || code->includes_unread ? "#define __KILN_WITH_LIBRARY\n" : "");
+    if (code->includes_torch)
+        buffer_printf(&preamble->defines, "%s%s",
+                      torch_needs_cuda_header(code, "cuda_fp16.h") ? "" : "#define __KILN_WITHOUT_FP16\n",
+                      torch_needs_cuda_header(code, "cuda_bf16.h") ? "" : "#define __KILN_WITHOUT_BF16\n");
     for (const struct word *word = code->words; word; word = word->hh.next)
         if (is_own(word) && word_is_in(word, "max_align_t float_t double_t div_t ldiv_t lldiv_t time_t "))
             buffer_printf(&preamble->defines, "#define __KILN_OWN_%s\n", word->text);

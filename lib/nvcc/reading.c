@@ -6,7 +6,8 @@
 #include "options/options.h"
 
 /* NULL after a failure. */
-static struct code *analyse(const struct reading_request *request, enum dialect dialect, struct arena *arena)
+static struct code *analyse_with(const struct reading_request *request, enum dialect dialect, struct torch_needs torch,
+                                 struct arena *arena)
 {
     struct code *code = arena_allocate(arena, sizeof *code);
     if (!code)
@@ -14,6 +15,7 @@ static struct code *analyse(const struct reading_request *request, enum dialect 
     code->arena = arena;
     code->request = request;
     code->dialect = dialect;
+    code->torch = torch;
     code->relaxed_constexpr = options_have(request->options, RELAXED_CONSTEXPR_OPTION);
     code->default_device = options_have(request->options, DEFAULT_DEVICE_OPTION);
     code_learn_keywords(code);
@@ -27,6 +29,11 @@ static struct code *analyse(const struct reading_request *request, enum dialect 
     if (!arena->failed)
         code_note_own_names(code);
     return code;
+}
+
+static struct code *analyse(const struct reading_request *request, enum dialect dialect, struct arena *arena)
+{
+    return analyse_with(request, dialect, (struct torch_needs){0}, arena);
 }
 
 static kiln_status finish(struct code *code_or_null, struct arena *arena)
@@ -75,6 +82,7 @@ static void mark_changes(struct code *code)
         word->traits &= word->is_declared ? ~(unsigned)TRAIT_RENAMED : ~0U;
     if (code->has_host_code)
         code_blank_host_code(code);
+    torch_settle_directives(code);
     code_settle_doubts(code);
     code_mend_layouts(code);
     code_imitate_gnu(code);
@@ -113,6 +121,7 @@ static void write_reading(struct code *code, struct arena *arena, struct reading
     out->needs_default_device = code->needs_default_device && !code->default_device && code->dialect != DIALECT_RAW;
     out->needs_int128 &= !options_have(code->request->options, INT128_OPTION);
     out->has_host_code = code->has_host_code;
+    out->lacks_torch = code->torch.is_missing;
     out->is_stateful = code_is_stateful(code);
     out->shared_call = code_find_shared_call(code);
     out->names_use_line = code_names_use_line(code);
@@ -139,6 +148,14 @@ kiln_status reading_make(const struct reading_request *request, enum dialect dia
 {
     struct arena scratch = {0};
     struct code *code = analyse(request, dialect, &scratch);
+    if (code && !scratch.failed)
+        code->torch = torch_find_needs(code);
+    if (code && (code->torch.headers || code->torch.spaces)) {
+        struct torch_needs needs = code->torch;
+        TRY(finish(code, &scratch));
+        scratch = (struct arena){0};
+        code = analyse_with(request, dialect, needs, &scratch);
+    }
     if (code)
         complete(code, arena, out);
     TRY(finish(code, &scratch));

@@ -17,6 +17,7 @@ struct found_header {
     const void *identity; /* the same for every path to one file */
     void *handle;         /* the finder's own */
     bool is_users;        /* or else it is one of NVIDIA's for the host, or kiln's own */
+    bool is_torchs;       /* it counts as the user's too, but only what those reach is kept of it */
 };
 
 struct reading_request {
@@ -29,6 +30,7 @@ struct reading_request {
     const struct found_header *missed; /* that NVRTC read, and that an earlier reading did not find */
     size_t missed_count;
     struct found_header (*find)(void *user, const char *name, bool quoted, const char *includer);
+    struct found_header (*find_torchs)(void *user, const char *name); /* the other gives none of PyTorch's own */
     void *user;
 };
 
@@ -55,6 +57,7 @@ struct reading {
     bool needs_default_device, needs_int128;
     bool has_host_integers; /* libcu++'s <cuda/std/cstdint> must give way to kiln's */
     bool has_host_code;
+    bool lacks_torch; /* device code may need PyTorch's headers, and there are none */
 
     enum shared_call shared_call;
     bool is_stateful;          /* one instantiation may change the next */

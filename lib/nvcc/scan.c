@@ -396,10 +396,14 @@ static unsigned traits_of_definition(const struct directive *definition, unsigne
     unsigned traits = tokens[0].mark == '[' && tokens[1].mark == '[' ? TRAIT_ATTRIBUTE : 0;
     long depth = 0;
     bool ends_statement = false;
+    /* As in PICK(__VA_ARGS__, OPEN_TWO, OPEN_ONE)(__VA_ARGS__). */
+    bool picks_macro = definition->count > 1 && tokens[1].mark == '(' && tokens[tokens[1].partner + 1].mark == '(';
     for (const struct code_token *token = tokens; token < tokens + definition->count; token++) {
         if (token->word) {
             find_traits(token->word, nesting + 1);
             traits |= token->word->traits & (depth == 0 ? TRAIT_KEYWORD - 1 : TRAIT_KEYWORD - TRAIT_HIDDEN);
+            if (picks_macro && depth == 1 && token->word->traits & TRAIT_STRUCTURE)
+                traits |= token->word->traits & (TRAIT_STRUCTURE | TRAIT_STATEMENT);
         }
         if (depth == 0 && token->mark != '(')
             ends_statement = token->word ? token->word->traits & TRAIT_STATEMENT || code_token_is(token, "_Pragma")

@@ -46,12 +46,8 @@ static const struct stand_in cstdint = {
 #define CONTAINER(name) "template <class...> class " #name "; "
 #define STRING "class string; class exception; class runtime_error; "
 #define STREAMS STRING "class ostream; class istream; "
-#define TORCH "#include <cuda_fp16.h>\n#include <cuda_bf16.h>\n#include <vector>\n#include <iostream>\n" \
-    "namespace c10 { struct Half; struct BFloat16; struct Float8_e4m3fn; struct Float8_e5m2; }\n" \
-    "namespace pybind11 {}\n" \
-    "namespace at { using namespace c10; class Tensor; namespace indexing {} }\n" \
-    "namespace torch { using namespace at; namespace indexing {} namespace autograd {} }\n"
-#define TORCH_MACROS "TORCH_* AT_* C10_* CAFFE2_* PYBIND11_* PY_* Py_* CUDA_KERNEL_* torch ATen c10 pybind11 "
+#define TORCH OWN(TORCH_NAME)
+#define TORCH_MACROS "TORCH_* AT_* C10_* CAFFE2_* PYBIND11_* PY_* Py_* CUDA_KERNEL_ASSERT* CUDA_MAX_THREADS_* torch ATen c10 pybind11 "
 #define TORCH_INCLUDES "iostream memory functional mutex cstdint cinttypes cfloat cassert "
 
 static const struct stand_in stand_ins[] = {
@@ -94,9 +90,40 @@ static const struct stand_in stand_ins[] = {
      "thrust/device_new* thrust/device_delete.h thrust/system_error.h thrust/system/cuda/error.h ",
      "namespace thrust { " CONTAINER(device_vector) CONTAINER(host_vector) CONTAINER(universal_vector) "}\n", "THRUST_* ", "iostream vector cstdint cfloat ", true},
     /* These include <cuda.h>. */
-    {"ATen/cuda/* c10/cuda/* THC/* ", TORCH "#define CUDA_VERSION (__CUDACC_VER_MAJOR__ * 1000 + __CUDACC_VER_MINOR__ * 10)\n",
-     TORCH_MACROS "CU_* CUBLAS* CUSPARSE* CUSOLVER* ", TORCH_INCLUDES, true},
+    {"ATen/cuda/* ATen/native/cuda/* c10/cuda/* THC/* ",
+     TORCH "#ifndef CUDA_VERSION\n"
+           "#define CUDA_VERSION (__CUDACC_VER_MAJOR__ * 1000 + __CUDACC_VER_MINOR__ * 10)\n#endif\n",
+     TORCH_MACROS "CUDA_KERNEL_* CU_* CUBLAS* CUSPARSE* CUSOLVER* ", TORCH_INCLUDES, true},
     {"torch/* ATen/* c10/* pybind11/* Python.h ", TORCH, TORCH_MACROS "CUDA_VERSION ", TORCH_INCLUDES, true},
+};
+
+#define TORCH_VERSION "torch/csrc/api/include/torch/version.h "
+#define TORCH_DTYPES "torch/csrc/api/include/torch/types.h "
+static const char torchs_for_device[] =
+    TORCH_VERSION TORCH_DTYPES "torch/headeronly/* c10/macros/* c10/core/ScalarType.h c10/core/DeviceType.h "
+    "c10/util/Half* c10/util/BFloat16* c10/util/Float* c10/util/complex* c10/util/bit* c10/util/qint* c10/util/quint* "
+    "c10/util/floating_point_utils.h c10/util/TypeSafeSignMath.h c10/util/TypeCast.h c10/util/Load.h "
+    "c10/util/MathConstants.h c10/util/Deprecated.h c10/util/copysign.h c10/util/generic_math.h c10/cuda/CUDAMathCompat.h "
+    "ATen/AccumulateType.h ATen/OpMathType.h ATen/NumericUtils.h ATen/ceil_div.h ATen/core/Array.h "
+    "ATen/core/TensorAccessor.h ATen/cuda/Atomic.cuh ATen/cuda/AsmUtils.cuh ATen/cuda/DeviceUtils.cuh "
+    "ATen/cuda/NumericLimits.cuh ATen/cuda/CUDAApplyUtils.cuh ATen/cuda/ApplyGridUtils.cuh "
+    "ATen/cuda/Philox* ATen/cuda/detail/Philox* "
+    "ATen/cuda/detail/UnpackRaw.cuh ATen/cuda/detail/KernelUtils.h ATen/cuda/detail/IndexUtils.cuh "
+    "ATen/cuda/detail/TensorInfo.cuh ATen/cuda/detail/IntegerDivider.cuh ATen/native/SharedReduceOps.h "
+    "ATen/native/cuda/KernelUtils.cuh ATen/native/cuda/DeviceSqrt.cuh ATen/native/cuda/block_reduce.cuh "
+    "THC/THCAtomics.cuh THC/THCDeviceUtils.cuh ";
+
+#define TORCH_TYPES "c10/core/ScalarType.h ATen/core/TensorAccessor.h c10/util/TypeCast.h c10/util/Load.h "
+static const struct {
+    const char *names, *brings;
+} torchs_for_host[] = {
+    {"torch/version.h ", TORCH_VERSION},
+    {"torch/extension.h torch/torch.h torch/all.h torch/python.h ", "cuda.h " TORCH_TYPES TORCH_DTYPES TORCH_VERSION},
+    {"torch/types.h torch/script.h ", "cuda.h " TORCH_TYPES TORCH_DTYPES},
+    {"ATen/ATen.h ATen/Dispatch.h ATen/cuda/CUDAContext.h ", "cuda.h " TORCH_TYPES},
+    {"torch/csrc/stable/* torch/csrc/inductor/aoti_torch/c/* ", "torch/headeronly/core/ScalarType.h "},
+    {"ATen/cuda/CUDAGeneratorImpl.h ATen/cuda/CUDAGraphsUtils.cuh ", TORCH_TYPES "ATen/cuda/PhiloxUtils.cuh "},
+    {"torch/* ATen/* c10/* THC/* ", TORCH_TYPES},
 };
 /* clang-format on */
 
@@ -111,6 +138,24 @@ const struct stand_in *stand_in_for_host(const char *name)
         if (is_in(stand_ins[i].names, name))
             return &stand_ins[i];
     return NULL;
+}
+
+const char *stand_in_torch_brings(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(torchs_for_host); i++)
+        if (is_in(torchs_for_host[i].names, name))
+            return torchs_for_host[i].brings;
+    return NULL;
+}
+
+bool stand_in_is_torchs(const char *name)
+{
+    return stand_in_torch_brings(name) != NULL;
+}
+
+bool stand_in_is_torchs_for_device(const char *name)
+{
+    return is_in(torchs_for_device, name);
 }
 
 const struct stand_in *stand_in_for_integers(const char *name)
@@ -129,6 +174,9 @@ struct hash stand_ins_hash(void)
     hasher_start(&hasher, "stand-ins");
     for (size_t i = 0; i < COUNT_OF(stand_ins); i++)
         hasher_strings(&hasher, (const char *[]){stand_ins[i].names, stand_ins[i].text, stand_ins[i].macros}, 3);
+    for (size_t i = 0; i < COUNT_OF(torchs_for_host); i++)
+        hasher_strings(&hasher, (const char *[]){torchs_for_host[i].names, torchs_for_host[i].brings}, 2);
+    hasher_string(&hasher, torchs_for_device);
     hasher_string(&hasher, stand_in_header(GNU_NAME)->text);
     return hasher_finish(&hasher);
 }

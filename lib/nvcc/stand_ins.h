@@ -8,6 +8,7 @@
 /* These are among the standard headers. The text of the last is made for each program. */
 #define PRELUDE_NAME "__nvcc/prelude.cuh"
 #define GNU_NAME "__nvcc/gnu.cuh"
+#define TORCH_NAME "__nvcc/torch.cuh"
 #define PREAMBLE_NAME "__nvcc/preamble.cuh"
 
 /* The lists are as word_list_has takes them. */
@@ -18,6 +19,12 @@ struct stand_in {
     const char *includes; /* those of the host's headers that the real ones are sure to include */
     bool always;          /* it is used even where the real header is installed */
 };
+
+/* Of PyTorch's headers, kiln reads those that have device code, and stands in for the rest. See torch.c. */
+bool stand_in_is_torchs(const char *name);
+bool stand_in_is_torchs_for_device(const char *name);
+/* Those for the device that one of the rest would include, and <cuda.h> if it would. */
+const char *stand_in_torch_brings(const char *name);
 
 /* Each gives NULL for any other name. */
 const struct stand_in *stand_in_for_host(const char *name);

@@ -14,6 +14,10 @@ enum {
     STEPS_PER_DIRECTIVE = 16,
 };
 
+/* Without PyTorch, these are all that a program gets of its macros. */
+#define TORCH_SPACES                                                                                                   \
+    "#define C10_HOST_DEVICE __host__ __device__\n#define C10_DEVICE __device__\n#define C10_HOST __host__\n"
+
 struct change {
     struct word *word;
     struct macro_state state;
@@ -222,6 +226,58 @@ static bool is_only_skipped_if_read(const struct directive *include, const char 
     return code_token_is(before->tokens + at, "CUDA_VERSION");
 }
 
+static void walk_text(struct walk *walk, struct buffer *text, struct code_file **out)
+{
+    *out = find_file(walk, &(struct found_header){.text = arena_take(walk->code->arena, text), .path = ""});
+    walk_file(walk, *out);
+}
+
+/* Puts the headers for the device that a stand-in for one of PyTorch's would have included before it. */
+static void bring_torchs(struct walk *walk, struct directive *include, const char *name)
+{
+    struct code *code = walk->code;
+    const struct reading_request *request = code->request;
+    struct buffer lines = {0}, spaces = {0};
+    for (const char *at = code->torch.headers ? stand_in_torch_brings(name) : ""; *at; at = strchr(at, ' ') + 1) {
+        const char *brought = arena_copy(code->arena, at, strcspn(at, " "));
+        struct found_header found = {0};
+        if (brought && stand_in_is_torchs(brought))
+            found = request->find_torchs(request->user, brought);
+        else if (brought && code->torch.driver_types)
+            found = request->find(request->user, brought, false, include->file->found.path);
+        if (found.text) {
+            buffer_printf(&lines, "#include <%s>\n", brought);
+            walk_file(walk, find_file(walk, &found));
+        }
+    }
+    if (code->torch.spaces) {
+        struct code_file *file;
+        buffer_printf(&lines, TORCH_SPACES);
+        buffer_printf(&spaces, TORCH_SPACES);
+        walk_text(walk, &spaces, &file);
+    }
+    if (lines.size > 0)
+        include->replacement = arena_printf(code->arena, "%s#include <%s>\n", lines.data, name);
+    code->arena->failed |= lines.failed;
+    buffer_free(&lines);
+}
+
+/* Returns the header, if it is one to read. */
+static struct found_header follow_torchs(struct walk *walk, struct directive *include, const char *name)
+{
+    struct code *code = walk->code;
+    struct found_header found = {0};
+    code->includes_torch = true;
+    code->includes_torchs_for_device |= stand_in_is_torchs_for_device(name);
+    if (code->torch.headers && stand_in_is_torchs_for_device(name))
+        found = code->request->find_torchs(code->request->user, name);
+    if (found.text)
+        note_outside(walk, name);
+    else if (!include->file->found.is_torchs)
+        bring_torchs(walk, include, name);
+    return found;
+}
+
 static void walk_include(struct walk *walk, struct directive *include)
 {
     struct code *code = walk->code;
@@ -232,12 +288,18 @@ static void walk_include(struct walk *walk, struct directive *include)
         code->includes_unread = true;
         return;
     }
+    if (include->file->found.is_torchs && torch_includes_on_demand(name)) {
+        include->outside_name = name;
+        return;
+    }
     struct found_header found = request->find(request->user, name, quoted, include->file->found.path);
     if (!found.is_users && stand_in_is_host_code(name, code->default_device)) {
         code->includes_host_header = true;
         code->surely_includes_host_header |=
             walk->unknown_depth == 0 || (walk->unknown_depth == 1 && is_only_skipped_if_read(include, name));
     }
+    if (!found.text && stand_in_is_torchs(name))
+        found = follow_torchs(walk, include, name);
     if (found.text) {
         include->included = find_file(walk, &found);
         walk_file(walk, include->included);
@@ -294,12 +356,6 @@ static void walk_directives(struct walk *walk, struct directive *from, const str
 }
 
 /* ---- What comes before the text ---- */
-
-static void walk_text(struct walk *walk, struct buffer *text, struct code_file **out)
-{
-    *out = find_file(walk, &(struct found_header){.text = arena_take(walk->code->arena, text), .path = ""});
-    walk_file(walk, *out);
-}
 
 static void walk_builtins(struct walk *walk)
 {

@@ -158,7 +158,7 @@ static const struct {
      "That #if depends on a host header, compiler or option, which is left out; give it with -D or -U."},
 };
 
-void wording_explain_failure(struct buffer *log)
+void wording_explain_failure(struct buffer *log, bool lacks_torch)
 {
     if (!nvrtc_log_places_error(buffer_text(log)))
         reword_host_calls(log);
@@ -167,4 +167,7 @@ void wording_explain_failure(struct buffer *log)
     for (size_t i = 0; i < COUNT_OF(notes); i++)
         if (strstr(buffer_text(log), notes[i].sign) && strstr(buffer_text(log), notes[i].other_sign))
             buffer_printf(log, "%s\n", notes[i].advice);
+    if (lacks_torch)
+        buffer_printf(log, "PyTorch's types and macros need its headers, and kiln found none. Install PyTorch, or name "
+                           "its folder torch/include with -I.\n");
 }

@@ -7,4 +7,4 @@
  */
 bool wording_finds_host_call(const void *code, size_t size, struct buffer *log);
 /* Rewords the log of a compile that failed. */
-void wording_explain_failure(struct buffer *log);
+void wording_explain_failure(struct buffer *log, bool lacks_torch);

@@ -195,6 +195,7 @@ TEST(a_torch_extension_builds_whether_torch_is_there_or_not)
                          "torch::Tensor add(torch::Tensor a) { k<<<1, 1>>>(a.data_ptr<int>()); return a; }\n"
                          "PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) { m.def(\"add\", &add); }\n";
     assert_value(build(KILN_PROGRAM_DESC(.source = source)), 7);
+    scratch_write("include/c10/core/TensorImpl.h", "#error not for NVRTC\n");
     scratch_write("include/torch/extension.h", "#include <torch/all.h>\n#error not for NVRTC\n");
     assert_value(build(KILN_PROGRAM_DESC(.source = source, OPTIONS(INCLUDE("include")))), 7);
 }

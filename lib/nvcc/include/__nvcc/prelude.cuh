@@ -42,6 +42,10 @@ inline namespace literals { inline namespace chrono_literals {} inline namespace
 #endif
 #endif
 
+#ifdef __KILN_WITH_ASSERT_FAIL
+extern "C" __host__ __device__ void __assert_fail(const char *, const char *, unsigned, const char *) noexcept __attribute__((noreturn));
+#endif
+
 #ifdef __KILN_WITH_NULL
 #undef NULL
 #define NULL 0L
