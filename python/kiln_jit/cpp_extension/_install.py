@@ -52,7 +52,10 @@ def run(command: Sequence[str | Path], directory: str | Path) -> bytes:
 @functools.cache
 def standard() -> str:
     """The C++ that PyTorch's builder asks for. It has no name for it."""
-    return max(re.findall(r"""['"](-std=c\+\+\d\d)['"]""", Path(pytorch.__file__).read_text(encoding="utf-8")))
+    found = re.search(r"-fPIC\W+-(std=c\+\+\d\d)", Path(pytorch.__file__).read_text(encoding="utf-8"))
+    if not found:
+        raise Unsupported(f"kiln cannot tell which C++ the builder of PyTorch {torch.__version__} uses")
+    return f"-{found[1]}"
 
 
 def _number(header: Path, macro: str) -> int:

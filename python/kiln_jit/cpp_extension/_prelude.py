@@ -84,7 +84,7 @@ def _identity() -> str:
 def _shapes_prelude(flag: str, system: set[str]) -> bool:
     """g++ itself passes over a precompiled header in which a macro of the command line occurs."""
     if flag.startswith(("-D", "-U")):
-        return bool(re.match(r"-.(_(?!_CUDA_ARCH_LIST|_CUDACC_EXT)|NDEBUG|(AT|C10|CUDA|KILN|TORCH|USE)_(?!EXTENSION))", flag))
+        return bool(re.match(r"-.(_|NDEBUG|(AT|C10|CUDA|KILN|TORCH|USE)_(?!EXTENSION))", flag))
     folder = re.fullmatch(r"-(?:I|isystem|iquote|idirafter)(.*)", flag, re.DOTALL)
     return not folder or (os.path.isdir(folder[1]) and not system.isdisjoint(os.listdir(folder[1])))
 

@@ -35,4 +35,4 @@ class Source:
     def host_flags(self) -> list[str]:
         beside = [f"-iquote{self.directory}"] if self.directory and self.text is not None else []
         kind = [*["-DKILN_CU"] * self.is_cu, *["-DKILN_CUDA"] * self.with_cuda]
-        return [*_install.torch_macros(self.with_cuda), *kind, "-fPIC", "-w", *beside, *self.flags.host]
+        return [*_install.torch_macros(self.with_cuda), *kind, "-fPIC", "-w", *["-fpermissive"] * self.is_cu, *beside, *self.flags.host]
