@@ -13,5 +13,5 @@ struct flow;
 struct flow *flow_create(struct ptx_module *module, size_t visit, bool is_relocatable);
 /* Follows a function whose arguments come from outside, and all that it calls. */
 void flow_add_root(struct flow *flow, struct ptx_symbol *function);
-/* Appends the items of a note, as image/globals.h describes them, and frees the flow. */
-kiln_status flow_finish(struct flow *flow, struct buffer *items);
+/* Appends the items of a note, as image/globals.h describes them, gives its KERNEL_ flags, and frees the flow. */
+kiln_status flow_finish(struct flow *flow, struct buffer *items, unsigned *traits);

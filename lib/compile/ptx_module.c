@@ -37,6 +37,21 @@ bool ptx_is_name(struct ptx_text word)
     return ptx_size(word) > 0 && is_in_word(*word.at) && !isdigit((unsigned char)*word.at) && !strchr(".:", *word.at);
 }
 
+struct ptx_text ptx_take_name(struct ptx_text *text)
+{
+    struct ptx_text word = ptx_take(text);
+    while (ptx_size(word) > 0 && !ptx_is_name(word))
+        word = ptx_take(text);
+    return word;
+}
+
+bool ptx_is_of_call(struct ptx_text name)
+{
+    return (ptx_starts_with(name, "param") || ptx_starts_with(name, "retval")) && !ptx_has(name, "_");
+}
+
+/* ---- Instructions ---- */
+
 /* Passes over labels, predicates and directives. */
 bool ptx_take_instruction(struct ptx_text *body, struct ptx_text *opcode, struct ptx_text *operands, size_t *blocks)
 {
@@ -45,8 +60,7 @@ bool ptx_take_instruction(struct ptx_text *body, struct ptx_text *opcode, struct
         if (ptx_starts_with(word, ".loc") && ptx_size(word) == strlen(".loc")) {
             skip_line(body);
         } else if (*word.at == '@') {
-            while (ptx_size(word) > 0 && !ptx_is_name(word))
-                word = ptx_take(body);
+            ptx_take_name(body);
         } else if (is_in_word(*word.at) && word.end[-1] != ':') {
             *operands = (struct ptx_text){body->at, body->at};
             struct ptx_text next = ptx_take(body);
@@ -60,6 +74,34 @@ bool ptx_take_instruction(struct ptx_text *body, struct ptx_text *opcode, struct
         }
     }
     return false;
+}
+
+struct ptx_text ptx_take_operand(struct ptx_text *operands)
+{
+    struct ptx_text first = {operands->at, operands->at};
+    bool in_list = false;
+    for (struct ptx_text word; ptx_size(word = ptx_take(operands)) > 0 && (in_list || *word.at != ',');
+         first.end = word.end)
+        in_list = *word.at == '{' || (in_list && *word.at != '}');
+    return first;
+}
+
+bool ptx_is_wide(struct ptx_text opcode)
+{
+    return (memcmp(opcode.end - 2, "64", 2) == 0 && opcode.end[-3] != 'f') || ptx_has(opcode, "128") ||
+           ptx_has(opcode, ".wide");
+}
+
+struct ptx_call ptx_read_call(struct ptx_text operands)
+{
+    struct ptx_call call = {.target = ptx_take(&operands)};
+    if (ptx_starts_with(call.target, "(")) {
+        call.result = ptx_take(&operands);
+        call.target = ptx_take_name(&operands);
+    }
+    const char *end = memchr(operands.at, ')', ptx_size(operands));
+    call.arguments = (struct ptx_text){operands.at, end ? end : operands.at};
+    return call;
 }
 
 /* ---- Symbols ---- */
@@ -93,6 +135,9 @@ static void read_first_value(struct ptx_module *module, struct ptx_symbol *varia
         variable->holds_code |= !named->is_variable || named->holds_code;
         named->is_taken = !named->is_variable;
         named->is_pointed_to = named->is_variable;
+        variable->holds_addresses |= named->is_variable;
+        variable->points_to_constant |= named->is_constant;
+        variable->first_value = value;
     }
 }
 
@@ -109,9 +154,12 @@ static void read_rest(struct ptx_module *module, const struct ptx_scan *scan, st
     if (symbol && head->is_variable)
         read_first_value(module, symbol, (struct ptx_text){head->name.end, scan->word});
     if (symbol && has_body) {
+        /* The compiler's own functions are the same in all fragments. */
+        symbol->is_ambiguous |= symbol->body.at && !head->is_visible && !ptx_starts_with(head->name, "__");
+        module->has_clash |= symbol->is_ambiguous;
         symbol->result = head->result;
         symbol->parameters = head->parameters;
-        symbol->body = text;
+        symbol->body = symbol->is_ambiguous ? (struct ptx_text){0} : text;
     }
     *head = (struct ptx_symbol){0};
 }
@@ -131,6 +179,7 @@ static void read_symbols(struct ptx_module *module, const char *ptx)
             is_wanted = false;
         } else {
             head.is_variable |= ptx_word_is(&scan, ".global") || ptx_word_is(&scan, ".const");
+            head.is_constant |= ptx_word_is(&scan, ".const");
             head.is_kernel |= ptx_word_is(&scan, ".entry");
             head.is_visible |= ptx_word_is(&scan, ".visible") || ptx_word_is(&scan, ".weak");
             head.result = ptx_word_is(&scan, ")") ? passed : head.result;

@@ -1,6 +1,7 @@
 /* One call of nvJitLink, on the calling thread. */
 #include "compile/compilers.h"
 
+#include "compile/cubin_calls.h"
 #include "compile/findings.h"
 #include "image/elf.h"
 #include "image/ready.h"
@@ -17,6 +18,7 @@ struct linking {
     struct compile_result *result;
     struct arch arch;
     nvjitlink_job job;
+    bool is_for_notes;  /* it makes PTX, of the LTO-IR alone */
     char (*labels)[32]; /* for the inputs; the job keeps pointers to them */
 };
 
@@ -98,6 +100,8 @@ static bool link_inputs(struct linking *l)
     for (size_t i = 0; i < l->request->input_count; i++) {
         const struct image *input = l->request->inputs[i];
         char *name = l->labels[i];
+        if (l->is_for_notes && input->kind != KILN_CODE_LTO_IR)
+            continue;
         snprintf(name, sizeof l->labels[i], "fragment %zu", i);
         size_t size = input->code_size + (input->kind == KILN_CODE_PTX);
         bool is_archive = input->kind == KILN_CODE_LIBRARY && ready_is_archive(input->code, input->code_size);
@@ -130,77 +134,129 @@ static bool read_code(struct linking *l, struct buffer *code)
     return true;
 }
 
+/* ---- What the kernels use ---- */
+
 static bool tells_uses(const struct image *input)
 {
     return name_table_find(&input->by_expression, USES_PREFIX, NULL) > 0;
 }
 
-/* A fragment that does not say what it uses may use anything. */
-static void gather_names(const struct link_request *request, struct buffer *names)
+/* NULL if there is none. */
+static const char *ptx_of(const struct image *input)
 {
-    bool all_tell = true;
-    for (size_t i = 0; i < request->input_count; i++)
-        all_tell &= tells_uses(request->inputs[i]);
-    for (size_t i = 0; i < request->input_count; i++) {
-        const struct image *input = request->inputs[i];
-        for (size_t j = 0; j < image_names_and_notes(input); j++)
-            if (all_tell || !string_starts_with(input->names[j].expression, USES_PREFIX))
-                buffer_append(names, &input->names[j], sizeof *input->names);
-    }
+    const struct name_pair *note;
+    if (input->kind == KILN_CODE_PTX)
+        return input->code;
+    return name_table_find(&input->by_expression, PTX_NOTE, &note) ? note->value : NULL;
 }
 
-/* Whether a function of the program was left out of line, as one must be for its address to be taken. */
-static bool has_own_function(const struct buffer *cubin)
+/* A function must be left out of line for its address to be taken, unless that is only in a virtual table. The other
+ * banks of constants are the compiler's. Any other variable can be given one address without asking what is done with
+ * it. */
+static bool has_address_of_its_own(const struct elf *elf, const Elf64_Sym *symbol, const char *name)
+{
+    Elf64_Shdr section;
+    if (symbol_is_function(symbol))
+        return !string_starts_with(name, "__") && !strstr(name, "$__");
+    const char *place = symbol_is_variable(symbol) ? elf_section(elf, symbol->st_shndx, &section) : NULL;
+    return place && (symbol_is_virtual_table(name) || strcmp(place, ".nv.constant3") == 0);
+}
+
+static bool has_own_addresses(const struct buffer *cubin)
 {
     struct elf elf;
     Elf64_Sym symbol;
     const char *name;
     for (size_t i = 0; (i > 0 || elf_open(&elf, cubin->data, cubin->size)) && elf_symbol(&elf, i, &symbol, &name); i++)
-        if (name && symbol_is_function(&symbol) && !string_starts_with(name, "__") && !strstr(name, "$__"))
+        if (name && has_address_of_its_own(&elf, &symbol, name))
             return true;
     return false;
 }
 
-/* LTO-IR tells nothing, and its PTX takes a second link. That is worth it where a function's address may be used. */
-static kiln_status find_uses(const struct linking *l, const char **options, const struct buffer *code,
-                             struct buffer *notes)
+/* LTO-IR tells nothing, and its PTX takes a second link. If that fails, this appends nothing. */
+static bool append_ptx_of_lto_ir(const struct linking *l, const char **options, struct buffer *out)
 {
     struct compile_result result = {0};
-    struct linking second = {l->linker, l->request, &result, l->arch, .labels = l->labels};
+    struct linking second = {l->linker, l->request, &result, l->arch, .is_for_notes = true, .labels = l->labels};
     struct buffer ptx = {0};
-    if (!l->request->lto || l->arch.ptx)
-        return l->request->lto ? uses_find(code->data, false, notes) : KILN_OK;
-    for (size_t i = 0; i < l->request->input_count; i++)
-        if (l->request->inputs[i]->kind != KILN_CODE_LTO_IR)
-            return KILN_OK;
     second.arch.ptx = true;
-    bool linked =
-        has_own_function(code) && create_job(&second, options) && link_inputs(&second) && read_code(&second, &ptx);
-    kiln_status status = ptx.failed ? FAIL_NO_MEMORY() : linked ? uses_find(ptx.data, false, notes) : KILN_OK;
+    bool linked = create_job(&second, options) && link_inputs(&second) && read_code(&second, &ptx);
+    if (linked)
+        buffer_printf(out, "%s\n", buffer_text(&ptx));
+    out->failed |= ptx.failed;
     if (second.job)
         l->linker->destroy(&second.job);
     compile_result_free(&result);
     buffer_free(&ptx);
+    return linked;
+}
+
+/* The fragments' own notes do not follow an address from one to another. They will do where there is none to follow,
+ * and must where they come with no PTX. */
+static bool can_keep_notes(const struct link_request *request, const struct buffer *code)
+{
+    bool all_have_ptx = true, any_has_variable = false;
+    for (size_t i = 0; i < request->input_count; i++) {
+        if (!tells_uses(request->inputs[i]))
+            return false;
+        all_have_ptx &= ptx_of(request->inputs[i]) != NULL;
+        any_has_variable |= uses_name_variable(request->inputs[i]);
+    }
+    return !all_have_ptx || (!any_has_variable && !cubin_calls_use_addresses(code->data, code->size));
+}
+
+/* Ready-made PTX is read too, but is not trusted to show every use of a variable. */
+static kiln_status find_uses(const struct linking *l, const char **options, const struct buffer *code,
+                             struct buffer *notes)
+{
+    struct buffer ptx = {0};
+    bool is_whole = true, has_lto_ir = false;
+    if (l->arch.ptx)
+        return uses_find(code->data, false, notes);
+    for (size_t i = 0; i < l->request->input_count; i++) {
+        const struct image *input = l->request->inputs[i];
+        has_lto_ir |= input->kind == KILN_CODE_LTO_IR;
+        is_whole &= input->kind == KILN_CODE_LTO_IR || (ptx_of(input) && tells_uses(input));
+        if (ptx_of(input))
+            buffer_printf(&ptx, "%s\n", ptx_of(input));
+    }
+    if (has_lto_ir)
+        is_whole &= has_own_addresses(code) && append_ptx_of_lto_ir(l, options, &ptx);
+    enum coverage coverage = is_whole ? COVERS_ALL : has_lto_ir ? COVERS_PART_BEFORE_LTO : COVERS_PART;
+    kiln_status status = ptx.failed ? FAIL_NO_MEMORY() : uses_find_in_link(code, buffer_text(&ptx), coverage, notes);
+    buffer_free(&ptx);
     return status;
 }
 
-static kiln_status make_image(struct linking *l, const struct buffer *code, const struct buffer *notes)
+/* ---- The whole ---- */
+
+static void gather_names(const struct link_request *request, bool with_uses, struct buffer *names)
 {
-    struct buffer names = {0};
-    gather_names(l->request, &names);
-    for (const char *key = buffer_text(notes), *text; *key; key = text + strlen(text) + 1)
-        buffer_append(&names, &(struct lowered_name){key, text = key + strlen(key) + 1}, sizeof(struct lowered_name));
-    kiln_status status = buffer_status(&names);
+    for (size_t i = 0; i < request->input_count; i++) {
+        const struct image *input = request->inputs[i];
+        for (size_t j = 0; j < image_names_and_notes(input); j++) {
+            const char *key = input->names[j].expression;
+            if (strcmp(key, PTX_NOTE) != 0 && (with_uses || !string_starts_with(key, USES_PREFIX)))
+                buffer_append(names, &input->names[j], sizeof *input->names);
+        }
+    }
+}
+
+static kiln_status make_image(struct linking *l, const char **options, const struct buffer *code)
+{
+    struct buffer names = {0}, notes = {0};
+    struct image contents = {.kind = l->arch.ptx ? KILN_CODE_PTX : KILN_CODE_CUBIN,
+                             .arch = l->arch,
+                             .code = code->data,
+                             .code_size = code->size,
+                             .log = l->result->log.data};
+    bool keeps_notes = !l->arch.ptx && can_keep_notes(l->request, code);
+    gather_names(l->request, keeps_notes, &names);
+    kiln_status status = keeps_notes ? KILN_OK : find_uses(l, options, code, &notes);
     if (status == KILN_OK)
-        status = image_create(&(struct image){.kind = l->arch.ptx ? KILN_CODE_PTX : KILN_CODE_CUBIN,
-                                              .arch = l->arch,
-                                              .code = code->data,
-                                              .code_size = code->size,
-                                              .log = l->result->log.data,
-                                              .names = (const struct lowered_name *)names.data,
-                                              .name_count = names.size / sizeof(struct lowered_name)},
-                              &l->result->image);
+        status = uses_make_image(contents, &names, &notes, &l->result->image);
     buffer_free(&names);
+    buffer_free(&notes);
     return status;
 }
 
@@ -223,14 +279,7 @@ static kiln_status run(struct linking *l, const char **options, struct buffer *c
     bool linked = create_job(l, options) && link_inputs(l) && read_code(l, code);
     TRY(buffer_status(log));
     TRY(buffer_status(code));
-    if (!linked)
-        return KILN_OK;
-    struct buffer notes = {0};
-    kiln_status status = find_uses(l, options, code, &notes);
-    if (status == KILN_OK)
-        status = make_image(l, code, &notes);
-    buffer_free(&notes);
-    return status;
+    return linked ? make_image(l, options, code) : KILN_OK;
 }
 
 kiln_status run_nvjitlink(const struct nvjitlink *linker, const struct link_request *request,

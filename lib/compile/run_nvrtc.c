@@ -280,6 +280,8 @@ static kiln_status find_uses(struct nvrtc_call *t, uint32_t kind, const struct b
     const struct buffer *ptx = kind == KILN_CODE_PTX ? code : &own;
     if (status == KILN_OK && ptx->size > 0)
         status = uses_find(ptx->data, t->request->output != OUTPUT_MODULE, uses);
+    if (own.size > 0 && t->request->output != OUTPUT_MODULE)
+        buffer_printf(uses, PTX_NOTE "%c%s%c", '\0', own.data, '\0');
     buffer_free(&own);
     return status;
 }

@@ -92,6 +92,35 @@ static bool may_change(const struct variable *variable, unsigned flags)
     return variable->is_set || (flags & GLOBAL_WRITTEN) || ((flags & GLOBAL_UNSEEN) && (flags & GLOBAL_REPEATED));
 }
 
+/* Whether the first address may get out, to where it is compared with the second. For all that is known, hidden code
+ * does that with every variable. So it is suspected only beside a kernel that is seen to take part. */
+static bool may_reach(unsigned first, unsigned second)
+{
+    return (first & (GLOBAL_LENT | GLOBAL_POINTED_TO | GLOBAL_HIDDEN)) && (second & (GLOBAL_LENT | GLOBAL_COMPARED));
+}
+
+/* Fails if an address with these flags could meet that of any copy but this one. */
+static kiln_status check_identity(const struct variable *variable, const struct copy *own_or_null, unsigned identity)
+{
+    bool is_seen = (identity | variable->flags) & (GLOBAL_LENT | GLOBAL_COMPARED);
+    for (const struct copy *copy = is_seen ? variable->copies : NULL; copy; copy = copy->next)
+        if (copy != own_or_null && !copy->is_borrowed &&
+            (may_reach(identity, copy->identity) || may_reach(copy->identity, identity)))
+            return refuse(copy->symbol,
+                          copy->is_constant
+                              ? "is __constant__, so it has another address in each module, and a pointer to it may "
+                                "pass from one to another and compare unequal; make it __device__, or " REMEDY
+                              : "has another address in each module, and a pointer to it may pass from one to another "
+                                "and compare unequal; " REMEDY);
+    return KILN_OK;
+}
+
+/* Each module would stay for a hidden __constant__, where only the home does for any other. */
+static bool may_be_pointed_into(unsigned flags)
+{
+    return (flags & GLOBAL_LENT) || ((flags & GLOBAL_HIDDEN) && (flags & GLOBAL_CONST) && !(flags & GLOBAL_CONSTANT));
+}
+
 static struct variable *add_variable(struct module_globals *module, const struct global *global)
 {
     struct variable *variable = malloc(sizeof *variable);
@@ -112,6 +141,9 @@ kiln_status variable_join(struct module_globals *module, const struct global *gl
     bool is_shared = variable && can_share(variable, global), is_constant = global->flags & GLOBAL_CONSTANT;
     if (variable && !is_shared && may_change(variable, variable->flags | global->flags))
         return refuse_split(global->symbol, variable->flags | global->flags);
+    unsigned identity = global->flags & GLOBAL_IDENTITY & (variable ? ~(unsigned)GLOBAL_POINTED_TO : ~0u);
+    if (variable && (!is_shared || is_constant))
+        TRY(check_identity(variable, NULL, identity));
 
     struct copy *copy = *out = malloc(sizeof *copy), *home = variable ? variable->copies : NULL;
     if (!copy || (!variable && !(variable = add_variable(module, global)))) {
@@ -121,6 +153,7 @@ kiln_status variable_join(struct module_globals *module, const struct global *gl
     *copy = (struct copy){.variable = variable,
                           .module = module,
                           .symbol = global->symbol,
+                          .identity = identity,
                           .is_used = is_used,
                           .is_borrowed = is_shared && !is_constant,
                           .is_constant = is_constant,
@@ -130,6 +163,8 @@ kiln_status variable_join(struct module_globals *module, const struct global *gl
     DL_APPEND(variable->copies, copy);
     variable->flags |= global->flags;
     variable->is_split |= home && !is_shared;
+    variable->has_fixed_home |= (identity & GLOBAL_POINTED_TO) != 0;
+    module->is_anchor |= !copy->is_borrowed && may_be_pointed_into(global->flags);
 
     *source = is_shared && (!is_constant || variable->is_set) ? home : NULL;
     if (*source)
@@ -199,11 +234,12 @@ static void fix_home(struct variable *variable, struct copy *wish_or_null)
 
 kiln_status variable_expose(struct variable *variable, const struct module_globals *asker, struct copy **out)
 {
-    struct copy *own = NULL;
+    struct copy *own = NULL, *particular = NULL; /* about its address */
     bool is_unseen_elsewhere = false;
     struct copy *copy = variable->copies; /* a variable has at least one */
     do {
         own = copy->module == asker && copy->is_used ? copy : own;
+        particular = copy->identity & (GLOBAL_LENT | GLOBAL_COMPARED) ? copy : particular;
         is_unseen_elsewhere |= copy != variable->copies && copy->is_used && copy->module->is_given_out;
     } while ((copy = copy->next));
     /* A function's address is for the host to pass to the asker's kernels. */
@@ -213,12 +249,15 @@ kiln_status variable_expose(struct variable *variable, const struct module_globa
         return KILN_OK;
     }
     TRY(variable_check_whole(variable));
-    if (variable->copies->is_constant && !(variable->flags & GLOBAL_CONST)) {
-        if (is_unseen_elsewhere)
+    if (variable->copies->is_constant) {
+        struct copy *wish = particular ? particular : own;
+        TRY(check_identity(variable, variable->has_fixed_home ? variable->copies : wish, GLOBAL_POINTED_TO));
+        if (is_unseen_elsewhere && !(variable->flags & GLOBAL_CONST))
             return refuse(variable->copies->symbol,
                           "is __constant__, so each module has a copy. A write to its address would not reach a "
                           "function that kiln_kernel_function has given out; use kiln_program_write");
-        fix_home(variable, own);
+        fix_home(variable, wish);
+        variable->copies->identity |= GLOBAL_POINTED_TO;
     }
     variable->is_exposed = true;
     *out = variable->copies;

@@ -3,9 +3,10 @@
  * Every module that uses a variable has a *copy* on the variable's list, and the first is its *home*. For a __device__
  * variable the others borrow the home's storage. Each module has its own storage for a __constant__, so those are kept
  * equal. A variable that cannot be shared is *split*: its copies are apart, which is right only while nothing writes.
+ * Copies that have storage of their own have other addresses, which is right only while those cannot meet.
  *
- * A module becomes an *anchor* once others rest on its storage, or that storage may have changed. It then stays for as
- * long as its program is held. */
+ * A module becomes an *anchor* once others rest on its storage, or that storage may have changed or be pointed to. It
+ * then stays for as long as its program is held. */
 #pragma once
 
 #include "base/table.h"
@@ -47,6 +48,7 @@ struct copy {
     struct module_globals *module;
     const char *symbol;       /* in the module's image */
     _Atomic uint64_t address; /* 0 until it is needed */
+    unsigned identity;        /* the GLOBAL_IDENTITY flags of the address that the module has for it */
     bool is_used;             /* by the module's kernels */
     bool is_borrowed, is_constant;
     struct copy *next_of_module, *prev, *next;

@@ -59,6 +59,15 @@ const char *elf_bytes(const struct elf *elf, const Elf64_Shdr *section, uint64_t
     return is_held ? elf->data + section->sh_offset + offset : NULL;
 }
 
+bool elf_relocation(const struct elf *elf, const Elf64_Shdr *section, size_t index, Elf64_Rel *out)
+{
+    size_t size = section->sh_type == SHT_RELA ? sizeof(Elf64_Rela) : sizeof(Elf64_Rel);
+    const char *bytes = elf_bytes(elf, section, index * size, size);
+    if (bytes)
+        memcpy(out, bytes, sizeof *out);
+    return bytes != NULL;
+}
+
 bool elf_find_section(const struct elf *elf, const char *prefix, const char *rest, Elf64_Shdr *out)
 {
     size_t length = strlen(prefix);

@@ -26,6 +26,9 @@ const char *elf_section(const struct elf *elf, size_t index, Elf64_Shdr *out);
 /* Part of a section. NULL if the file does not hold it. */
 const char *elf_bytes(const struct elf *elf, const Elf64_Shdr *section, uint64_t offset, uint64_t size);
 
+/* One of a section's, with or without an addend. False past the last one. */
+bool elf_relocation(const struct elf *elf, const Elf64_Shdr *section, size_t index, Elf64_Rel *out);
+
 /* The header of the section whose name is the prefix and then the rest. */
 bool elf_find_section(const struct elf *elf, const char *prefix, const char *rest, Elf64_Shdr *out);
 

@@ -1,11 +1,12 @@
 #include "image/globals.h"
 
+#include "image/code_spots.h"
 #include "image/demangle.h"
 #include "image/variable_type.h"
 
 #include <stdlib.h>
 
-enum { NOTED_FLAGS = GLOBAL_WRITTEN | GLOBAL_CALLED | GLOBAL_HOLDS_CODE };
+enum { NOTED_FLAGS = GLOBAL_HIDDEN - 1 };
 
 /* ---- Names ---- */
 
@@ -42,6 +43,7 @@ static bool is_librarys(const char *name)
 
 struct uses {
     bool are_known;
+    unsigned common_flags; /* of every variable that is reached */
     struct buffer text;
     struct name_table by_symbol; /* to the item's digit */
 };
@@ -84,15 +86,42 @@ kiln_status globals_kernel_traits(const struct image *image, const char *kernel,
     return status;
 }
 
+static void append_every_note(const struct image *image, struct buffer *text)
+{
+    for (size_t i = image->name_count; i < image_names_and_notes(image); i++)
+        if (string_starts_with(image->names[i].expression, USES_PREFIX))
+            buffer_printf(text, "%s", image->names[i].symbol);
+}
+
+/* From this offset on, each item that has any of some flags loses and gains others. */
+static void change_items(struct buffer *text, size_t start, unsigned having, unsigned lost, unsigned gained)
+{
+    for (size_t at = start; at < text->size; at += strcspn(text->data + at, " ") + 1) {
+        unsigned flags = (unsigned)(text->data[at] - '0');
+        if (flags & having)
+            text->data[at] = (char)('0' + ((flags & ~lost) | gained));
+    }
+}
+
 static kiln_status read_uses(const struct image *image, const char *kernel_or_null, struct uses *uses)
 {
+    bool tells_identity = append_notes(image, IDENTITY_SYMBOL, &uses->text) > 0;
     uses->are_known = append_notes(image, "", &uses->text) > 0;
+    append_notes(image, PARTIAL_SYMBOL, &uses->text);
     if (kernel_or_null)
         append_notes(image, kernel_or_null, &uses->text);
-    bool reaches_all = !kernel_or_null || (traits_in(buffer_text(&uses->text)) & KERNEL_CALLS_OUT);
-    for (size_t i = image->name_count; reaches_all && i < image_names_and_notes(image); i++)
-        if (string_starts_with(image->names[i].expression, USES_PREFIX))
-            buffer_printf(&uses->text, "%s", image->names[i].symbol);
+    else
+        append_every_note(image, &uses->text);
+    unsigned traits = traits_in(buffer_text(&uses->text));
+    uses->common_flags =
+        (uses->are_known ? 0 : GLOBAL_UNSEEN) | (tells_identity && !(traits & KERNEL_CALLS_OUT) ? 0 : GLOBAL_HIDDEN);
+    if (!tells_identity && (traits & KERNEL_LENDS))
+        change_items(&uses->text, 0, GLOBAL_WRITTEN, 0, GLOBAL_LENT);
+    if (kernel_or_null && (traits & KERNEL_CALLS_OUT)) {
+        size_t own_size = uses->text.size;
+        append_every_note(image, &uses->text);
+        change_items(&uses->text, own_size, GLOBAL_IDENTITY, GLOBAL_IDENTITY, 0);
+    }
     TRY(buffer_status(&uses->text));
     for (char *item = uses->text.data, *end; item && (end = strchr(item, ' ')); item = end + 1) {
         *end = '\0';
@@ -106,68 +135,10 @@ static bool find_use(const struct uses *uses, const char *symbol, unsigned *flag
 {
     const struct name_pair *found;
     size_t count = name_table_find(&uses->by_symbol, symbol, &found);
-    *flags = uses->are_known ? 0 : GLOBAL_UNSEEN;
+    *flags = uses->common_flags;
     for (size_t i = 0; i < count; i++)
         *flags |= (unsigned)(found[i].value[0] - '0') & NOTED_FLAGS;
     return count > 0 || !uses->are_known;
-}
-
-/* ---- Without notes, a cubin's relocations tell which variables start with a function's address ---- */
-
-struct spot {
-    uint64_t section, offset;
-};
-
-static int compare_spots(const void *left, const void *right)
-{
-    const struct spot *a = left, *b = right;
-    if (a->section != b->section)
-        return a->section < b->section ? -1 : 1;
-    return (a->offset > b->offset) - (a->offset < b->offset);
-}
-
-static void add_code_addresses(const struct elf *elf, const Elf64_Shdr *section, struct buffer *spots)
-{
-    size_t step = section->sh_type == SHT_RELA ? sizeof(Elf64_Rela) : sizeof(Elf64_Rel);
-    const char *bytes, *name;
-    Elf64_Rel relocation;
-    Elf64_Sym symbol;
-    for (uint64_t at = 0; (bytes = elf_bytes(elf, section, at, step)); at += step) {
-        memcpy(&relocation, bytes, sizeof relocation);
-        if (elf_symbol(elf, ELF64_R_SYM(relocation.r_info), &symbol, &name) && name &&
-            (ELF64_ST_TYPE(symbol.st_info) == STT_FUNC || string_starts_with(name, "_ZTV")))
-            buffer_append(spots, &(struct spot){section->sh_info, relocation.r_offset}, sizeof(struct spot));
-    }
-}
-
-static kiln_status find_code_addresses(const struct image *image, struct buffer *spots)
-{
-    struct elf elf;
-    Elf64_Shdr section;
-    const char *name;
-    if (image->kind != KILN_CODE_CUBIN || !elf_open(&elf, image->code, image->code_size))
-        return KILN_OK;
-    for (size_t i = 0; (name = elf_section(&elf, i, &section)); i++)
-        if ((section.sh_type == SHT_RELA || section.sh_type == SHT_REL) &&
-            (strstr(name, ".nv.global") || strstr(name, ".nv.constant")))
-            add_code_addresses(&elf, &section, spots);
-    if (spots->size > sizeof(struct spot))
-        qsort(spots->data, spots->size / sizeof(struct spot), sizeof(struct spot), compare_spots);
-    return buffer_status(spots);
-}
-
-static int compare_place_with_spot(const void *left, const void *right)
-{
-    const struct symbol_place *place = left;
-    const struct spot *spot = right;
-    bool is_within = spot->section == place->section && spot->offset - place->offset < place->size;
-    return is_within ? 0 : compare_spots(&(struct spot){place->section, place->offset}, spot);
-}
-
-static bool holds_code_address(const struct symbol_place *place, const struct buffer *spots)
-{
-    return spots->size > 0 &&
-           bsearch(place, spots->data, spots->size / sizeof(struct spot), sizeof(struct spot), compare_place_with_spot);
 }
 
 /* ---- Listing ---- */
@@ -254,22 +225,24 @@ static void mark_repeated(struct buffer *list)
 
 static kiln_status list_reached(struct census *census, const char *kernel_or_null, struct buffer *out)
 {
-    TRY(read_uses(census->image, kernel_or_null, &census->uses));
+    const struct image *image = census->image;
+    struct elf elf;
+    TRY(read_uses(image, kernel_or_null, &census->uses));
     if (census->uses.are_known && census->uses.text.size == 0)
         return KILN_OK;
-    if (!census->uses.are_known)
-        TRY(find_code_addresses(census->image, &census->spots));
+    if (!census->uses.are_known && image->kind == KILN_CODE_CUBIN && elf_open(&elf, image->code, image->code_size))
+        TRY(code_spots_find(&elf, &census->spots));
     TRY(read_places(census));
 
     const struct symbol_place *place = (const struct symbol_place *)census->places.data;
-    FOR_EACH_SYMBOL (&census->image->symbols[SYMBOL_VARIABLE], symbol, qualified) {
+    FOR_EACH_SYMBOL (&image->symbols[SYMBOL_VARIABLE], symbol, qualified) {
         unsigned flags;
         if (place->size > 0 && !is_compilers(symbol) && find_use(&census->uses, symbol, &flags) &&
             (census->uses.are_known || !is_librarys(name_of(census, symbol)))) {
-            flags |= holds_code_address(place, &census->spots) ? GLOBAL_HOLDS_CODE : 0;
+            flags |= code_spots_within(&census->spots, place) ? GLOBAL_HOLDS_CODE : 0;
             struct global global = describe(census, symbol, place, flags);
-            /* What is const is the same everywhere. */
-            if ((global.flags & (GLOBAL_CONST | GLOBAL_HOLDS_CODE)) != GLOBAL_CONST)
+            /* What is const is the same everywhere, but for its address. */
+            if ((global.flags & (GLOBAL_CONST | GLOBAL_HOLDS_CODE | GLOBAL_IDENTITY)) != GLOBAL_CONST)
                 buffer_append(out, &global, sizeof global);
         }
         place++;

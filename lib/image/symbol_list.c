@@ -12,7 +12,7 @@ bool symbol_is_variable(const Elf64_Sym *symbol)
     return symbol->st_shndx != SHN_UNDEF && (type == STT_OBJECT || type == STT_CUDA_OBJECT);
 }
 
-static bool is_kernel(const Elf64_Sym *symbol)
+bool symbol_is_kernel(const Elf64_Sym *symbol)
 {
     return symbol->st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbol->st_info) == STT_FUNC &&
            (symbol->st_other & STO_CUDA_ENTRY);
@@ -20,7 +20,7 @@ static bool is_kernel(const Elf64_Sym *symbol)
 
 bool symbol_is_function(const Elf64_Sym *symbol)
 {
-    return symbol->st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbol->st_info) == STT_FUNC && !is_kernel(symbol);
+    return symbol->st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbol->st_info) == STT_FUNC && !symbol_is_kernel(symbol);
 }
 
 /* A link with libcudadevrt.a brings in dozens of kernels that are not the program's. */
@@ -29,8 +29,7 @@ static bool is_of_device_runtime(const char *name)
     return string_starts_with(name, "__nv_static_") && strstr(name, "_cuda_device_runtime_");
 }
 
-/* The size is 0 for what is in neither global nor constant memory. */
-static struct symbol_place place_in_elf(const struct elf *elf, const Elf64_Sym *symbol)
+struct symbol_place symbol_place_in(const struct elf *elf, const Elf64_Sym *symbol)
 {
     Elf64_Shdr section;
     const char *name = elf_section(elf, symbol->st_shndx, &section);
@@ -50,12 +49,12 @@ static void list_elf(const void *code, size_t size, enum symbol_kind kind, struc
     if (!elf_open(&elf, code, size))
         return;
     for (size_t i = 0; elf_symbol(&elf, i, &symbol, &name); i++) {
-        if (!name || !(kind == SYMBOL_KERNEL ? is_kernel(&symbol) : symbol_is_variable(&symbol)) ||
+        if (!name || !(kind == SYMBOL_KERNEL ? symbol_is_kernel(&symbol) : symbol_is_variable(&symbol)) ||
             is_of_device_runtime(name))
             continue;
         buffer_append(list, name, strlen(name) + 1);
         if (places) {
-            struct symbol_place place = place_in_elf(&elf, &symbol);
+            struct symbol_place place = symbol_place_in(&elf, &symbol);
             buffer_append(places, &place, sizeof place);
         }
     }

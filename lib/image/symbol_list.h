@@ -20,6 +20,15 @@ struct symbol_place {
 kiln_status symbol_list_read(uint32_t code_kind, const void *code, size_t size, enum symbol_kind kind,
                              struct buffer *list, struct buffer *places_or_null);
 
-/* Whether a cubin's symbol is such a variable, or a function that is no kernel. */
+/* Whether a cubin's symbol is such a kernel or variable, or a function that is no kernel. */
+bool symbol_is_kernel(const Elf64_Sym *symbol);
 bool symbol_is_function(const Elf64_Sym *symbol);
 bool symbol_is_variable(const Elf64_Sym *symbol);
+
+static inline bool symbol_is_virtual_table(const char *name)
+{
+    return string_starts_with(name, "_ZTV");
+}
+
+/* The size is 0 for what is in neither global nor constant memory. */
+struct symbol_place symbol_place_in(const struct elf *elf, const Elf64_Sym *symbol);

@@ -1,5 +1,6 @@
 #include "store/index.h"
 
+#include "compile/findings.h"
 #include "headers/manifest.h"
 #include "headers/manifest_check.h"
 #include "image/image_table.h"
@@ -101,6 +102,11 @@ static enum outcome decode(struct index_search *search, struct reader body)
     struct reader bytes = body;
     if (image_decode(&body, &search->image) != KILN_OK)
         return DAMAGED;
+    if (search->id->output == OUTPUT_MODULE && uses_bring_up_to_date(&search->image) != KILN_OK) {
+        image_release(search->image);
+        search->image = NULL;
+        return UNREADABLE;
+    }
     if (images && is_batch(search->id, search->image))
         search->image = image_table_add(images, hash_bytes(bytes.data, bytes.size), search->image);
     return FOUND;

@@ -5,6 +5,8 @@ foreach name : ['architectures', 'globals', 'lifetimes', 'startup', 'targets']
   test('context_' + name + '_on_gpu', on_gpu, args: program, kwargs: no_driver, suite: 'gpu')
 endforeach
 
-program = executable('quiet', 'quiet.c', kwargs: links_driver + {'dependencies': [driver_rig, kiln_internal_dep]})
-test('context_quiet', program, kwargs: simulated, suite: 'context')
-test('context_quiet_on_gpu', on_gpu, args: program, kwargs: no_driver, suite: 'gpu')
+foreach name : ['addresses', 'quiet']
+  program = executable(name, name + '.c', kwargs: links_driver + {'dependencies': [driver_rig, kiln_internal_dep]})
+  test('context_' + name, program, kwargs: simulated, suite: 'context')
+  test('context_' + name + '_on_gpu', on_gpu, args: program, kwargs: no_driver, suite: 'gpu')
+endforeach

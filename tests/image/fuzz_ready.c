@@ -1,4 +1,5 @@
-/* The input is tried as ready-made code, and its text as a name in it. */
+/* The input is tried as ready-made code, its text as a name in it, and its code as a module with no notes. */
+#include "compile/findings.h"
 #include "image/ready.h"
 #include "image/symbols.h"
 
@@ -16,6 +17,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             abort();
         (void)image_find_ready_symbol(chosen, SYMBOL_KERNEL, "r<float, 256>", &symbol);
         (void)image_find_ready_symbol(chosen, SYMBOL_VARIABLE, chosen->code, &symbol);
+        (void)uses_bring_up_to_date(&chosen);
         image_release(chosen);
     }
     image_release(ready);
