@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Draws a chart as SVG on standard output: from the JSON of bench-compile and bench-store, or of first_result.py."""
+"""Draws a chart as SVG on standard output, from the JSON of bench-compile and bench-store, or of one in python/."""
 
 import argparse
 import json
@@ -62,6 +62,16 @@ def main() -> None:
     if "a plain kernel, cold: kiln" in rows:
         bars = dict(sorted(rows.items(), key=lambda row: ("CUB" in row[0], "warm" in row[0], row[1])))
         print(draw("From source to a first result (log scale; shorter is better)", bars, arguments.machine, math.log1p))
+        return
+    if "an edited kernel: kiln" in rows:
+        bars = {
+            what: value
+            for what, value in rows.items()
+            if what.endswith((": kiln", ": PyTorch")) and "call of" not in what
+        }
+        print(
+            draw("load_inline, to a first result (log scale; shorter is better)", bars, arguments.machine, math.log1p)
+        )
         return
     try:
         print(draw("Time to get a CUB kernel (shorter is better)", milliseconds(rows), arguments.machine))

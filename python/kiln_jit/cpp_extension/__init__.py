@@ -23,11 +23,7 @@ __all__ = ["FallbackWarning", "Unsupported", "load", "load_inline"]
 
 # A caller may put kiln's functions in their place.
 _ORIGINALS: dict[str, Callable[..., Any]] = {"load": _pytorch.load, "load_inline": _pytorch.load_inline}
-_KNOWN = """
-    name sources cpp_sources cuda_sources sycl_sources functions extra_cflags extra_cuda_cflags extra_sycl_cflags
-    extra_ldflags extra_include_paths build_directory verbose with_cuda with_sycl is_python_module is_standalone
-    with_pytorch_error_handling keep_intermediates use_pch no_implicit_headers
-""".split()
+_KNOWN = ["name", "sources", "cpp_sources", "cuda_sources", "sycl_sources", "functions", "extra_cflags", "extra_cuda_cflags", "extra_sycl_cflags", "extra_ldflags", "extra_include_paths", "build_directory", "verbose", "with_cuda", "with_sycl", "is_python_module", "is_standalone", "with_pytorch_error_handling", "keep_intermediates", "use_pch", "no_implicit_headers"]
 
 
 def _build(which: str, arguments: tuple[Any, ...], keywords: dict[str, Any], fallback: bool | None) -> Any:
@@ -47,7 +43,9 @@ def _build(which: str, arguments: tuple[Any, ...], keywords: dict[str, Any], fal
     except OSError as error:
         raise Unsupported(f"{cause}\nPyTorch's own builder could not stand in: {error}") from error
     # Only now is it sure that the source has no mistake, which would have its own error and no warning.
-    warnings.warn(f"PyTorch's own builder built {bound.arguments['name']}, since {cause}", FallbackWarning, stacklevel=3)
+    warnings.warn(
+        f"PyTorch's own builder built {bound.arguments['name']}, since {cause}", FallbackWarning, stacklevel=3
+    )
     return built
 
 

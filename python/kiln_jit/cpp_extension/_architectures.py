@@ -56,7 +56,9 @@ def choose(options: list[tuple[str, str]], words: list[str]) -> tuple[list[str],
     """What kiln is to compile for, and the value of __CUDA_ARCH_LIST__. `words` are the user's flags for nvcc."""
     devices = sorted({10 * major + minor for major, minor in _capabilities()})
     if os.environ.get("TORCH_CUDA_ARCH_LIST", "native") not in ("", "native"):
-        options = [("-gencode", flag.removeprefix("-gencode=")) for flag in pytorch._get_cuda_arch_flags(words)] + options
+        options = [
+            ("-gencode", flag.removeprefix("-gencode=")) for flag in pytorch._get_cuda_arch_flags(words)
+        ] + options
     elif not any("arch" in word for word in words):
         options = [("-arch", f"sm_{device}") for device in devices[-1:]] + options
         options += [("-gencode", f"arch=compute_{device},code=sm_{device}") for device in devices]

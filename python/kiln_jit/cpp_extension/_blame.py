@@ -7,7 +7,9 @@ import re
 from . import _real_headers
 from ._source import Source
 
-_ERROR = re.compile(r"^(?:([^\s:(][^:(\n]*)[:(]\d+[:\d)]*:|ptxas) *(?:fatal |catastrophic )?error *: (.*)", re.MULTILINE)
+_ERROR = re.compile(
+    r"^(?:([^\s:(][^:(\n]*)[:(]\d+[:\d)]*:|ptxas) *(?:fatal |catastrophic )?error *: (.*)", re.MULTILINE
+)
 _UNKNOWN = re.compile(
     r"'(?:[\w:]*::)?(\w+)' (?:was not declared|has not been declared|is not a member|does not name a|in namespace)"
     r"|(?:identifier|has no member(?: named)?) ['\"](\w+)['\"]"
@@ -28,7 +30,7 @@ def first_error(log: str) -> str:
 
 def is_mistake(source: Source, log: str, is_host: bool) -> bool:
     found = _ERROR.search(log)
-    if not found or (found[1] or "").startswith(("/usr/include/", "<", "./kiln/", *source.system_folders())):
+    if not found or re.search(r"^<|/kiln/kiln_|^\./kiln/", found[1] or "") or source.is_system(found[1] or ""):
         return False
     message, quoted = found[2], "\n".join(log[found.start() :].split("\n")[:2])
     if _OURS.search(quoted):
@@ -36,7 +38,9 @@ def is_mistake(source: Source, log: str, is_host: bool) -> bool:
     if unknown := _UNKNOWN.search(message):
         name = (unknown[1] or unknown[2]).encode()
         # Where it occurs again, the source may declare it in code that the other half has.
-        is_lone = len(re.findall(rb"\b%b\b" % name, source.read())) == 1 and not re.search(rb'#\s*include\s*"', source.read())
+        is_lone = len(re.findall(rb"\b%b\b" % name, source.read())) == 1 and not re.search(
+            rb'#\s*include\s*"', source.read()
+        )
         return is_lone and not name.startswith(b"_") and name not in _real_headers.vocabulary(source)[1]
     if _MISSING_FILE.search(message):
         return is_host

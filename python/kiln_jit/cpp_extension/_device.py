@@ -22,12 +22,13 @@ class DeviceCode:
     fatbin: bytes
     symbols: list[str]
     """For each of the host object's kernels, and then for each of its variables."""
+    log: str
 
 
 def _program(source: Source, instantiations: list[str], uses_name: bool) -> Program:
     folders = [*[source.directory] * bool(source.directory and source.text is not None)]
     options = [*(f"-I{folder}" for folder in folders), *source.flags.device, "-DTORCH_API_INCLUDE_EXTENSION_H"]
-    options += [f"-I{folder}" for folder in _install.torch_headers()]
+    options += [f"-I{_install.TORCH_HEADERS}", f"-I{_install.TORCH_HEADERS}/torch/csrc/api/include"]
     # Any other name would have the same code.
     options.append(f"-DTORCH_EXTENSION_NAME={source.extension if uses_name else 'extension'}")
     if source.text is None:
@@ -46,17 +47,27 @@ def start_early(source: Source, archs: list[str]) -> None:
         pass
 
 
-def _names_of(kernels: list[str]) -> list[str]:
+def _names_of(kernels: list[str], casts_all: bool) -> list[str]:
+    """A cast picks among overloads."""
     signatures = [split_signature(demangled(symbol)) for symbol in kernels]
     counts = Counter(name for name, _ in signatures)
+    if len(set(signatures)) < len(signatures):
+        raise Unsupported("two kernels differ only in an unnamed namespace")
     names = []
-    for symbol, (name, parameters) in zip(kernels, signatures, strict=True):
-        if re.search(r"&(?:, |\)$)", re.sub(r"<.*>|\([^()]*\)(?=.)", "", parameters)):
+    for name, parameters in signatures:
+        if re.search(r"&(?:, |\)$)", re.sub(r"<.*>|(?<=.)\([^()]*\)(?=.)", "", parameters)):
             raise Unsupported(f"the kernel {name} takes a reference")
         if re.search(r"\{(?:lambda|unnamed)|\)::", name):
             raise Unsupported(f"the kernel {name} is instantiated with a type that has no name outside a function")
-        names.append(name if counts[name] == 1 or "<" in name else symbol)
+        is_cast = counts[name] > 1 or (casts_all and parameters != "()")
+        name = re.sub(r"&\((?:\S+ )?([\w:]+(?:<[^()]*>)?)\([^()]*\)\)", r"&\1", name)
+        names.append(f"(void (*){parameters}){name}" if is_cast else name)
     return names
+
+
+def _bare_name(symbol: str) -> str:
+    """Without what differs between the halves: NVRTC's namespaces for a file's own names, and the standard library's."""
+    return re.sub(r"\b(?:_\w+::|cuda::(?=std::))| ", "", split_signature(demangled(symbol))[0])
 
 
 def _symbol_of_variable(name: str, code: bytes) -> str:
@@ -64,7 +75,7 @@ def _symbol_of_variable(name: str, code: bytes) -> str:
     for found in sorted(set(re.findall(rb"[\w$]{2,}|[A-Za-z]", code)), key=len):
         if name.rpartition("::")[2].encode() in found:
             symbol = found.decode()
-            if re.sub(r"_INTERNAL_\w+::|_GLOBAL__N_\w+::", "", demangled(symbol)) == name:
+            if _bare_name(symbol) == _bare_name(name):
                 if b"\0%b\0" % found in code or re.search(rb"\.(?:global|const) [^\n;=]* %b\b" % found, code):
                     return symbol
     return ""
@@ -78,9 +89,27 @@ def _fatbin(images: dict[str, bytes]) -> bytes:
         flags = 0x11 | {"": 0, "a": 1 << 20, "f": 1 << 21}[suffix]
         version = re.search(rb"\.version (\d+)\.(\d+)", code) if is_ptx else None
         major, minor = map(int, version.groups()) if version else (1, 8)
-        entries += struct.pack("<HHIQ8xHHI8xQ16x", 1 if is_ptx else 2, 0x101, 64, len(padded), minor, major, number, flags)
+        entries += struct.pack(
+            "<HHIQ8xHHI8xQ16x", 1 if is_ptx else 2, 0x101, 64, len(padded), minor, major, number, flags
+        )
         entries += padded
     return struct.pack("<IHHQ", 0xBA55ED50, 1, 16, len(entries)) + entries
+
+
+def _compile(
+    source: Source, host: HostObject, archs: list[str], casts_all: bool
+) -> dict[str, list[tuple[bytes, str, str]]]:
+    """Each kernel's image, symbol and log."""
+    names = _names_of(host.kernels, casts_all)
+    try:
+        program = _program(source, [name for name in names if "<" in name or "(" in name], host.uses_name)
+        return {arch: [_core.kernel_code(program.kernel(name)._handle(), arch)[:3] for name in names] for arch in archs}
+    except (Error, ValueError) as error:
+        if not casts_all and re.search(
+            r"is overloaded|which instance of overloaded|which instance of function", str(error)
+        ):
+            return _compile(source, host, archs, casts_all=True)
+        raise (Rejected if isinstance(error, CompileError) else Unsupported)(str(error)) from None
 
 
 def build(source: Source, host: HostObject, archs: list[str]) -> DeviceCode | None:
@@ -88,19 +117,15 @@ def build(source: Source, host: HostObject, archs: list[str]) -> DeviceCode | No
         return None
     if not host.kernels:
         raise Unsupported(f"{source.name} has device variables and no kernel")
-    names = _names_of(host.kernels)
-    try:
-        program = _program(source, [name for name in names if "<" in name], host.uses_name)
-        codes = {arch: [_core.kernel_code(program.kernel(name)._handle(), arch)[:2] for name in names] for arch in archs}
-    except CompileError as error:
-        raise Rejected(str(error)) from None
-    except (Error, ValueError) as error:
-        raise Unsupported(str(error)) from None
+    codes = _compile(source, host, archs, casts_all=False)
     images = {arch: each[0][0] for arch, each in codes.items()}
     symbols = {
-        (*(symbol for _, symbol in each), *(_symbol_of_variable(name, images[arch]) for name in host.variables))
+        (*(symbol for _, symbol, _ in each), *(_symbol_of_variable(name, images[arch]) for name in host.variables))
         for arch, each in codes.items()
     }
-    if len(symbols) > 1 or any(image != images[arch] for arch, each in codes.items() for image, _ in each):
+    if len(symbols) > 1 or any(image != images[arch] for arch, each in codes.items() for image, _, _ in each):
         raise Unsupported(f"the kernels of {source.name} do not make one module that is alike on each device")
-    return DeviceCode(_fatbin(images), list(symbols.pop()))
+    for stub, (_, symbol, _) in zip(host.kernels, codes[archs[0]], strict=True):
+        if _bare_name(stub) != _bare_name(symbol):
+            raise Unsupported(f"the kernel {demangled(stub)} is {demangled(symbol)} to NVRTC")
+    return DeviceCode(_fatbin(images), list(symbols.pop()), codes[archs[0]][0][2])

@@ -7,6 +7,7 @@ import shutil
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar
 
@@ -71,7 +72,7 @@ def _is_cu(name: str) -> bool:
 
 def _versioned(name: str, files: dict[str, bytes | None], given: dict[str, Any]) -> str:
     """PyTorch renames an extension each time that it changes within a process."""
-    texts = [text or open(path, "rb").read() for path, text in files.items()]
+    texts = [text or Path(path).read_bytes() for path, text in files.items()]
     key = _kept.key_of(*texts, [value for each, value in given.items() if each.startswith(("extra_", "with_", "is_"))])
     last, version = _versions.get(name, (key, 0))
     _versions[name] = key, (version := version + (key != last))
@@ -142,8 +143,12 @@ class Extension:
         for error in sorted(errors, key=lambda error: isinstance(error, Unsupported)):
             raise error
         codes = [code for half in halves if (code := half.result()[1])]
+        if self.given["verbose"]:
+            print(*(code.log for code in codes), sep="", end="")
         objects = [*(half.result()[0] for half in halves), runtime.result(), *[registration] * bool(codes)]
-        return _library.link(objects, codes, _flags.words_of(self.given["extra_ldflags"]), self.with_cuda, self.directory)
+        return _library.link(
+            objects, codes, _flags.words_of(self.given["extra_ldflags"]), self.with_cuda, self.directory
+        )
 
     def load(self) -> ModuleType | str:
         """The same code under the same name is loaded once, and so keeps its variables."""

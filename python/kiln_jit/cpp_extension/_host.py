@@ -42,7 +42,9 @@ def _without_generated(text: bytes) -> bytes:
     if not _GENERATED.search(text):
         return text
     parts = re.split(rb'(?m)^(?=# \d+ ")', text)
-    return b"".join(re.sub(rb"(?s)\n.*", b"\n", part) if _GENERATED.search(part.partition(b"\n")[0]) else part for part in parts)
+    return b"".join(
+        re.sub(rb"(?s)\n.*", b"\n", part) if _GENERATED.search(part.partition(b"\n")[0]) else part for part in parts
+    )
 
 
 class _Attempt:
@@ -66,14 +68,15 @@ class _Attempt:
         self.version = version
         self.files = self._files_in(self.rest)
         self.was_lean = f"/kiln/{_prelude.LEAN}/".encode() in self.rest
-        system = tuple(source.system_folders())
-        own_files = sorted(path for path in self.files if not path.startswith(("/usr/include/", "/usr/lib/", *system)))
-        self.own_text = b"\n".join([source.text or b"", *(Path(path).read_bytes() for path in own_files)])
+        self.own_files = sorted(path for path in self.files if not source.is_system(path))
+        self.own_text = b"\n".join([source.text or b"", *(Path(path).read_bytes() for path in self.own_files)])
 
     def _files_in(self, text: bytes) -> set[str]:
         """A #line directive may name what is no file."""
         paths = {_unescaped(path) for path in set(_MARKER.findall(text))}
-        return {path for path in paths if path[:1] == "/" and not path.startswith(str(self.folder)) and os.path.isfile(path)}
+        return {
+            path for path in paths if path[:1] == "/" and not path.startswith(str(self.folder)) and os.path.isfile(path)
+        }
 
     def compile(self) -> HostObject:
         _real_headers.check_conditions(self.source, self.own_text, self.command, self.folder)
@@ -92,7 +95,10 @@ class _Attempt:
         record, code = _kept.find_record(key + " symbols"), _kept.find(key)
         if not record or code is None:
             symbols = self._compile(text, flags)
-            record, code = {"kernels": symbols.kernels, "variables": symbols.variables}, (self.folder / "host.o").read_bytes()
+            record, code = (
+                {"kernels": symbols.kernels, "variables": symbols.variables},
+                (self.folder / "host.o").read_bytes(),
+            )
             _kept.keep(key, code)
             _kept.keep_record(key + " symbols", (), **record)
         uses_name = b"TORCH_EXTENSION_NAME" in re.sub(rb"PYBIND11_MODULE\s*\(\s*\w+", b"", self.own_text)
@@ -119,12 +125,21 @@ class _Attempt:
 
     def depends_on(self) -> set[str] | None:
         """The files that it read, and the folders in which a new file would be found first. None if that cannot tell."""
-        given = [found[1] for flag in self.command if (found := re.fullmatch(r"-(?:I|iquote|isystem|idirafter)(.+)", flag))]
+        given = [
+            found[1] for flag in self.command if (found := re.fullmatch(r"-(?:I|iquote|isystem|idirafter)(.+)", flag))
+        ]
         roots = {root for root in given if not root.startswith(str(self.folder))}
-        roots |= {os.path.dirname(path) for path in self.files if not path.startswith(("/usr/", *self.source.system_folders()))}
-        within = {os.path.dirname(path[len(root) :]).strip("/") for root in roots for path in self.files if path.startswith(root + "/")}
+        roots |= set(map(os.path.dirname, self.own_files))
+        within = {
+            os.path.dirname(path[len(root) :]).strip("/")
+            for root in roots
+            for path in self.files
+            if path.startswith(root + "/")
+        }
         paths = self.files | {os.path.join(root, below) for root in roots for below in within | {""}}
-        is_steady = not _UNSTEADY.search(self.own_text) and not _kept.changed_since(paths, self.started - _COARSEST_CLOCK_NS)
+        is_steady = not _UNSTEADY.search(self.own_text) and not _kept.changed_since(
+            paths, self.started - _COARSEST_CLOCK_NS
+        )
         return paths if is_steady else None
 
 
@@ -154,6 +169,10 @@ def build(source: Source) -> HostObject:
     prelude = Prelude(source.compiler(), source.host_flags(), source.system_folders(), frozenset())
     direct = _kept.key_of("source", prelude.key, source.name, source.text or b"", source.host_flags(), source.extension)
     record = _kept.find_record(direct)
-    if record and _prelude.version_of(record["prelude"]) == record["version"] and (code := _kept.find(record["object"])):
+    if (
+        record
+        and _prelude.version_of(record["prelude"]) == record["version"]
+        and (code := _kept.find(record["object"]))
+    ):
         return HostObject(record["object"], code, *record["symbols"])
     return _build(source, direct, is_lean=source.is_cu)

@@ -20,7 +20,9 @@ from ._refusal import Rejected, Unsupported
 
 HERE = Path(__file__).parent
 TORCH = Path(torch.__file__).parent
-TORCH_HEADERS = TORCH / "include"
+# Conda's PyTorch has them elsewhere than a wheel.
+TORCH_FOLDERS = [os.path.normpath(folder) for folder in pytorch.include_paths() if os.path.isdir(folder)]
+TORCH_HEADERS = next((Path(folder) for folder in TORCH_FOLDERS if Path(folder, "ATen").exists()), TORCH / "include")
 PYTHON_HEADERS = sysconfig.get_path("include", scheme="posix_prefix")
 
 # These change what g++ reads or runs.
@@ -65,12 +67,13 @@ def _number(header: Path, macro: str) -> int:
 @functools.cache
 def pybind11_version() -> int:
     """As 0x030001. Its rules for arguments differ a little between versions."""
-    folders = TORCH_HEADERS, Path(sysconfig.get_path("purelib"), "pybind11/include"), Path(PYTHON_HEADERS).parent
-    for header in (folder / "pybind11/detail/common.h" for folder in folders):
-        if header.exists():
-            major, minor = (_number(header, f"PYBIND11_VERSION_{part}") for part in ("MAJOR", "MINOR"))
-            return major << 16 | minor << 8 | _number(header, "PYBIND11_VERSION_(?:MICRO|PATCH)")
-    raise Unsupported("this PyTorch comes with no headers of pybind11")
+    header = _first_with(TORCH_FOLDERS, "pybind11/detail/common.h")
+    if not header:
+        raise Unsupported("this PyTorch comes with no headers of pybind11")
+    major, minor, micro = (
+        _number(header, f"PYBIND11_VERSION_{part}") for part in ("MAJOR", "MINOR", "(?:MICRO|PATCH)")
+    )
+    return major << 16 | minor << 8 | micro
 
 
 @functools.cache
@@ -95,10 +98,6 @@ def _sites() -> list[str]:
 
 def _first_with(folders: Sequence[str], name: str) -> Path | None:
     return next((Path(folder, name) for folder in folders if Path(folder, name).exists()), None)
-
-
-def torch_headers() -> list[str]:
-    return [str(TORCH_HEADERS), str(TORCH_HEADERS / "torch/csrc/api/include")]
 
 
 def torch_macros(with_cuda: bool) -> list[str]:

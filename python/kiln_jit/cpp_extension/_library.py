@@ -63,7 +63,9 @@ def _libraries(words: list[str], with_cuda: bool) -> list[str]:
     return [*found, f"-L{_install.TORCH / 'lib'}", *paths]
 
 
-def link(objects: list[bytes], codes: list[DeviceCode], words: list[str], with_cuda: bool, directory: str | None) -> bytes:
+def link(
+    objects: list[bytes], codes: list[DeviceCode], words: list[str], with_cuda: bool, directory: str | None
+) -> bytes:
     """`words` are the user's flags. What those name may change unseen, so such a link is never kept."""
     libraries = _libraries(words, with_cuda)
     is_kept = all(word.startswith(("-lcu", "-lnv")) for word in words)

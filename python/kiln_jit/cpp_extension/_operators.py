@@ -14,6 +14,7 @@ from ._install import TORCH_HEADERS
 
 # The generator starts and ends each function at the left margin.
 _FUNCTION = re.compile(rb"^inline\b[^(;{]*?(\w+)\(.*?^\}\n", re.MULTILINE | re.DOTALL)
+_SYMBOLIC = re.compile(rb"^namespace symint \{\n.*\n[^(]*?(\w+)\(.*\n.*\n.*\n\}\n", re.MULTILINE)
 _METHOD = re.compile(rb"^// aten::[^\n]*\n(inline [^(]*Tensor::(\w+)\([^\n]*\n[^\n]*\n\}\n)", re.MULTILINE)
 _ENTRY = re.compile(rb"^struct TORCH_API (\w+) \{.*?^( +static [^\n]* call\([^\n]*\n)", re.MULTILINE | re.DOTALL)
 _CALL = re.compile(rb"(?<![\w.>])(?:(\w+) ?:: ?)?(\w+)\s*\(|[.>]\s*(\w+)\s*\(|:: ?(\w+)")
@@ -35,8 +36,9 @@ def _table(named: Iterable[tuple[bytes, bytes]]) -> Table:
 @functools.cache
 def _functions_in(header: str) -> Table:
     """Overloads for a list of any kind would need a heavy header."""
-    found = _FUNCTION.finditer(_read(header))
-    return _table((each[1], each[0]) for each in found if b"(ITensorListRef t)" not in each[0])
+    text = _read(header)
+    plain = _table((each[1], each[0]) for each in _FUNCTION.finditer(text) if b"(ITensorListRef t)" not in each[0])
+    return plain | _table((b"symint::" + each[1], each[0]) for each in _SYMBOLIC.finditer(text))
 
 
 @functools.cache
@@ -51,7 +53,7 @@ def tensor_class() -> bytes:
 
 def _header_of(name: bytes, suffix: str = "") -> str | None:
     """add_, add_out and __iand__ are in the headers of add and and."""
-    root = re.sub(rb"^__dispatch_|(_symint)?(_outf?)?$", b"", name)
+    root = re.sub(rb"^__dispatch_|^symint::|(_symint)?(_outf?)?$", b"", name)
     for each in root, re.sub(rb"^__(?:i(?=and|or|xor|[lr]shift))?(.*)__$|^(.*)_$", rb"\1\2", root):
         if (TORCH_HEADERS / (header := f"ATen/ops/{each.decode()}{suffix}.h")).exists():
             return header
@@ -73,6 +75,7 @@ def names_in(text: bytes) -> tuple[set[bytes], set[bytes]]:
     """What may be functions, and what may be methods."""
     calls = _CALL.findall(text)
     functions = {name or named for scope, name, _, named in calls if scope != b"std"}
+    functions.update(re.findall(rb"symint::\w+", text))
     return functions - {b""}, {method for _, _, method, _ in calls} - {b""}
 
 
@@ -90,10 +93,8 @@ class Operators:
         by_hand = _functions_in("ATen/Functions.h") | _functions_in("ATen/DeviceGuard.h")
         in_at = b"".join(by_hand.get(name, b"") for name in sorted(functions))
         in_torch = b"".join(factories.get(name, b"") for name in sorted(functions))
-        self.after = b"namespace at {\n%b}\nnamespace torch {\n%b}\n" % (
-            in_at,
-            in_torch.replace(b"autograd::make_variable", b"::__kiln::make_variable"),
-        )
+        in_torch = in_torch.replace(b"autograd::make_variable", b"::__kiln::make_variable")
+        self.after = b"namespace at {\n%b}\nnamespace torch {\n%b}\n" % (in_at, in_torch)
         self.functions = functions - (known.functions if known else set())
         bodies = [(name, _generated(name)) for name in sorted(self.functions)]
         bodies += [(name, _methods().get(name, b"")) for name in sorted(methods)]

@@ -19,11 +19,7 @@ from ._refusal import Rejected
 END, EXTRAS_END = b"__kiln_prelude_ends", b"__kiln_extras_end"
 
 # The prelude has all that kiln gives of these.
-_COVERED = """
-    ATen/ATen.h ATen/DeviceGuard.h ATen/Functions.h ATen/NativeFunctions.h ATen/Operators.h ATen/cuda/CUDAContext.h
-    pybind11/pybind11.h pybind11/pytypes.h pybind11/stl.h torch/all.h torch/extension.h torch/python.h torch/script.h
-    torch/serialize/tensor.h torch/torch.h torch/types.h
-""".split()
+_COVERED = ["ATen/ATen.h", "ATen/DeviceGuard.h", "ATen/Functions.h", "ATen/NativeFunctions.h", "ATen/Operators.h", "ATen/cuda/CUDAContext.h", "pybind11/pybind11.h", "pybind11/pytypes.h", "pybind11/stl.h", "torch/all.h", "torch/extension.h", "torch/python.h", "torch/script.h", "torch/serialize/tensor.h", "torch/torch.h", "torch/types.h"]
 
 # Headers that those would have brought, by the signs that a source needs them. The heavy ones are precompiled too.
 _HEAVY = {
@@ -137,7 +133,14 @@ class Prelude:
         _write(folder / "kiln_prelude.h", b"#include <kiln_own/prelude.h>\n")
         _write(folder / "kiln_extras.h", b"%b\n%b%b\n" % (END, _includes(self.needs, _LIGHT), EXTRAS_END))
         (folder / "kiln_own").symlink_to(HERE)
-        return [f"-I{folder}", *[f"-I{folder / LEAN}"] * is_lean, "-include", "kiln_prelude.h", "-include", "kiln_extras.h"]
+        return [
+            f"-I{folder}",
+            *[f"-I{folder / LEAN}"] * is_lean,
+            "-include",
+            "kiln_prelude.h",
+            "-include",
+            "kiln_extras.h",
+        ]
 
     def offer_precompiled(self, folder: Path, version: str) -> None:
         if version not in _precompiled and (descriptor := _kept.open_file(version)) is not None:

@@ -12,19 +12,23 @@ from ._refusal import Rejected, Unsupported
 from ._source import Source
 
 _WORD = re.compile(rb"[A-Za-z_]\w*")
-_DIRECTIVE = re.compile(rb"^[ \t]*#[ \t]*(if|elif|ifdef|ifndef|elifdef|elifndef|define)\b((?:.*\\\r?\n)*.*)", re.MULTILINE)
+_DIRECTIVE = re.compile(
+    rb"^[ \t]*#[ \t]*(if|elif|ifdef|ifndef|elifdef|elifndef|define)\b((?:.*\\\r?\n)*.*)", re.MULTILINE
+)
 _DEFINITION = re.compile(rb"^#define (\w+)(.*)", re.MULTILINE)
 # The device libraries, whose headers the host half may go without.
 _OF_LIBRARIES = re.compile(rb"_?(?:CUB|CCCL|THRUST|LIBCUDACXX|CG)_\w*[^H_]")
-_OF_COMPILER = re.compile(rb"__(?:CUDA_ARCH\w*|CUDACC\w*|NVCC__|CUDA_NO_\w+|cplusplus|GNUC\w*|linux\w*|x86_64__|aarch64__)")
+_OF_COMPILER = re.compile(
+    rb"__(?:CUDA_ARCH\w*|CUDACC\w*|NVCC__|CUDA_NO_\w+|cplusplus|GNUC\w*|linux\w*|x86_64__|aarch64__)"
+)
+_AS_NVCC = ["-D__CUDACC__", "-D__NVCC__", "-include", "cuda_runtime_api.h", "-include", "cuda_runtime.h"]
+_AS_NVCC += ["-D__CUDACC_VER_MAJOR__=(CUDART_VERSION/1000)", "-D__CUDACC_VER_MINOR__=(CUDART_VERSION%1000/10)"]
 
 
 def _plain_command(source: Source) -> list[str]:
     flags = [flag for flag in source.host_flags() if not flag.startswith("-DKILN_")]
-    as_nvcc = ["-D__CUDACC__", "-D__NVCC__", "-include", "cuda_runtime.h"] if source.is_cu else []
-    version = ["-D__CUDACC_VER_MAJOR__=(CUDART_VERSION/1000)", "-D__CUDACC_VER_MINOR__=(CUDART_VERSION%1000/10)"]
     system = [f"-isystem{folder}" for folder in source.system_folders()]
-    return [source.compiler(), *as_nvcc, *version * source.is_cu, *flags, *system, "-xc++"]
+    return [source.compiler(), *_AS_NVCC * source.is_cu, *flags, *system, "-xc++"]
 
 
 def vocabulary(source: Source) -> tuple[set[bytes], set[bytes]]:
@@ -34,7 +38,7 @@ def vocabulary(source: Source) -> tuple[set[bytes], set[bytes]]:
         headers = ["torch/extension.h", "torch/script.h"]
         headers += ["ATen/cuda/CUDAContext.h", "cuda.h", "cuda_fp16.h", "cuda_bf16.h"] * source.with_cuda
         command = [source.compiler(), _install.standard(), *_install.torch_macros(source.with_cuda), "-w"]
-        command += ["-D__CUDACC__", "-include", "cuda_runtime.h"] * source.with_cuda
+        command += _AS_NVCC * source.with_cuda
         command += [f"-isystem{folder}" for folder in source.system_folders()]
         with tempfile.TemporaryDirectory(prefix="kiln-") as folder:
             Path(folder, "all.cpp").write_text("".join(f"#include <{name}>\n" for name in headers))
@@ -85,5 +89,7 @@ def check_conditions(source: Source, own_text: bytes, command: list[str], folder
     )
     for name in sorted(tested):
         if ours.get(name) != theirs.get(name):
-            raise Unsupported(f"{source.name} tests the macro {name.decode()}, which kiln's headers do not define alike")
+            raise Unsupported(
+                f"{source.name} tests the macro {name.decode()}, which kiln's headers do not define alike"
+            )
     _kept.keep(key, b"alike")

@@ -30,9 +30,14 @@ class Source:
 
     def system_folders(self) -> list[str]:
         cuda = _install.cuda_headers() if self.with_cuda else ()
-        return [*_install.torch_headers(), *cuda, _install.PYTHON_HEADERS]
+        return [*_install.TORCH_FOLDERS, *cuda, _install.PYTHON_HEADERS]
+
+    def is_system(self, path: str) -> bool:
+        return path.startswith(("/usr/include/", "/usr/lib/gcc/", *(f"{folder}/" for folder in self.system_folders())))
 
     def host_flags(self) -> list[str]:
         beside = [f"-iquote{self.directory}"] if self.directory and self.text is not None else []
         kind = [*["-DKILN_CU"] * self.is_cu, *["-DKILN_CUDA"] * self.with_cuda]
-        return [*_install.torch_macros(self.with_cuda), *kind, "-fPIC", "-w", *["-fpermissive"] * self.is_cu, *beside, *self.flags.host]
+        # nvcc rewrites what CUB and CUTLASS say in ways that g++ would not take.
+        mode = ["-fPIC", "-w", "-fno-canonical-system-headers", *["-fpermissive"] * self.is_cu]
+        return [*_install.torch_macros(self.with_cuda), *kind, *mode, *beside, *self.flags.host]

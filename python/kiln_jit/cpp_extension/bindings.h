@@ -381,6 +381,7 @@ inline arg operator""_a(const char *name, size_t)
 }
 } // namespace literals
 } // namespace pybind11
+namespace py = pybind11;
 
 namespace torch
 {

@@ -55,7 +55,19 @@ namespace torch
 {
 using at::AutoGradMode;
 using at::NoGradGuard;
+using Deleter = std::function<void(void *)>;
 } // namespace torch
+
+// Newer PyTorch no longer takes x.type() in AT_DISPATCH, as much published code has it. Where it does, its overload
+// wins.
+namespace detail
+{
+template <class T, std::enable_if_t<std::is_same_v<T, at::DeprecatedTypeProperties>, int> = 0>
+at::ScalarType scalar_type(const T &type)
+{
+    return type.scalarType();
+}
+} // namespace detail
 
 // PyTorch's own is in a heavy header. The factories of namespace torch pass it a tensor that they have just made.
 namespace __kiln
