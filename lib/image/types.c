@@ -40,6 +40,10 @@ static const struct element {
     {"__nv_fp8_e4m3", KILN_TYPE_FLOAT8_E4M3, 1, "__nv_fp8x", "_e4m3"},
     {"__nv_fp8_e5m2", KILN_TYPE_FLOAT8_E5M2, 1, "__nv_fp8x", "_e5m2"},
     {"__nv_fp8_e8m0", KILN_TYPE_FLOAT8_E8M0, 1, "__nv_fp8x", "_e8m0"},
+    {"c10::Half", KILN_TYPE_FLOAT16, 2, NULL, NULL},
+    {"c10::BFloat16", KILN_TYPE_BFLOAT16, 2, NULL, NULL},
+    {"c10::Float8_e4m3fn", KILN_TYPE_FLOAT8_E4M3, 1, NULL, NULL},
+    {"c10::Float8_e5m2", KILN_TYPE_FLOAT8_E5M2, 1, NULL, NULL},
 };
 
 /* ---- Reading ---- */

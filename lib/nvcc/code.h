@@ -195,7 +195,8 @@ struct torch_needs {
     bool spaces;       /* it is missing, and only its macros tell device code from host code */
     bool all_types;    /* it may name a type through one of PyTorch's macros */
     bool driver_types; /* it uses <cuda.h>, and leaves that for PyTorch to include */
-    bool halves;       /* it may use CUDA's 16-bit types where kiln cannot see */
+    bool is_opaque;    /* it may use names that kiln cannot see */
+    bool halves;       /* it may use CUDA's 16-bit types without naming them */
 };
 
 /* A program's files, as one dialect sees them. All lives in the arena, and a failure is the arena's. */

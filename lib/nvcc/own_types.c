@@ -15,7 +15,7 @@ enum weight {
 struct evidence {
     enum weight usual, rival;
     char spelling[MAX_TYPE_SPELLING]; /* the rival's */
-    bool is_absent, has_several;
+    bool is_absent, is_torchs, has_several;
 };
 
 /* The integers are by their number of longs, less one. */
@@ -25,18 +25,19 @@ struct findings {
     enum weight integers[2][2];                                   /* signed, unsigned */
     enum weight plain_char, signed_char, pairs[2], other_vectors; /* the pairs are float2 and double2 */
     struct evidence of[TYPE_ALIAS_COUNT];
+    bool uses_torchs_traits; /* which are specialised for PyTorch's types alone */
 };
 
 static const struct {
-    const char *dtype, *usual, *rivals;
+    const char *dtype, *usual, *rivals, *torchs;
 } families[] = {
-    {"kiln::float16", "__half half nv_half __nv_half ", "Half half_t float16 "},
-    {"kiln::bfloat16", "__nv_bfloat16 nv_bfloat16 ", "BFloat16 bfloat16_t bfloat16 "},
-    {"kiln::float8_e4m3fn", "__nv_fp8_e4m3 ", "Float8_e4m3fn float_e4m3_t "},
-    {"kiln::float8_e5m2", "__nv_fp8_e5m2 ", "Float8_e5m2 float_e5m2_t "},
-    {"kiln::complex32", "", "complex "},
-    {"kiln::complex64", "", "complex cuComplex cuFloatComplex cufftComplex "},
-    {"kiln::complex128", "", "complex cuDoubleComplex cufftDoubleComplex "},
+    {"kiln::float16", "__half half nv_half __nv_half ", "Half half_t float16 ", "c10::Half"},
+    {"kiln::bfloat16", "__nv_bfloat16 nv_bfloat16 ", "BFloat16 bfloat16_t bfloat16 ", "c10::BFloat16"},
+    {"kiln::float8_e4m3fn", "__nv_fp8_e4m3 ", "Float8_e4m3fn float_e4m3_t ", "c10::Float8_e4m3fn"},
+    {"kiln::float8_e5m2", "__nv_fp8_e5m2 ", "Float8_e5m2 float_e5m2_t ", "c10::Float8_e5m2"},
+    {"kiln::complex32", "", "complex ", "c10::complex<c10::Half>"},
+    {"kiln::complex64", "", "complex cuComplex cuFloatComplex cufftComplex ", "c10::complex<float>"},
+    {"kiln::complex128", "", "complex cuDoubleComplex cufftDoubleComplex ", "c10::complex<double>"},
 };
 
 static struct own_type *own(struct own_types *types, const char *name)
@@ -104,6 +105,7 @@ static void note_rival(struct findings *findings, const char *dtype, const struc
     evidence->has_several = weight == evidence->rival && strchr(evidence->spelling, ':') &&
                             (evidence->has_several || !is_torchs || !evidence->is_absent);
     evidence->is_absent = word->is_declared ? first == at && !word->is_global && !is_template : is_torchs;
+    evidence->is_torchs = is_torchs && !word->is_declared;
     evidence->rival = weight;
     memcpy(evidence->spelling, spelling, sizeof spelling);
 }
@@ -121,6 +123,8 @@ static void note_word(struct findings *findings, const struct code_token *tokens
         raise_to(&findings->pairs[word->text[0] == 'd'], weight);
     if (word_is_in(word, "float3 float4 double4* int2 int4 uint2 uint4 half2 __half2 "))
         raise_to(&findings->other_vectors, weight);
+    findings->uses_torchs_traits |= !word->is_declared && !word->definitions &&
+                                    word_is_in(word, "acc_type opmath_type OpMathType gpuAtomic* fastAtomicAdd ");
     bool is_own_half = word_is_in(word, "half ") && word->is_declared && is_class(findings->code, word);
     if (is_own_half)
         note_rival(findings, "kiln::float16", tokens, at, NAMED_IN_SPECIALISATION);
@@ -227,6 +231,19 @@ static void refuse_pair(const struct findings *findings, const char *dtype, bool
     findings->types->of[index].is_refused = true;
 }
 
+static void choose_torchs(const struct findings *findings)
+{
+    for (size_t i = 0; i < COUNT_OF(families); i++) {
+        const struct evidence *evidence = &findings->of[type_alias_find(families[i].dtype, strlen(families[i].dtype))];
+        if (rival_wins(evidence->usual, evidence->rival)
+                ? evidence->is_torchs && !evidence->has_several
+                : findings->uses_torchs_traits && evidence->usual < NAMED_IN_OVERLOAD) {
+            set_spelling(own(findings->types, families[i].dtype), families[i].torchs);
+            own(findings->types, families[i].dtype)->is_refused = false;
+        }
+    }
+}
+
 static const char *programs_integer(const struct findings *findings, const char *name, const char *must_have)
 {
     const struct word *word = code_find_word(findings->code, name);
@@ -265,4 +282,6 @@ void code_find_own_types(struct code *code, struct own_types *out)
             out->of[i].is_refused = evidence->is_absent || evidence->has_several;
         }
     }
+    if (code->includes_torch && code->dialect == DIALECT_NVCC)
+        choose_torchs(&findings);
 }

@@ -3,7 +3,10 @@
 #include "nvcc/code.h"
 
 #include "nvcc/stand_ins.h"
+#include "options/options.h"
 #include "stdlib/standard.h"
+
+enum { OLDEST_STANDARD = 201703 };
 
 #define NAMESPACES "at c10 torch "
 #define MACROS "TORCH_* AT_* C10_* CUDA_KERNEL_* CUDA_MAX_THREADS_* CUDA_THREADS_PER_* "
@@ -68,11 +71,14 @@ struct torch_needs torch_find_needs(struct code *code)
     struct torch_needs needs = {0};
     if (code->dialect != DIALECT_NVCC || !code->includes_torch)
         return needs;
-    needs.halves = code->includes_library || code->includes_unread || code->pastes || calls_for_halves(code);
+    needs.is_opaque = code->includes_library || code->includes_unread || code->pastes;
+    needs.halves = needs.is_opaque || calls_for_halves(code);
     needs.driver_types = lacks_driver_types(code);
     if (!code->includes_torchs_for_device && !needs.driver_types && !names_namespace(code) && !uses_macro(code))
         return needs;
-    needs.headers = request->find_torchs(request->user, "c10/macros/Macros.h").text != NULL;
+    long standard = options_standard(request->options);
+    needs.headers = (standard == 0 || standard >= OLDEST_STANDARD) &&
+                    request->find_torchs(request->user, "c10/macros/Macros.h").text != NULL;
     needs.is_missing = !needs.headers;
     for (const struct word *word = code->words; word; word = word->hh.next) {
         needs.spaces |= needs.is_missing && word->reach != REACH_NONE && !word->is_users_macro &&
@@ -175,6 +181,26 @@ bool torch_needs_cuda_header(const struct code *code, const char *name)
     return is_needed;
 }
 
+static void note_open_std(struct code *code, struct code_token *tokens, size_t count, void *found)
+{
+    (void)code;
+    for (size_t at = 1; at < count; at++)
+        *(bool *)found |=
+            !tokens[at].blank && code_token_is(&tokens[at], "std") && code_token_is(&tokens[at - 1], "namespace");
+}
+
+/* Each of these takes a second to parse, and is mostly there for the launcher. */
+static void drop_users_includes(struct code *code)
+{
+    bool opens_std = false;
+    code_visit_tokens(code, note_open_std, &opens_std);
+    for (const struct code_file *file = code->files; file && !opens_std; file = file->next)
+        for (struct directive *each = file->directives; each; each = each->next)
+            if (each->outside_name && word_list_has("algorithm functional numeric utility tuple memory ",
+                                                    each->outside_name, strlen(each->outside_name)))
+                each->replacement = "";
+}
+
 /* NULL if the header stays. */
 static const char *in_place_of(const struct code *code, const char *name, bool has_complex)
 {
@@ -201,6 +227,8 @@ void torch_settle_directives(struct code *code)
 {
     const struct word *complex = code_find_word(code, "complex");
     bool has_complex = complex && complex->names_torch_class && complex->free_reach == REACH_DEVICE;
+    if (code->includes_torch && code->dialect == DIALECT_NVCC && !code->torch.is_opaque)
+        drop_users_includes(code);
     code->needs_default_device |= has_complex;
     code->includes_library |= has_complex;
     for (const struct code_file *file = code->files; file; file = file->next) {

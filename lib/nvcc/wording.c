@@ -168,6 +168,6 @@ void wording_explain_failure(struct buffer *log, bool lacks_torch)
         if (strstr(buffer_text(log), notes[i].sign) && strstr(buffer_text(log), notes[i].other_sign))
             buffer_printf(log, "%s\n", notes[i].advice);
     if (lacks_torch)
-        buffer_printf(log, "PyTorch's types and macros need its headers, and kiln found none. Install PyTorch, or name "
-                           "its folder torch/include with -I.\n");
+        buffer_printf(log, "PyTorch's types and macros need C++17 and PyTorch's headers, and kiln lacks one of these. "
+                           "Install PyTorch, or name its folder torch/include with -I.\n");
 }

@@ -200,6 +200,52 @@ TEST(a_torch_extension_builds_whether_torch_is_there_or_not)
     assert_value(build(KILN_PROGRAM_DESC(.source = source, OPTIONS(INCLUDE("include")))), 7);
 }
 
+/* A made-up PyTorch. tests/python/frameworks has real ones. */
+static void write_torch(int bits)
+{
+    scratch_write("torch/c10/core/TensorImpl.h", "#error for the host\n");
+    scratch_write("torch/c10/util/Exception.h", "#error for the host\n");
+    scratch_write("torch/c10/macros/Macros.h", "#pragma once\n#define C10_HOST_DEVICE __host__ __device__\n");
+    scratch_write("torch/c10/core/ScalarType.h",
+                  scratch_printf("#pragma once\n#include <c10/macros/Macros.h>\n#include <c10/util/Exception.h>\n"
+                                 "namespace c10 {\nstruct Half { C10_HOST_DEVICE int bits() const { return %d; } };\n"
+                                 "C10_HOST_DEVICE inline int unused() { return undeclared; }\n}\n",
+                                 bits));
+}
+
+TEST(torchs_types_come_from_its_headers_as_they_are_now)
+{
+    const char *source = "#include <torch/extension.h>\n#define VALUE at::Half().bits()" KERNEL;
+    const kiln_program_desc *desc = KILN_PROGRAM_DESC(.source = source, OPTIONS(INCLUDE("torch")));
+    write_torch(16);
+    assert_built(build(desc), 16, 1);
+    assert_built(build(desc), 16, 0);
+    write_torch(116);
+    assert_built(build(desc), 116, 1);
+}
+
+TEST(without_torchs_headers_a_use_of_its_types_names_the_cause)
+{
+    /* It keeps kiln from any PyTorch that is installed. */
+    scratch_write("torch/c10/core/TensorImpl.h", "\n");
+    const char *uses_type = "#include <ATen/ATen.h>\n#define VALUE sizeof(at::Half)" KERNEL;
+    const char *uses_space = "#include <ATen/cuda/Atomic.cuh>\nusing namespace at;\n"
+                             "C10_HOST_DEVICE int five() { return 5; }\n#define VALUE five()" KERNEL;
+    assert_refused(build(KILN_PROGRAM_DESC(.source = uses_type, OPTIONS(INCLUDE("torch")))), KILN_ERROR_COMPILE,
+                   "PyTorch's headers");
+    assert_value(build(KILN_PROGRAM_DESC(.source = uses_space, OPTIONS(INCLUDE("torch")))), 5);
+}
+
+TEST(a_header_of_the_users_in_a_folder_like_torchs_is_read)
+{
+    const char *source = "#include <torch/extension.h>\n#include <c10/util/Mine.h>\n"
+                         "#ifndef MINE\n#define MINE 1\n#endif\n#define VALUE MINE" KERNEL;
+    scratch_write("include/other.h", "\n");
+    assert_value(build(KILN_PROGRAM_DESC(.source = source, OPTIONS(INCLUDE("include")))), 1);
+    scratch_write("include/c10/util/Mine.h", "#define MINE 2\n");
+    assert_value(build(KILN_PROGRAM_DESC(.source = source, OPTIONS(INCLUDE("include")))), 2);
+}
+
 TEST(relaxed_constexpr_is_needed_whatever_is_stored)
 {
     const char *source = "constexpr int twice(int n) { return 2 * n; }\n#define VALUE twice(4)" KERNEL;
@@ -254,6 +300,9 @@ int main(void)
         SCRATCH_TEST(a_dtype_names_the_programs_type_and_is_declared_if_need_be),
         SCRATCH_TEST(every_kind_of_header_loses_its_host_code),
         SCRATCH_TEST(a_torch_extension_builds_whether_torch_is_there_or_not),
+        SCRATCH_TEST(torchs_types_come_from_its_headers_as_they_are_now),
+        SCRATCH_TEST(without_torchs_headers_a_use_of_its_types_names_the_cause),
+        SCRATCH_TEST(a_header_of_the_users_in_a_folder_like_torchs_is_read),
         SCRATCH_TEST(relaxed_constexpr_is_needed_whatever_is_stored),
         SCRATCH_TEST(a_typo_is_reported_once_at_its_line),
         SCRATCH_TEST(a_call_of_a_host_function_is_an_error_in_any_kind_of_code),
