@@ -149,6 +149,11 @@ static void keep_class(struct code *code, struct declaration *declaration)
         declaration->is_special && !needs_its_class && declaration->body < end ? declaration->body : declaration->start;
     reach_tokens(code, declaration->tokens, declaration->start, body, REACH_SIGNATURE);
     reach_tokens(code, declaration->tokens, body, end, REACH_DEVICE);
+    /* A specialised function's body may need its result and its parameters complete, without naming their types. */
+    if (declaration->kind == DECLARES_FUNCTION && declaration_is_device(declaration) && body > declaration->start) {
+        reach_tokens(code, declaration->tokens, declaration->start, declaration->name, REACH_DEVICE);
+        reach_tokens(code, declaration->tokens, declaration->parameters, body, REACH_DEVICE);
+    }
 }
 
 static bool can_be_incomplete(const struct declaration *declaration)

@@ -159,7 +159,9 @@ static const char *header_with(const struct code *code, const struct word *word)
         return name->header;
     if (word->text[word->hh.keylen - 1] == 'f' && !strchr(word->text, '_'))
         return "math.h";
-    return code->includes_torch && word->reach == REACH_DEVICE ? first_header_with(word) : "type_traits";
+    /* Of complex, PyTorch's signatures need only the declaration that torch.c gives. */
+    return code->includes_torch && (word->reach == REACH_DEVICE || !word->names_torch_class) ? first_header_with(word)
+                                                                                             : "type_traits";
 }
 
 /* nvcc's own includes bring these in, and so do the host's containers. Returns whether the program could clash with a

@@ -200,6 +200,15 @@ TEST(a_torch_extension_builds_whether_torch_is_there_or_not)
     assert_value(build(KILN_PROGRAM_DESC(.source = source, OPTIONS(INCLUDE("include")))), 7);
 }
 
+TEST(a_specialised_function_has_its_types_complete)
+{
+    const char *source =
+        HOST "struct In { int n; };\nstruct Out { int n; };\n"
+             "template <class T, class U> __device__ U copy(T *from);\n"
+             "template <> __device__ Out copy<In, Out>(In *from) { return {from->n}; }\n#define VALUE 3" KERNEL;
+    assert_value(build(KILN_PROGRAM_DESC(.source = source)), 3);
+}
+
 /* A made-up PyTorch. tests/python/frameworks has real ones. */
 static void write_torch(int bits)
 {
@@ -300,6 +309,7 @@ int main(void)
         SCRATCH_TEST(a_dtype_names_the_programs_type_and_is_declared_if_need_be),
         SCRATCH_TEST(every_kind_of_header_loses_its_host_code),
         SCRATCH_TEST(a_torch_extension_builds_whether_torch_is_there_or_not),
+        SCRATCH_TEST(a_specialised_function_has_its_types_complete),
         SCRATCH_TEST(torchs_types_come_from_its_headers_as_they_are_now),
         SCRATCH_TEST(without_torchs_headers_a_use_of_its_types_names_the_cause),
         SCRATCH_TEST(a_header_of_the_users_in_a_folder_like_torchs_is_read),
