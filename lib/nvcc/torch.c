@@ -55,6 +55,18 @@ static bool lacks_driver_types(const struct code *code)
     return version && version->is_used;
 }
 
+/* What NVIDIA's headers paste does not count. */
+static bool pastes_names(const struct code *code)
+{
+    for (const struct word *word = code->words; word; word = word->hh.next)
+        for (const struct directive *macro = word->reach ? word->definitions : NULL; macro;
+             macro = macro->next_definition)
+            for (size_t at = 0; at < macro->count && macro->file->found.is_users; at++)
+                if (macro->tokens[at].mark == '#' && macro->tokens[at + 1].mark == '#')
+                    return true;
+    return false;
+}
+
 /* These have overloads for both of CUDA's 16-bit types, and a float converts to either. */
 static bool calls_for_halves(const struct code *code)
 {
@@ -71,7 +83,7 @@ struct torch_needs torch_find_needs(struct code *code)
     struct torch_needs needs = {0};
     if (code->dialect != DIALECT_NVCC || !code->includes_torch)
         return needs;
-    needs.is_opaque = code->includes_library || code->includes_unread || code->pastes;
+    needs.is_opaque = code->includes_library || code->includes_unread || pastes_names(code);
     needs.halves = needs.is_opaque || calls_for_halves(code);
     needs.driver_types = lacks_driver_types(code);
     if (!code->includes_torchs_for_device && !needs.driver_types && !names_namespace(code) && !uses_macro(code))

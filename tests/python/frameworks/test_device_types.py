@@ -140,6 +140,12 @@ def test_cudas_sixteen_bit_types_need_no_include():
     assert value_of("sizeof(half2) + sizeof(__nv_bfloat16)") == 6
 
 
+def test_the_standard_library_is_there_with_or_without_its_includes():
+    expression = "std::max(1, 2) + std::plus<int>()(3, 4) + std::make_pair(5, 6).first + std::gcd(4, 6)"
+    assert value_of(expression) == 16
+    assert value_of(expression, "cuda.h", "algorithm", "functional", "numeric", "utility") == 16
+
+
 def test_an_old_standard_builds_what_needs_no_type():
     assert value_of("3", before="using namespace at;", options=["-std=c++14"]) == 3
     with pytest.raises(kiln.CompileError, match=r"need C\+\+17"):
