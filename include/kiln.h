@@ -689,6 +689,10 @@ KILN_API kiln_status kiln_kernel_global(kiln_kernel *kernel, const kiln_target *
  * anything that cannot be cut exactly. */
 KILN_API kiln_status kiln_host_half(const char *text, size_t size, char **out);
 
+/* Builds as kiln_kernel_code does. Sets *out to 1 if the kernel's code may be loaded apart from the program's other
+ * kernels, since it reaches no variable and shares no address with them; or else to 0. */
+KILN_API kiln_status kiln_kernel_stands_alone(kiln_kernel *kernel, const char *arch_or_null, int *out);
+
 /* Keeps a copy of a file in the disk cache, in the place of any other under that key. It is evicted as images are. If
  * the disk cache is off or cannot take it, nothing is kept, and that is no error. */
 KILN_API kiln_status kiln_cache_keep_file(kiln_cache *cache, const void *key, size_t key_size, const char *path);

@@ -5,6 +5,7 @@ Each process has imported both builders and started CUDA before the clock starts
 load_inline to a checked result. Every cache starts empty. PyTorch's two long series run side by side.
 """
 
+# ruff: noqa: E402
 import argparse
 import multiprocessing
 import os
@@ -16,6 +17,9 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
+
+# Or importing the builder would start CUDA, and no forked child could.
+os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
 
 import torch
 from kiln_jit import cpp_extension as ours

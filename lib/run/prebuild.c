@@ -6,6 +6,7 @@
 #include "cache/lifetime.h"
 #include "cache/program.h"
 #include "cache/program_parts.h"
+#include "image/globals.h"
 
 #include <stdlib.h>
 
@@ -145,6 +146,24 @@ kiln_status kiln_kernel_code(kiln_kernel *kernel, const char *name, kiln_code *c
     if (parameters->known)
         found.parameters = found.parameter_count > 0 ? parameters_list(parameters) : &none;
     return struct_size_write(code, &found, sizeof found, "kiln_code");
+}
+
+kiln_status kiln_kernel_stands_alone(kiln_kernel *kernel, const char *name, int *out)
+{
+    struct arch arch;
+    struct buffer globals = {0};
+    const struct image *image;
+    const char *symbol;
+    unsigned traits;
+    TRY(kernel_check(kernel));
+    REQUIRE(out);
+    TRY(name ? arch_parse(name, &arch) : devices_nearest_arch(&kernel->cache->devices, &arch));
+    TRY(get_code(kernel, kernel_arch(kernel, arch), &image, &symbol));
+    TRY(globals_kernel_traits(image, symbol, &traits));
+    kiln_status status = globals_list(image, symbol, &globals);
+    *out = traits == 0 && globals.size == 0;
+    buffer_free(&globals);
+    return status;
 }
 
 kiln_status kiln_program_kernels(kiln_program *program, const char *name, const kiln_kernel_name **out, size_t *count)

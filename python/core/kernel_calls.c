@@ -69,6 +69,29 @@ static PyObject *kernel_code(PyObject *module, PyObject *args)
                          code.registers, code.local_bytes, code.shared_bytes);
 }
 
+/* With no copy of the code, which thousands of kernels may share. */
+static PyObject *kernel_place(PyObject *module, PyObject *args)
+{
+    (void)module;
+    kiln_code code;
+    if (!get_code(args, &code))
+        return NULL;
+    return Py_BuildValue("NN", PyLong_FromVoidPtr((void *)code.data), text_from(code.symbol));
+}
+
+static PyObject *kernel_stands_alone(PyObject *module, PyObject *args)
+{
+    (void)module;
+    kiln_kernel *kernel;
+    const char *arch;
+    int stands_alone = 0;
+    kiln_status status;
+    if (!PyArg_ParseTuple(args, "O&z", as_kernel, &kernel, &arch))
+        return NULL;
+    WITHOUT_GIL(status = kiln_kernel_stands_alone(kernel, arch, &stands_alone));
+    return keep_if_succeeded(PyBool_FromLong(stands_alone), status);
+}
+
 static PyObject *describe_fields(const kiln_field *fields, const kiln_parameter *parameters, size_t count)
 {
     count = fields || parameters ? count : 0;
@@ -165,6 +188,8 @@ PyMethodDef kernel_calls[] = {
     {"kernel_is_stored", kernel_is_stored, METH_VARARGS, NULL},
     {"kernel_spelling", kernel_spelling, METH_VARARGS, NULL},
     {"compile_for_devices", compile_for_devices, METH_O, NULL},
+    {"kernel_place", kernel_place, METH_VARARGS, NULL},
+    {"kernel_stands_alone", kernel_stands_alone, METH_VARARGS, NULL},
     {"kernel_code", kernel_code, METH_VARARGS, NULL},
     {"kernel_parameters", kernel_parameters, METH_VARARGS, NULL},
     {"load_kernel", load_kernel, METH_VARARGS, NULL},

@@ -23,13 +23,17 @@ __all__ = ["FallbackWarning", "Unsupported", "load", "load_inline"]
 
 # A caller may put kiln's functions in their place.
 _ORIGINALS: dict[str, Callable[..., Any]] = {"load": _pytorch.load, "load_inline": _pytorch.load_inline}
-_KNOWN = ["name", "sources", "cpp_sources", "cuda_sources", "sycl_sources", "functions", "extra_cflags", "extra_cuda_cflags", "extra_sycl_cflags", "extra_ldflags", "extra_include_paths", "build_directory", "verbose", "with_cuda", "with_sycl", "is_python_module", "is_standalone", "with_pytorch_error_handling", "keep_intermediates", "use_pch", "no_implicit_headers"]
+_KNOWN = """
+    name sources cpp_sources cuda_sources sycl_sources functions extra_cflags extra_cuda_cflags extra_sycl_cflags
+    extra_ldflags extra_include_paths build_directory verbose with_cuda with_sycl is_python_module is_standalone
+    with_pytorch_error_handling keep_intermediates use_pch no_implicit_headers
+"""
 
 
 def _build(which: str, arguments: tuple[Any, ...], keywords: dict[str, Any], fallback: bool | None) -> Any:
     bound = inspect.signature(_ORIGINALS[which]).bind(*arguments, **keywords)
     try:
-        for name in bound.arguments.keys() - _KNOWN:
+        for name in bound.arguments.keys() - set(_KNOWN.split()):
             raise Unsupported(f"kiln does not take {name}=")
         bound.apply_defaults()
         return Extension(bound.arguments).load()

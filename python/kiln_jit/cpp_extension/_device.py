@@ -1,10 +1,12 @@
-"""The device half of one .cu file: one module for each architecture, as nvcc would make, packed as a fatbin."""
+"""The device half of one .cu file: the kernels that its host half names, as fatbins."""
 
 from __future__ import annotations
 
+import os
 import re
 import struct
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from .. import _core
@@ -16,12 +18,14 @@ from ._refusal import Rejected, Unsupported
 from ._source import Source
 from ._symbols import demangled, split_signature
 
+_LEAST_IN_A_MODULE = 6
+
 
 @dataclass
-class DeviceCode:
+class Module:
     fatbin: bytes
     symbols: list[str]
-    """For each of the host object's kernels, and then for each of its variables."""
+    """For the host object's next kernels, and then for each of its variables."""
     log: str
 
 
@@ -66,66 +70,73 @@ def _names_of(kernels: list[str], casts_all: bool) -> list[str]:
 
 
 def _bare_name(symbol: str) -> str:
-    """Without what differs between the halves: NVRTC's namespaces for a file's own names, and the standard library's."""
+    """Without the namespaces that differ between the halves: NVRTC's for a file, and the standard library's."""
     return re.sub(r"\b(?:_\w+::|cuda::(?=std::))| ", "", split_signature(demangled(symbol))[0])
 
 
 def _symbol_of_variable(name: str, code: bytes) -> str:
     """NVRTC puts a file's own variables into a namespace of its own. It drops a constant that it has folded."""
-    for found in sorted(set(re.findall(rb"[\w$]{2,}|[A-Za-z]", code)), key=len):
-        if name.rpartition("::")[2].encode() in found:
-            symbol = found.decode()
-            if _bare_name(symbol) == _bare_name(name):
-                if b"\0%b\0" % found in code or re.search(rb"\.(?:global|const) [^\n;=]* %b\b" % found, code):
-                    return symbol
-    return ""
+    last = re.escape(name.rpartition("::")[2].encode())
+    pattern = rb"(?<=\0)(\w*%b\w*)(?=\0)" if code.startswith(b"\x7fELF") else rb"\.(?:global|const) [^\n;=]* (\w*%b\w*)"
+    symbols = (found.decode() for found in re.findall(pattern % last, code))
+    return next((symbol for symbol in symbols if _bare_name(symbol) == _bare_name(name)), "")
 
 
 def _fatbin(images: dict[str, bytes]) -> bytes:
+    """Each entry has a header, which for PTX points to the assembler's options. There are none."""
     entries = b""
     for arch, code in images.items():
         is_ptx, number, suffix = _architectures.parts_of(arch)
         padded = code + bytes(8 - len(code) % 8)
-        flags = 0x11 | {"": 0, "a": 1 << 20, "f": 1 << 21}[suffix]
+        flags = 0x11 | {"": 0, "a": 1 << 20, "f": 1 << 21}[suffix]  # for 64-bit Linux
         version = re.search(rb"\.version (\d+)\.(\d+)", code) if is_ptx else None
         major, minor = map(int, version.groups()) if version else (1, 8)
-        entries += struct.pack(
-            "<HHIQ8xHHI8xQ16x", 1 if is_ptx else 2, 0x101, 64, len(padded), minor, major, number, flags
-        )
-        entries += padded
+        kind, options_at, options = (1, 64, struct.pack("<I12x", 72)) if is_ptx else (2, 0, b"")
+        entries += struct.pack("<HHIQ4xI", kind, 0x101, 64 + len(options), len(padded), options_at)
+        entries += struct.pack("<HHI8xQ16x", minor, major, number, flags) + options + padded
     return struct.pack("<IHHQ", 0xBA55ED50, 1, 16, len(entries)) + entries
 
 
-def _compile(
-    source: Source, host: HostObject, archs: list[str], casts_all: bool
-) -> dict[str, list[tuple[bytes, str, str]]]:
-    """Each kernel's image, symbol and log."""
-    names = _names_of(host.kernels, casts_all)
-    try:
-        program = _program(source, [name for name in names if "<" in name or "(" in name], host.uses_name)
-        return {arch: [_core.kernel_code(program.kernel(name)._handle(), arch)[:3] for name in names] for arch in archs}
-    except (Error, ValueError) as error:
-        if not casts_all and re.search(
-            r"is overloaded|which instance of overloaded|which instance of function", str(error)
-        ):
-            return _compile(source, host, archs, casts_all=True)
-        raise (Rejected if isinstance(error, CompileError) else Unsupported)(str(error)) from None
+def _module(source: Source, host: HostObject, archs: list[str], names: list[str]) -> tuple[Module, bool]:
+    """With whether all of these kernels stand alone."""
+    program = _program(source, [name for name in names if "<" in name or "(" in name], host.uses_name)
+    kernels = [program.kernel(name)._handle() for name in names]
+    images, symbols, log = {}, set(), ""
+    for arch in archs:
+        places = [_core.kernel_place(kernel, arch) for kernel in kernels]
+        images[arch], _, log, *_ = _core.kernel_code(kernels[0], arch)
+        variables = (_symbol_of_variable(name, images[arch]) for name in host.variables)
+        symbols.add((*(symbol for _, symbol in places), *variables))
+        if len(symbols) > 1 or len({image for image, _ in places}) > 1:
+            raise Unsupported(f"the kernels of {source.name} do not make one module that is alike on each device")
+    is_part = len(names) < len(host.kernels)
+    stand_alone = is_part and all(_core.kernel_stands_alone(kernel, arch) for arch in archs for kernel in kernels)
+    return Module(_fatbin(images), list(symbols.pop()), log), stand_alone
 
 
-def build(source: Source, host: HostObject, archs: list[str]) -> DeviceCode | None:
-    if not host.kernels and not host.variables:
-        return None
-    if not host.kernels:
+def _modules(source: Source, host: HostObject, archs: list[str], names: list[str]) -> list[Module]:
+    """nvcc makes one module. Many instantiations are compiled in several at once, if nothing could tell."""
+    instantiations = sum("<" in name for name in names)
+    count = 1 if host.variables else min(len(os.sched_getaffinity(0)), instantiations // _LEAST_IN_A_MODULE)
+    if count > 1:
+        parts = [names[len(names) * i // count : len(names) * (i + 1) // count] for i in range(count)]
+        with ThreadPoolExecutor(count, "kiln extension") as pool:
+            built = list(pool.map(lambda part: _module(source, host, archs, part), parts))
+        if all(stand_alone for _, stand_alone in built):
+            return [module for module, _ in built]
+    return [_module(source, host, archs, names)[0]]
+
+
+def build(source: Source, host: HostObject, archs: list[str], casts_all: bool = False) -> list[Module]:
+    if not host.kernels and host.variables:
         raise Unsupported(f"{source.name} has device variables and no kernel")
-    codes = _compile(source, host, archs, casts_all=False)
-    images = {arch: each[0][0] for arch, each in codes.items()}
-    symbols = {
-        (*(symbol for _, symbol, _ in each), *(_symbol_of_variable(name, images[arch]) for name in host.variables))
-        for arch, each in codes.items()
-    }
-    if len(symbols) > 1 or any(image != images[arch] for arch, each in codes.items() for image, _, _ in each):
-        raise Unsupported(f"the kernels of {source.name} do not make one module that is alike on each device")
-    for stub, (_, symbol, _) in zip(host.kernels, codes[archs[0]], strict=True):
-        if _bare_name(stub) != _bare_name(symbol):
+    try:
+        modules = _modules(source, host, archs, _names_of(host.kernels, casts_all)) if host.kernels else []
+    except (Error, ValueError) as error:
+        if not casts_all and re.search(r"is overloaded|which instance of", str(error)):
+            return build(source, host, archs, casts_all=True)
+        raise (Rejected if isinstance(error, CompileError) else Unsupported)(str(error)) from None
+    for stub, symbol in zip(host.kernels, (symbol for module in modules for symbol in module.symbols), strict=False):
+        if stub != symbol and _bare_name(stub) != _bare_name(symbol):
             raise Unsupported(f"the kernel {demangled(stub)} is {demangled(symbol)} to NVRTC")
-    return DeviceCode(_fatbin(images), list(symbols.pop()), codes[archs[0]][0][2])
+    return modules

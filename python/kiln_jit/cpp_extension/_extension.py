@@ -122,7 +122,7 @@ class Extension:
             refusal.__cause__ = CompileError(rejected.log)
             raise refusal from refusal.__cause__
 
-    def _halves(self, source: Source) -> tuple[bytes, _device.DeviceCode | None]:
+    def _halves(self, source: Source) -> tuple[bytes, list[_device.Module]]:
         host = self._blaming(source, lambda: _host.build(source), is_host=True)
         return host.code, self._blaming(source, lambda: _device.build(source, host, self.archs), is_host=False)
 
@@ -142,9 +142,9 @@ class Extension:
         # A mistake is worth more to the caller than a refusal.
         for error in sorted(errors, key=lambda error: isinstance(error, Unsupported)):
             raise error
-        codes = [code for half in halves if (code := half.result()[1])]
+        codes = [code for half in halves for code in half.result()[1]]
         if self.given["verbose"]:
-            print(*(code.log for code in codes), sep="", end="")
+            print(*dict.fromkeys(code.log for code in codes), sep="", end="")
         objects = [*(half.result()[0] for half in halves), runtime.result(), *[registration] * bool(codes)]
         return _library.link(
             objects, codes, _flags.words_of(self.given["extra_ldflags"]), self.with_cuda, self.directory

@@ -90,7 +90,7 @@ class _Attempt:
         flags = [flag for flag in self.prelude.flags if not flag.startswith(("-D", "-U", "-I", "-i"))]
         # Where the lines are matters only to a debugger and to std::source_location, and a raw string may hold any.
         keeps_lines = re.search(rb'__builtin_(?:LINE|FILE|COLUMN)|source_location|R"', text) or "-g" in "".join(flags)
-        meaning = text if keeps_lines else b"\n".join(filter(bytes.strip, _MARKER.sub(b"", text).splitlines()))
+        meaning = text if keeps_lines else re.sub(rb"\s*\n", b"\n", _MARKER.sub(b"", text))
         key = _kept.key_of("object", self.version, meaning)
         record, code = _kept.find_record(key + " symbols"), _kept.find(key)
         if not record or code is None:
@@ -124,7 +124,7 @@ class _Attempt:
         return symbols
 
     def depends_on(self) -> set[str] | None:
-        """The files that it read, and the folders in which a new file would be found first. None if that cannot tell."""
+        """The files that it read, and the folders where a new one would come first. None if those cannot tell."""
         given = [
             found[1] for flag in self.command if (found := re.fullmatch(r"-(?:I|iquote|isystem|idirafter)(.+)", flag))
         ]

@@ -12,7 +12,7 @@ from pathlib import Path
 from types import ModuleType
 
 from . import _install, _kept
-from ._device import DeviceCode
+from ._device import Module
 from ._install import HERE
 from ._prelude import Prelude
 from ._refusal import Rejected, Unsupported
@@ -36,7 +36,7 @@ def support_object(name: str) -> bytes:
     return code
 
 
-def _device_table(codes: list[DeviceCode]) -> str:
+def _device_table(codes: list[Module]) -> str:
     """As registration.cpp reads it. The symbols are the compiler's, so they need no quoting."""
     lines = ['.section .data.rel.ro,"aw"', ".balign 8", ".globl __kiln_device_code", "__kiln_device_code:"]
     for i, code in enumerate(codes):
@@ -63,9 +63,7 @@ def _libraries(words: list[str], with_cuda: bool) -> list[str]:
     return [*found, f"-L{_install.TORCH / 'lib'}", *paths]
 
 
-def link(
-    objects: list[bytes], codes: list[DeviceCode], words: list[str], with_cuda: bool, directory: str | None
-) -> bytes:
+def link(objects: list[bytes], codes: list[Module], words: list[str], with_cuda: bool, directory: str | None) -> bytes:
     """`words` are the user's flags. What those name may change unseen, so such a link is never kept."""
     libraries = _libraries(words, with_cuda)
     is_kept = all(word.startswith(("-lcu", "-lnv")) for word in words)
@@ -80,7 +78,14 @@ def link(
             (folder / file).write_bytes(content)
         (folder / "device.s").write_text(_device_table(codes))
         inputs = [folder / file for file in (*files, *["device.s"] * bool(codes))]
-        command = [_install.compiler(), "-shared", "-Xassembler", f"-I{folder}", *inputs, "-Wl,--no-as-needed"]
+        command: list[str | Path] = [
+            _install.compiler(),
+            "-shared",
+            "-Xassembler",
+            f"-I{folder}",
+            *inputs,
+            "-Wl,--no-as-needed",
+        ]
         try:
             _install.run([*command, *libraries, "-o", folder / "made.so"], directory or folder)
         except Rejected as rejected:

@@ -95,7 +95,7 @@ class Operators:
         in_torch = b"".join(factories.get(name, b"") for name in sorted(functions))
         in_torch = in_torch.replace(b"autograd::make_variable", b"::__kiln::make_variable")
         self.after = b"namespace at {\n%b}\nnamespace torch {\n%b}\n" % (in_at, in_torch)
-        self.functions = functions - (known.functions if known else set())
+        self.functions: set[bytes] = functions - (known.functions if known else set())
         bodies = [(name, _generated(name)) for name in sorted(self.functions)]
         bodies += [(name, _methods().get(name, b"")) for name in sorted(methods)]
         self.entries: Table = {}

@@ -19,7 +19,11 @@ from ._refusal import Rejected
 END, EXTRAS_END = b"__kiln_prelude_ends", b"__kiln_extras_end"
 
 # The prelude has all that kiln gives of these.
-_COVERED = ["ATen/ATen.h", "ATen/DeviceGuard.h", "ATen/Functions.h", "ATen/NativeFunctions.h", "ATen/Operators.h", "ATen/cuda/CUDAContext.h", "pybind11/pybind11.h", "pybind11/pytypes.h", "pybind11/stl.h", "torch/all.h", "torch/extension.h", "torch/python.h", "torch/script.h", "torch/serialize/tensor.h", "torch/torch.h", "torch/types.h"]
+_COVERED = """
+    ATen/ATen.h ATen/DeviceGuard.h ATen/Functions.h ATen/NativeFunctions.h ATen/Operators.h ATen/cuda/CUDAContext.h
+    pybind11/pybind11.h pybind11/pytypes.h pybind11/stl.h torch/all.h torch/extension.h torch/python.h torch/script.h
+    torch/serialize/tensor.h torch/torch.h torch/types.h
+"""
 
 # Headers that those would have brought, by the signs that a source needs them. The heavy ones are precompiled too.
 _HEAVY = {
@@ -118,7 +122,7 @@ class Prelude:
 
     def lay_out(self, folder: Path, is_lean: bool = False) -> list[str]:
         """Gives the flags that make g++ read it."""
-        for name in _COVERED:
+        for name in _COVERED.split():
             _write(folder / name, b"#include <cassert>\n")
         for text, names in _FOR_DEVICE.items() if is_lean else ():
             for name in names.split():
@@ -143,9 +147,9 @@ class Prelude:
         ]
 
     def offer_precompiled(self, folder: Path, version: str) -> None:
-        if version not in _precompiled and (descriptor := _kept.open_file(version)) is not None:
-            if _precompiled.setdefault(version, descriptor) != descriptor:
-                os.close(descriptor)
+        descriptor = None if version in _precompiled else _kept.open_file(version)
+        if descriptor is not None and _precompiled.setdefault(version, descriptor) != descriptor:
+            os.close(descriptor)
         if version in _precompiled:
             (folder / "kiln_prelude.h.gch").symlink_to(f"/proc/{os.getpid()}/fd/{_precompiled[version]}")
 

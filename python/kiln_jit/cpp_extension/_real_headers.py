@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import tempfile
+import threading
 from pathlib import Path
 
 from . import _install, _kept
@@ -23,6 +24,7 @@ _OF_COMPILER = re.compile(
 )
 _AS_NVCC = ["-D__CUDACC__", "-D__NVCC__", "-include", "cuda_runtime_api.h", "-include", "cuda_runtime.h"]
 _AS_NVCC += ["-D__CUDACC_VER_MAJOR__=(CUDART_VERSION/1000)", "-D__CUDACC_VER_MINOR__=(CUDART_VERSION%1000/10)"]
+_reading = threading.Lock()
 
 
 def _plain_command(source: Source) -> list[str]:
@@ -33,6 +35,11 @@ def _plain_command(source: Source) -> list[str]:
 
 def vocabulary(source: Source) -> tuple[set[bytes], set[bytes]]:
     """The macros, and all words, that <torch/extension.h> and its kin bring. It takes a second or two, once."""
+    with _reading:
+        return _vocabulary(source)
+
+
+def _vocabulary(source: Source) -> tuple[set[bytes], set[bytes]]:
     key = _kept.key_of("vocabulary", Prelude(source.compiler(), [], source.system_folders(), frozenset()).key)
     if (kept := _kept.find(key)) is None:
         headers = ["torch/extension.h", "torch/script.h"]

@@ -67,7 +67,7 @@ class Symbols:
             self.kernels.append(_stub_of(found[1], sizes))
             # Or an extension would share the slot of a template with every other in the process.
             rows.append(f".hidden {found[0]}\n.8byte {self.kernels[-1]}, {found[0]}, 0, 0\n")
-        marks = [found for name in sizes if "__kiln_" in name and (found := _MARK.fullmatch(demangled(name)))]
+        marks = [mark for name in sizes if "__kiln_" in name and (mark := _MARK.fullmatch(demangled(name)))]
         twins = {demangled(name): name for name in sizes} if marks else {}
         for scope, space, name in (found.groups() for found in marks):
             if scope + name not in twins:

@@ -1,5 +1,5 @@
-// The part of pybind11 that extensions use to give their functions to Python. What is not here does not compile, and
-// the extension then goes to PyTorch's builder.
+/* The part of pybind11 that extensions use to give their functions to Python. What is not here does not compile, and
+ * the extension then goes to PyTorch's builder. */
 #pragma once
 
 #include "runtime.h"
@@ -140,14 +140,14 @@ Object new_device(const at::Device &) asm("_Z13THPDevice_NewRKN3c106DeviceE");
 
 template <> struct Caster<at::ScalarType> {
     at::ScalarType value;
-    bool load(Object given, bool) { return read_dtype(given, &value, sizeof value); }
+    bool load(Object given, bool) { return read_torch_dtype(given, &value, sizeof value); }
     static Object make(at::ScalarType type) { return new_reference(borrow_dtype(type)); }
     static void describe(std::string &out) { out += "torch.dtype"; }
 };
 
 template <> struct Caster<at::Device> {
     at::Device value = at::kCPU;
-    bool load(Object given, bool) { return read_device(given, &value, sizeof value); }
+    bool load(Object given, bool) { return read_torch_device(given, &value, sizeof value); }
     static Object make(const at::Device &device) { return new_device(device); }
     static void describe(std::string &out) { out += "torch.device"; }
 };

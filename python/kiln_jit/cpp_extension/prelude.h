@@ -1,11 +1,11 @@
-// What every source sees first, in the place of <torch/extension.h>. It is precompiled.
-//
-// The tensor and its vocabulary are the installed PyTorch's own. What makes its headers slow is left out: thousands of
-// operators, of which _operators.py brings those that a source names, and pybind11, for which bindings.h stands.
+/* What every source sees first, in the place of <torch/extension.h>. It is precompiled.
+ *
+ * The tensor and its vocabulary are the installed PyTorch's own. What makes its headers slow is left out: thousands of
+ * operators, of which _operators.py brings those that a source names, and pybind11, for which bindings.h stands. */
 #pragma once
 
 #ifdef KILN_CU
-#include "launch.h"
+#include "nvcc_host.h"
 
 // These two have parts for nvcc only. The qualifiers in them still expand to nothing.
 #define __CUDACC__
@@ -101,6 +101,11 @@ inline at::Tensor make_variable(at::Tensor made, bool requires_grad)
 #define __managed__ __managed__
 #define __grid_constant__ __grid_constant__
 #define __launch_bounds__ __launch_bounds__
+
+// A device lambda in host code is refused, so no type is one.
+#define __nv_is_extended_device_lambda_closure_type(type) false
+#define __nv_is_extended_host_device_lambda_closure_type(type) false
+#define __nv_is_extended_device_lambda_with_preserved_return_type(type) false
 
 #define __CUDACC__ 1
 #define __NVCC__ 1

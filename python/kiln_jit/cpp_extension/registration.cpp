@@ -1,5 +1,5 @@
-// Tells CUDA's runtime of an extension's kernels and variables, with the calls that nvcc would have written. From then
-// on the runtime knows them as its own, so each of its functions keeps its meaning.
+/* Tells CUDA's runtime of an extension's kernels and variables, with the calls that nvcc would have written. From then
+ * on the runtime knows them as its own, so each of its functions keeps its meaning. */
 #include <cstddef>
 #include <cstdint>
 

@@ -1,4 +1,4 @@
-// Calls from Python into an extension, with pybind11's rules for arguments, overloads and exceptions.
+/* Calls from Python into an extension, with pybind11's rules for arguments, overloads and exceptions. */
 #include <Python.h>
 
 #include "runtime.h"
@@ -113,12 +113,12 @@ static bool read_member(Object given, const PyTypeObject &type, void *out, size_
     return Py_TYPE(given) == &type && memcpy(out, given + 1, size);
 }
 
-bool read_dtype(Object given, void *out, size_t size)
+bool read_torch_dtype(Object given, void *out, size_t size)
 {
     return read_member(given, THPDtypeType, out, size);
 }
 
-bool read_device(Object given, void *out, size_t size)
+bool read_torch_device(Object given, void *out, size_t size)
 {
     return read_member(given, THPDeviceType, out, size);
 }
@@ -288,7 +288,7 @@ struct Overload {
     std::vector<Parameter> parameters;
     size_t positional, named = 0;
     uint64_t converts = UINT64_MAX;
-    std::string result, doc, signature;
+    std::string result{}, doc{}, signature{};
     Overload *next = nullptr;
 };
 

@@ -1,4 +1,4 @@
-// What bindings.h needs of Python. It is compiled once, in runtime.cpp, so that no extension has to read Python.h.
+/* What bindings.h needs of Python. It is compiled once, in runtime.cpp, so that no extension has to read Python.h. */
 #pragma once
 
 #include <cstddef>
@@ -21,8 +21,8 @@ bool read(Object given, bool convert, unsigned long long &out);
 bool read(Object given, bool convert, double &out);
 bool read(Object given, bool convert, bool &out);
 bool read(Object given, std::string_view &out);
-bool read_dtype(Object given, void *out, size_t size);
-bool read_device(Object given, void *out, size_t size);
+bool read_torch_dtype(Object given, void *out, size_t size);
+bool read_torch_device(Object given, void *out, size_t size);
 bool is_none(Object given);
 
 // Holds the items of a sequence.

@@ -1,4 +1,4 @@
-"""load and load_inline against a real PyTorch's headers and libraries. Kernels are built and registered, but not run."""
+"""load and load_inline against a real PyTorch's headers and libraries. Kernels are built, but not run."""
 
 import os
 import subprocess
@@ -11,7 +11,7 @@ import pytest
 import tempting
 import torch
 from kiln_jit import cpp_extension
-from kiln_jit.cpp_extension import FallbackWarning, Unsupported, _architectures, _flags, _host, _install
+from kiln_jit.cpp_extension import FallbackWarning, Unsupported, _architectures, _flags, _host, _install, _library
 from torch.utils import cpp_extension as pytorch
 
 
@@ -76,6 +76,18 @@ def test_an_edit_of_a_kernel_compiles_no_host_code(compiles):
     assert (first.__name__, second.__name__, compiles) == ("edited", "edited_v1", [])
     assert second.f(torch.ones(1)) == 10
     assert build("edited", "int f(torch::Tensor);", KERNEL % 2) is second
+
+
+@pytest.mark.parametrize(("body", "count"), [("*x = n;", 2), ("*x = n + counter()++;", 1)])
+def test_many_instantiations_are_split_only_if_they_share_nothing(monkeypatch, body, count):
+    modules, link = [], _library.link
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1})
+    monkeypatch.setattr(_library, "link", lambda *given: modules.extend(given[1]) or link(*given))
+    source = "__device__ int &counter() { static int count; return count; }\n"
+    source += f"template <int n> __global__ void k(int *x) {{ {body} }}\n"
+    source += "void f() {" + "".join(f"k<{n}><<<1, 1>>>(nullptr);" for n in range(12)) + "}"
+    build("many", "void f();", source)
+    assert [len(module.symbols) for module in modules] == [12 // count] * count
 
 
 def test_a_changed_or_newly_found_header_is_seen(tmp_path, monkeypatch):

@@ -28,7 +28,7 @@ def test_a_call_ends_as_with_pytorchs_builder(both, name):
     ours, theirs = (tempting.outcome(tempting.DEVICE_CALLS[name], module) for module in both)
     assert ours == theirs
     is_to_fail = name in ("too large to cooperate", "a bad launch", "a tensor on the CPU", "dispatch torch.int32")
-    assert isinstance(ours[0], tuple) and (ours[0][0] is not torch.Tensor and "Error" in str(ours[0][0])) == is_to_fail
+    assert (isinstance(ours[0][0], type) and issubclass(ours[0][0], Exception)) == is_to_fail
 
 
 def scaled_by(factor, **keywords):

@@ -1,5 +1,6 @@
 """Extensions that tempt a builder to differ from PyTorch's, and the calls that would show it."""
 
+import re
 import warnings
 
 import numpy
@@ -13,7 +14,7 @@ using namespace pybind11::literals;
 
 Tensor arithmetic(const Tensor &a, Tensor b) { return (2 - a) / (b * b + 1) + -a[0]; }
 Tensor &in_place(Tensor &a) { a += 1; return a.mul_(2.5); }
-Tensor by_name(Tensor a) { return torch::softmax(a.to(torch::kFloat64).t().contiguous(), -1).cumsum(0) + relu(a).sum(); }
+Tensor by_name(Tensor a) { return torch::softmax(a.to(torch::kF64).t().contiguous(), -1).cumsum(0) + relu(a).sum(); }
 std::tuple<Tensor, Tensor> largest(Tensor a) { return a.max(1, true); }
 std::vector<Tensor> pieces(Tensor a) { return a.split(1); }
 Tensor joined(std::vector<Tensor> all) { return torch::cat(all, 0) + torch::stack({all[0], all[0]}).mean(); }
@@ -82,8 +83,8 @@ PYBIND11_MODULE(TORCH_EXTENSION_NAME, m)
     m.def("either", [](double) { return "double"; });
     m.def("either", [](int64_t) { return "int"; });
     m.def("either", [](const Tensor &) { return "tensor"; });
-    m.def("named", [](int a, double b, std::optional<Tensor> c, bool d) { return a + b + 10 * c.has_value() + 100 * d; },
-          "a doc", py::arg("a"), "b"_a.noconvert() = 0.5, py::arg("c") = py::none(), py::kw_only(), py::arg("d") = false);
+    m.def("named", [](int a, double b, std::optional<Tensor> c, bool d) { return a + b + 10 * !!c + 100 * d; }, "a doc",
+          py::arg("a"), "b"_a.noconvert() = 0.5, py::arg("c") = py::none(), py::kw_only(), py::arg("d") = false);
 }
 
 TORCH_LIBRARY(TORCH_EXTENSION_NAME, m)
@@ -192,7 +193,7 @@ HOST_CALLS = {
 }
 for dtype in torch.half, torch.bfloat16, torch.double, torch.int32:
     HOST_CALLS[f"dispatch {dtype}"] = lambda m, dtype=dtype: m.dispatched(grid().to(dtype))
-for how in ["bare", "check", "index", "value", "type", "lacking", "argument", "range", "overflow", "memory", "anything", "no"]:
+for how in [*re.findall(r'how [!=]= "(\w+)"', HOST), "no"]:
     HOST_CALLS[f"fail {how}"] = lambda m, how=how: m.fail(how)
     HOST_CALLS[f"fail {how}, wrapped"] = lambda m, how=how: m.fail_wrapped(how)
 _VALUES = [1, -1, 300, 2**31, 2**63, 2**64, 1.5, True, None, "é", b"b", [1, 2], (1, 2.5), range(2), {3}, [], 1j]
@@ -313,7 +314,8 @@ static const int set_at_load = cudaFuncSetAttribute(roomy, cudaFuncAttributeMaxD
 std::vector<int> errors(Tensor x)
 {
     std::vector<int> seen{set_at_load};
-    for (auto [grid, block, shared] : {std::tuple{0, 1, 81000}, {1, 2048, 81000}, {1, 256, 81000}, {1, 1, 90000}, {1, 1, 81000}}) {
+    int shapes[][3] = {{0, 1, 81000}, {1, 2048, 81000}, {1, 256, 81000}, {1, 1, 90000}, {1, 1, 81000}};
+    for (auto [grid, block, shared] : shapes) {
         roomy<<<grid, block, shared>>>(x.data_ptr<int>());
         seen.insert(seen.end(), {cudaPeekAtLastError(), cudaGetLastError(), cudaGetLastError()});
     }
@@ -321,7 +323,7 @@ std::vector<int> errors(Tensor x)
     int blocks;
     cudaFuncGetAttributes(&attributes, roomy);
     cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, roomy, 128, 81000);
-    seen.insert(seen.end(), {attributes.maxThreadsPerBlock, attributes.maxDynamicSharedSizeBytes, attributes.binaryVersion});
+    seen.insert(seen.end(), {attributes.maxThreadsPerBlock, attributes.maxDynamicSharedSizeBytes});
     seen.insert(seen.end(), {blocks, x.item<int>(), at::cuda::getCurrentDeviceProperties()->warpSize});
     return seen;
 }

@@ -1,4 +1,4 @@
-// What nvcc gives the host code of a .cu file, for g++ to see before anything else.
+/* What nvcc gives the host code of a .cu file, for g++ to see before anything else. */
 #pragma once
 
 // The runtime's C++ overloads are for nvcc only. So is much that g++ could not read, which these guards keep out.
