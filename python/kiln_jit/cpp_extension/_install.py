@@ -60,8 +60,9 @@ def standard() -> str:
     return f"-{found[1]}"
 
 
-def _number(header: Path, macro: str) -> int:
-    return int(re.findall(rf"#define {macro} +(\d+)", header.read_text(encoding="latin-1"))[0])
+def _number(header: Path, *macros: str) -> int:
+    with header.open(encoding="latin-1") as lines:
+        return next(int(words[2]) for words in map(str.split, lines) if words[:1] == ["#define"] and words[1] in macros)
 
 
 @functools.cache
@@ -70,10 +71,8 @@ def pybind11_version() -> int:
     header = _first_with(TORCH_FOLDERS, "pybind11/detail/common.h")
     if not header:
         raise Unsupported("this PyTorch comes with no headers of pybind11")
-    major, minor, micro = (
-        _number(header, f"PYBIND11_VERSION_{part}") for part in ("MAJOR", "MINOR", "(?:MICRO|PATCH)")
-    )
-    return major << 16 | minor << 8 | micro
+    major, minor = (_number(header, f"PYBIND11_VERSION_{part}") for part in ("MAJOR", "MINOR"))
+    return major << 16 | minor << 8 | _number(header, "PYBIND11_VERSION_MICRO", "PYBIND11_VERSION_PATCH")
 
 
 @functools.cache

@@ -6,6 +6,7 @@ import hashlib
 import json
 import os
 import tempfile
+import threading
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,9 @@ from .._cache import Cache
 
 # So that a process with no disk cache compiles only what has changed. A loaded extension takes more, and stays too.
 _remembered: dict[str, bytes] = {}
+# Threads that each stat a thousand files would spend their time passing the GIL to and fro.
+_looking = threading.Lock()
+os.register_at_fork(before=_looking.acquire, after_in_parent=_looking.release, after_in_child=_looking.release)
 
 
 def key_of(*parts: object) -> str:
@@ -27,7 +31,8 @@ def key_of(*parts: object) -> str:
 
 def stamp_of(paths: Iterable[str | Path]) -> str:
     """Changes if one of these files or folders does, or comes or goes."""
-    return key_of([_state_of(path) for path in paths])
+    with _looking:
+        return key_of([_state_of(path) for path in paths])
 
 
 def _state_of(path: str | Path) -> tuple[int, ...]:

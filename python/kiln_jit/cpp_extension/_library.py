@@ -17,6 +17,8 @@ from ._install import HERE
 from ._prelude import Prelude
 from ._refusal import Rejected, Unsupported
 
+_LARGE = 1 << 20  # Beside compiling so much device code, a link takes no time.
+
 
 def support_object(name: str) -> bytes:
     """runtime.cpp or registration.cpp, compiled."""
@@ -36,8 +38,17 @@ def support_object(name: str) -> bytes:
     return code
 
 
+def _marker(index: int) -> str:
+    return f"kiln: the place of fatbin {index};"
+
+
+def _room_for(code: Module) -> int:
+    """An edit seldom outgrows it, and so needs no new link."""
+    return 1 << max(16, len(code.fatbin).bit_length()) if len(code.fatbin) < _LARGE else len(code.fatbin)
+
+
 def _device_table(codes: list[Module]) -> str:
-    """As registration.cpp reads it. The symbols are the compiler's, so they need no quoting."""
+    """As registration.cpp reads it, but with no code yet. The symbols are the compiler's, so they need no quoting."""
     lines = ['.section .data.rel.ro,"aw"', ".balign 8", ".globl __kiln_device_code", "__kiln_device_code:"]
     for i, code in enumerate(codes):
         lines += [".4byte 0x466243b1, 1", f".8byte .Lcode{i}, 0, {len(code.symbols)}, .Lsymbols{i}"]
@@ -47,9 +58,8 @@ def _device_table(codes: list[Module]) -> str:
     lines.append(".section .rodata")
     for i, code in enumerate(codes):
         lines += [f'.Lsymbol{i}_{j}: .asciz "{symbol}"' for j, symbol in enumerate(code.symbols)]
-    lines.append('.section .nv_fatbin,"a"')
-    for i in range(len(codes)):
-        lines += [".balign 8", f'.Lcode{i}: .incbin "{i}.fatbin"']
+    for i, code in enumerate(codes):
+        lines += [".balign 8", f'.Lcode{i}: .ascii "{_marker(i)}"', f".zero {_room_for(code) - len(_marker(i))}"]
     return "\n".join([*lines, '.section .note.GNU-stack,""', ""])
 
 
@@ -63,37 +73,36 @@ def _libraries(words: list[str], with_cuda: bool) -> list[str]:
     return [*found, f"-L{_install.TORCH / 'lib'}", *paths]
 
 
-def link(objects: list[bytes], codes: list[Module], words: list[str], with_cuda: bool, directory: str | None) -> bytes:
-    """`words` are the user's flags. What those name may change unseen, so such a link is never kept."""
-    libraries = _libraries(words, with_cuda)
-    is_kept = all(word.startswith(("-lcu", "-lnv")) for word in words)
-    parts = [*objects, *(code.fatbin for code in codes), [code.symbols for code in codes]]
-    key = _kept.key_of("library", *parts, libraries)
-    if is_kept and (library := _kept.find(key)):
-        return library
-    with tempfile.TemporaryDirectory(prefix="kiln-") as name:
-        folder = Path(name)
-        files = {f"{i}.o": code for i, code in enumerate(objects)}
-        for file, content in (files | {f"{i}.fatbin": code.fatbin for i, code in enumerate(codes)}).items():
-            (folder / file).write_bytes(content)
-        (folder / "device.s").write_text(_device_table(codes))
-        inputs = [folder / file for file in (*files, *["device.s"] * bool(codes))]
-        command: list[str | Path] = [
-            _install.compiler(),
-            "-shared",
-            "-Xassembler",
-            f"-I{folder}",
-            *inputs,
-            "-Wl,--no-as-needed",
-        ]
+def _run_linker(objects: list[bytes], table: str | None, libraries: list[str], directory: str | None) -> bytes:
+    with tempfile.TemporaryDirectory(prefix="kiln-") as folder:
+        files = {f"{folder}/{i}.o": code for i, code in enumerate(objects)}
+        files |= {f"{folder}/device.s": table.encode()} if table else {}
+        for file, content in files.items():
+            Path(file).write_bytes(content)
+        command = [_install.compiler(), "-shared", *files, "-Wl,--no-as-needed", *libraries, "-o", f"{folder}/made.so"]
         try:
-            _install.run([*command, *libraries, "-o", folder / "made.so"], directory or folder)
+            _install.run(command, directory or folder)
         except Rejected as rejected:
             raise Unsupported(f"the link failed: {rejected.log.strip()}") from None
-        library = (folder / "made.so").read_bytes()
-    if is_kept:
-        _kept.keep(key, library)
-    return library
+        return Path(folder, "made.so").read_bytes()
+
+
+def link(objects: list[bytes], codes: list[Module], words: list[str], with_cuda: bool, directory: str | None) -> bytes:
+    """`words` are the user's flags. What those name may change unseen, so such a link is never kept."""
+    libraries, table = _libraries(words, with_cuda), _device_table(codes) if codes else None
+    is_kept = all(word.startswith(("-lcu", "-lnv")) for word in words) and all(
+        len(code.fatbin) < _LARGE for code in codes
+    )
+    key = _kept.key_of("library", *objects, table, libraries)
+    if not (is_kept and (linked := _kept.find(key))):
+        linked = _run_linker(objects, table, libraries, directory)
+        if is_kept:
+            _kept.keep(key, linked)
+    library, at = bytearray(linked), len(linked)
+    for i, code in reversed(list(enumerate(codes))):
+        at = linked.rindex(_marker(i).encode(), 0, at)
+        library[at : at + len(code.fatbin)] = code.fatbin
+    return bytes(library)
 
 
 def _remove(folder: str, owner: int) -> None:

@@ -35,6 +35,7 @@ _HEAVY = {
     ("torch/library.h",): rb"TORCH_LIBRARY|torch::Library",
 }
 _LIGHT = {
+    ("Python.h",): rb"\bPy(?:Object|Arg_|Module|Long_|Err_|_[A-Z])",
     ("ATen/Context.h",): rb"globalContext|manual_seed",
     ("ATen/Parallel.h",): rb"parallel_for|parallel_reduce|et_num_threads",
     ("ATen/TensorIndexing.h",): rb"indexing::|::indexing|\.index(?:_put_)?\(\{",
@@ -127,7 +128,7 @@ class Prelude:
         for text, names in _FOR_DEVICE.items() if is_lean else ():
             for name in names.split():
                 _write(folder / LEAN / name, text.encode() + b"\n")
-        place = f'#line 1 "{TORCH_HEADERS}/ATen/core/TensorBody.h"'.encode(errors="surrogateescape")
+        place = b'#line 1 "%b"' % re.sub(rb'["\\]', rb"\\\g<0>", bytes(TORCH_HEADERS / "ATen/core/TensorBody.h"))
         guarded = b"#ifndef KILN_TENSOR\n#define KILN_TENSOR\n%b\n%b\n#endif\n" % (place, _operators.tensor_class())
         _write(folder / "ATen/core/TensorBody.h", guarded)
         _write(folder / "ATen/MethodOperators.h", b"#include <ATen/core/ATen_fwd.h>\n")

@@ -20,7 +20,7 @@ _DEFINITION = re.compile(rb"^#define (\w+)(.*)", re.MULTILINE)
 # The device libraries, whose headers the host half may go without.
 _OF_LIBRARIES = re.compile(rb"_?(?:CUB|CCCL|THRUST|LIBCUDACXX|CG)_\w*[^H_]")
 _OF_COMPILER = re.compile(
-    rb"__(?:CUDA_ARCH\w*|CUDACC\w*|NVCC__|CUDA_NO_\w+|cplusplus|GNUC\w*|linux\w*|x86_64__|aarch64__)"
+    rb"__(?:CUDA_ARCH\w*|CUDACC\w*|NVCC__|CUDA_NO_\w+|(?:host|device|global)__|cplusplus|GNUC\w*|linux\w*|x86_64__|aarch64__)"
 )
 _AS_NVCC = ["-D__CUDACC__", "-D__NVCC__", "-include", "cuda_runtime_api.h", "-include", "cuda_runtime.h"]
 _AS_NVCC += ["-D__CUDACC_VER_MAJOR__=(CUDART_VERSION/1000)", "-D__CUDACC_VER_MINOR__=(CUDART_VERSION%1000/10)"]
@@ -61,18 +61,22 @@ def _vocabulary(source: Source) -> tuple[set[bytes], set[bytes]]:
 
 
 def _tested_in(text: bytes) -> set[bytes]:
-    """With those that the source's own macros lead to."""
+    """With those that the source's own macros expand to."""
     tested: set[bytes] = set()
+    expanded: set[bytes] = set()
     leads: dict[bytes, set[bytes]] = {}
-    for directive, rest in _DIRECTIVE.findall(text):
-        words = _WORD.findall(re.sub(rb"//.*|/\*.*?\*/", b"", rest))
+    for directive, written in _DIRECTIVE.findall(text):
+        rest = re.sub(rb"//.*|/\*.*?\*/", b"", written)
+        words = _WORD.findall(rest)
         if directive == b"define" and words:
             leads.setdefault(words[0], set()).update(words[1:])
         else:
             tested.update(words)
-    waiting = list(tested)
+        if directive in (b"if", b"elif"):
+            expanded.update(_WORD.findall(re.sub(rb"defined\W*\w+", b"", rest)))
+    waiting = list(expanded)
     while waiting:
-        more = leads.pop(waiting.pop(), set()) - tested
+        more = leads.pop(waiting.pop(), set())
         tested |= more
         waiting += more
     return {name for name in tested if name != b"defined" and not _OF_COMPILER.fullmatch(name)}
