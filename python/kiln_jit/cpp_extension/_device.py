@@ -51,9 +51,9 @@ def start_early(source: Source, archs: list[str]) -> None:
         pass
 
 
-def _names_of(kernels: list[str], casts_all: bool) -> list[str]:
+def _names_of(kernels: dict[str, str], casts_all: bool) -> list[str]:
     """A cast picks among overloads."""
-    signatures = [split_signature(demangled(symbol)) for symbol in kernels]
+    signatures = [split_signature(signature) for signature in kernels.values()]
     counts = Counter(name for name, _ in signatures)
     if len(set(signatures)) < len(signatures):
         raise Unsupported("two kernels differ only in an unnamed namespace")
@@ -69,17 +69,17 @@ def _names_of(kernels: list[str], casts_all: bool) -> list[str]:
     return names
 
 
-def _bare_name(symbol: str) -> str:
+def _bare_name(signature: str) -> str:
     """Without the namespaces that differ between the halves: NVRTC's for a file, and the standard library's."""
-    return re.sub(r"\b(?:_\w+::|cuda::(?=std::))| ", "", split_signature(demangled(symbol))[0])
+    return re.sub(r"\b(?:_\w+::|cuda::(?=std::))| ", "", split_signature(signature)[0])
 
 
 def _symbol_of_variable(name: str, code: bytes) -> str:
     """NVRTC puts a file's own variables into a namespace of its own. It drops a constant that it has folded."""
     last = re.escape(name.rpartition("::")[2].encode())
     pattern = rb"(?<=\0)(\w*%b\w*)(?=\0)" if code.startswith(b"\x7fELF") else rb"\.(?:global|const) [^\n;=]* (\w*%b\w*)"
-    symbols = (found.decode() for found in re.findall(pattern % last, code))
-    return next((symbol for symbol in symbols if _bare_name(symbol) == _bare_name(name)), "")
+    texts = demangled([found.decode() for found in re.findall(pattern % last, code)])
+    return next((symbol for symbol, text in texts.items() if _bare_name(text) == _bare_name(name)), "")
 
 
 def _fatbin(images: dict[str, bytes]) -> bytes:
@@ -136,7 +136,10 @@ def build(source: Source, host: HostObject, archs: list[str], casts_all: bool = 
         if not casts_all and re.search(r"is overloaded|which instance of", str(error)):
             return build(source, host, archs, casts_all=True)
         raise (Rejected if isinstance(error, CompileError) else Unsupported)(str(error)) from None
-    for stub, symbol in zip(host.kernels, (symbol for module in modules for symbol in module.symbols), strict=False):
-        if stub != symbol and _bare_name(stub) != _bare_name(symbol):
-            raise Unsupported(f"the kernel {demangled(stub)} is {demangled(symbol)} to NVRTC")
+    pairs = zip(host.kernels, (symbol for module in modules for symbol in module.symbols), strict=False)
+    renamed = {stub: symbol for stub, symbol in pairs if stub != symbol}
+    texts = demangled(renamed.values())
+    for stub, symbol in renamed.items():
+        if _bare_name(host.kernels[stub]) != _bare_name(texts[symbol]):
+            raise Unsupported(f"the kernel {host.kernels[stub]} is {texts[symbol]} to NVRTC")
     return modules

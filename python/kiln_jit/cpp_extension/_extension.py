@@ -20,6 +20,8 @@ from ._refusal import Rejected, Unsupported
 from ._source import Source
 
 _Result = TypeVar("_Result")
+_Halves = tuple[bytes, list[_device.Module]]
+_SUPPORT = "runtime.cpp", "registration.cpp"
 
 # For each name: what it was last built from, and how often that has changed.
 _versions: dict[str, tuple[str, int]] = {}
@@ -122,30 +124,38 @@ class Extension:
             refusal.__cause__ = CompileError(rejected.log)
             raise refusal from refusal.__cause__
 
-    def _halves(self, source: Source) -> tuple[bytes, list[_device.Module]]:
-        host = self._blaming(source, lambda: _host.build(source), is_host=True)
+    def _halves(self, source: Source, found: _host.HostObject | None) -> _Halves:
+        host = found or self._blaming(source, lambda: _host.build(source), is_host=True)
         return host.code, self._blaming(source, lambda: _device.build(source, host, self.archs), is_host=False)
+
+    def _side_by_side(self, found: list[_host.HostObject | None]) -> list[_Halves]:
+        """Ctrl-C does not wait for the compiles that have begun."""
+        pool = ThreadPoolExecutor(len(os.sched_getaffinity(0)) + 4, "kiln extension")
+        try:
+            started = [pool.submit(self._halves, *each) for each in zip(self.sources, found, strict=True)]
+            for source in self.sources:
+                if source.is_cu:
+                    pool.submit(_device.start_early, source, self.archs)
+            for name in _SUPPORT:
+                _library.support_object(name)
+            errors = [error for each in started if (error := each.exception())]
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+        if errors:  # A mistake is worth more to the caller than a refusal.
+            raise min(errors, key=lambda error: isinstance(error, Unsupported))
+        return [each.result() for each in started]
 
     def build(self) -> bytes:
         """Runs none of the extension's code."""
-        with ThreadPoolExecutor(len(os.sched_getaffinity(0)) + 4, "kiln extension") as pool:
-            try:
-                halves = [pool.submit(self._halves, source) for source in self.sources]
-                for source in self.sources:
-                    if source.is_cu:
-                        pool.submit(_device.start_early, source, self.archs)
-                runtime = pool.submit(_library.support_object, "runtime.cpp")
-                registration = _library.support_object("registration.cpp")
-                errors = [error for half in halves if (error := half.exception())]
-            finally:
-                pool.shutdown(wait=False, cancel_futures=True)
-        # A mistake is worth more to the caller than a refusal.
-        for error in sorted(errors, key=lambda error: isinstance(error, Unsupported)):
-            raise error
-        codes = [code for half in halves for code in half.result()[1]]
+        found = [_host.find(source) for source in self.sources]
+        if all(found) and sum(source.is_cu for source in self.sources) < 2:
+            halves = list(map(self._halves, self.sources, found))
+        else:
+            halves = self._side_by_side(found)
+        codes = [module for _, modules in halves for module in modules]
         if self.given["verbose"]:
             print(*dict.fromkeys(code.log for code in codes), sep="", end="")
-        objects = [*(half.result()[0] for half in halves), runtime.result(), *[registration] * bool(codes)]
+        objects = [*(code for code, _ in halves), *map(_library.support_object, _SUPPORT[: 2 if codes else 1])]
         return _library.link(
             objects, codes, _flags.words_of(self.given["extra_ldflags"]), self.with_cuda, self.directory
         )

@@ -27,7 +27,7 @@ _COARSEST_CLOCK_NS = 2_000_000_000
 class HostObject:
     key: str
     code: bytes
-    kernels: list[str]
+    kernels: dict[str, str]
     variables: list[str]
     uses_name: bool
     """TORCH_EXTENSION_NAME occurs other than as the module's name."""
@@ -143,8 +143,8 @@ class _Attempt:
         return paths if is_steady else None
 
 
-def _build(source: Source, direct: str, is_lean: bool) -> HostObject:
-    needs = _prelude.needs_of(source.read())
+def build(source: Source) -> HostObject:
+    needs, is_lean = _prelude.needs_of(source.read()), source.is_cu
     while True:
         with tempfile.TemporaryDirectory(prefix="kiln-") as folder:
             attempt = _Attempt(source, Path(folder), needs, is_lean)
@@ -160,19 +160,21 @@ def _build(source: Source, direct: str, is_lean: bool) -> HostObject:
                 continue
             if (paths := attempt.depends_on()) is not None:
                 fields = {"prelude": attempt.prelude.key, "version": attempt.version, "object": made.key}
-                _kept.keep_record(direct, paths, symbols=[made.kernels, made.variables, made.uses_name], **fields)
+                _kept.keep_record(
+                    _key_of(source), paths, symbols=[made.kernels, made.variables, made.uses_name], **fields
+                )
             return made
 
 
-def build(source: Source) -> HostObject:
-    """Without running g++, if no file has changed since it last did."""
+def _key_of(source: Source) -> str:
     prelude = Prelude(source.compiler(), source.host_flags(), source.system_folders(), frozenset())
-    direct = _kept.key_of("source", prelude.key, source.name, source.text or b"", source.host_flags(), source.extension)
-    record = _kept.find_record(direct)
-    if (
-        record
-        and _prelude.version_of(record["prelude"]) == record["version"]
-        and (code := _kept.find(record["object"]))
-    ):
-        return HostObject(record["object"], code, *record["symbols"])
-    return _build(source, direct, is_lean=source.is_cu)
+    return _kept.key_of("source", prelude.key, source.name, source.text or b"", source.host_flags(), source.extension)
+
+
+def find(source: Source) -> HostObject | None:
+    """Without running g++, if no file has changed since it last did."""
+    record = _kept.find_record(_key_of(source))
+    if not record or _prelude.version_of(record["prelude"]) != record["version"]:
+        return None
+    code = _kept.find(record["object"])
+    return HostObject(record["object"], code, *record["symbols"]) if code else None

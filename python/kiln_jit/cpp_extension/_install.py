@@ -42,10 +42,10 @@ def compiler_environment() -> list[str | None]:
     return [os.environ.get(name) for name in _COMPILER_VARIABLES]
 
 
-def run(command: Sequence[str | Path], directory: str | Path) -> bytes:
+def run(command: Sequence[str | Path], directory: str | Path, given: bytes = b"") -> bytes:
     """The messages are read by _blame.py, so they must be in English."""
     environment = {**os.environ, "LC_ALL": "C"}
-    done = subprocess.run(command, cwd=directory, env=environment, stdin=subprocess.DEVNULL, capture_output=True)
+    done = subprocess.run(command, cwd=directory, env=environment, input=given, capture_output=True)
     if done.returncode != 0:
         raise Rejected(done.stderr.decode(errors="replace") or f"{command[0]} ended with status {done.returncode}")
     return done.stdout

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import ctypes
-import functools
 import re
-from collections.abc import Callable
+from collections.abc import Collection
 
+from . import _install
 from ._refusal import Unsupported
 
 _LABEL = re.compile(rb"^([A-Za-z_][\w.$]*):|^\t\.l?comm\t([\w.$]+),(\d+)|^\t\.size\t([\w.$]+), (\d+)$", re.MULTILINE)
@@ -14,23 +13,17 @@ _SLOT = re.compile(r"_ZZ(.+)E11__kiln_stub")
 _MARK = re.compile(r"(.*)__kiln_(device|constant)_(\w+)")
 
 
-@functools.cache
-def _demangler() -> tuple[Callable[..., int | None], Callable[..., None]]:
-    library = ctypes.CDLL("libstdc++.so.6")
-    demangle, free = library["__cxa_demangle"], library["free"]
-    demangle.restype, free.argtypes = ctypes.c_void_p, [ctypes.c_void_p]
-    return demangle, free
-
-
-def demangled(symbol: str) -> str:
-    """Without unnamed namespaces, which the rest of a file can do without too."""
-    demangle, free = _demangler()
-    address = demangle(symbol.encode(), None, None, None) if symbol.startswith("_Z") else None
-    if not address:
-        return symbol
-    text = ctypes.string_at(address).decode()
-    free(address)
-    return re.sub(r"\(anonymous namespace\)::|\[abi:\w+\]", "", text)
+def demangled(symbols: Collection[str]) -> dict[str, str]:
+    """Without unnamed namespaces, which the rest of a file can do without too. libstdc++ gives up on a long name."""
+    texts = {symbol: symbol for symbol in symbols}
+    if mangled := [symbol for symbol in texts if symbol.startswith("_Z")]:
+        lines = _install.run(
+            ["c++filt", "--no-recurse-limit", "--no-verbose"], "/", "\n".join(mangled).encode()
+        ).decode()
+        texts.update(
+            zip(mangled, re.sub(r"\(anonymous namespace\)::|\[abi:\w+\]", "", lines).splitlines(), strict=True)
+        )
+    return texts
 
 
 def split_signature(signature: str) -> tuple[str, str]:
@@ -43,14 +36,6 @@ def split_signature(signature: str) -> tuple[str, str]:
     return signature, "()"
 
 
-def _stub_of(encoding: str, defined: dict[str, int]) -> str:
-    """An extern "C" function's symbol is its bare name."""
-    for symbol in "_Z" + encoding, split_signature(demangled("_Z" + encoding))[0].rpartition("::")[2]:
-        if symbol in defined:
-            return symbol
-    raise Unsupported(f"g++ made no stub for the kernel {demangled('_Z' + encoding)}")
-
-
 class Symbols:
     def __init__(self, assembly: bytes) -> None:
         sizes: dict[str, int] = {}
@@ -58,18 +43,23 @@ class Symbols:
             name = (label or common or sized).decode()
             sizes[name] = int(common_size or size or sizes.get(name, 0))
         self.undefined = {name for name in re.findall(rb"\b_ZNK2at6Tensor\w+", assembly) if name.decode() not in sizes}
-        self.kernels: list[str] = []
-        """Their symbols."""
+        self.kernels: dict[str, str] = {}
+        """Their signatures, by their symbols."""
         self.variables: list[str] = []
-        """Their names."""
+        slots = {found[0]: "_Z" + found[1] for found in map(_SLOT.fullmatch, sizes) if found}
+        has_variables = any("__kiln_device_" in name or "__kiln_constant_" in name for name in sizes)
+        texts = demangled([*slots.values(), *(sizes if has_variables else ())])
         rows = []
-        for found in filter(None, map(_SLOT.fullmatch, sizes)):
-            self.kernels.append(_stub_of(found[1], sizes))
+        for slot, symbol in slots.items():
+            # An extern "C" function's symbol is its bare name.
+            stub = symbol if symbol in sizes else split_signature(texts[symbol])[0].rpartition("::")[2]
+            if stub not in sizes:
+                raise Unsupported(f"g++ made no stub for the kernel {texts[symbol]}")
+            self.kernels[stub] = texts[symbol]
             # Or an extension would share the slot of a template with every other in the process.
-            rows.append(f".hidden {found[0]}\n.8byte {self.kernels[-1]}, {found[0]}, 0, 0\n")
-        marks = [mark for name in sizes if "__kiln_" in name and (mark := _MARK.fullmatch(demangled(name)))]
-        twins = {demangled(name): name for name in sizes} if marks else {}
-        for scope, space, name in (found.groups() for found in marks):
+            rows.append(f".hidden {slot}\n.8byte {stub}, {slot}, 0, 0\n")
+        twins = {text: symbol for symbol, text in texts.items()}
+        for scope, space, name in (mark.groups() for mark in map(_MARK.fullmatch, twins) if mark):
             if scope + name not in twins:
                 raise Unsupported(f"g++ made no twin for the variable {scope}{name}")
             twin = twins[scope + name]
