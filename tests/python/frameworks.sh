@@ -19,9 +19,9 @@ ninja -C build tests/sim/libcuda.so.1 >/dev/null || die "the simulated driver di
 passes_with() {
     local python=$deps/frameworks-$1/bin/python
     "$python" -c 'import torch' || conda_install "$deps/frameworks-$1" "python=$2" pip "pytorch=$3=cpu_generic*"
-    "$python" -m pip install --quiet "jax==$4" pytest
+    "$python" -m pip install --quiet "jax==$4" pytest ninja
     "$python" -m pip install --quiet --target "$scratch/$1" --config-settings=setup-args=-Doptimization=0 .
-    PYTHONPATH=$scratch/$1 KILN_DRIVER=$PWD/build/tests/sim/libcuda.so.1 KILN_CACHE_DIR='' \
+    PATH=${python%/*}:$PATH PYTHONPATH=$scratch/$1 KILN_DRIVER=$PWD/build/tests/sim/libcuda.so.1 KILN_CACHE_DIR='' \
         "$python" -m pytest tests/python/frameworks
 }
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 from .. import _core
 from .._errors import CompileError, Error
+from .._parameter import Parameter
 from .._program import Program
 from . import _architectures, _install
 from ._host import HostObject
@@ -26,6 +27,8 @@ class Module:
     fatbin: bytes
     symbols: list[str]
     """For the host object's next kernels, and then for each of its variables."""
+    sizes: list[list[int] | None]
+    """Of each kernel's parameters, if they are known."""
     log: str
 
 
@@ -111,7 +114,9 @@ def _module(source: Source, host: HostObject, archs: list[str], names: list[str]
             raise Unsupported(f"the kernels of {source.name} do not make one module that is alike on each device")
     is_part = len(names) < len(host.kernels)
     stand_alone = is_part and all(_core.kernel_stands_alone(kernel, arch) for arch in archs for kernel in kernels)
-    return Module(_fatbin(images), list(symbols.pop()), log), stand_alone
+    described = (_core.kernel_parameters(kernel, archs[0])[0] for kernel in kernels)
+    sizes = [None if rows is None else [Parameter(*row).size for row in rows] for rows in described]
+    return Module(_fatbin(images), list(symbols.pop()), sizes, log), stand_alone
 
 
 def _modules(source: Source, host: HostObject, archs: list[str], names: list[str]) -> list[Module]:
@@ -127,6 +132,19 @@ def _modules(source: Source, host: HostObject, archs: list[str], names: list[str
     return [_module(source, host, archs, names)[0]]
 
 
+def _check_agreement(host: HostObject, modules: list[Module]) -> None:
+    sizes = (each for module in modules for each in module.sizes)
+    for signature, ours, theirs in zip(host.kernels.values(), host.sizes, sizes, strict=True):
+        if theirs not in (None, ours):
+            raise Unsupported(f"the parameters of {signature} have the sizes {ours} for g++, and {theirs} for NVRTC")
+    pairs = zip(host.kernels, (symbol for module in modules for symbol in module.symbols), strict=False)
+    renamed = {stub: symbol for stub, symbol in pairs if stub != symbol}
+    texts = demangled(renamed.values())
+    for stub, symbol in renamed.items():
+        if _bare_name(host.kernels[stub]) != _bare_name(texts[symbol]):
+            raise Unsupported(f"the kernel {host.kernels[stub]} is {texts[symbol]} to NVRTC")
+
+
 def build(source: Source, host: HostObject, archs: list[str], casts_all: bool = False) -> list[Module]:
     if not host.kernels and host.variables:
         raise Unsupported(f"{source.name} has device variables and no kernel")
@@ -136,10 +154,5 @@ def build(source: Source, host: HostObject, archs: list[str], casts_all: bool = 
         if not casts_all and re.search(r"is overloaded|which instance of", str(error)):
             return build(source, host, archs, casts_all=True)
         raise (Rejected if isinstance(error, CompileError) else Unsupported)(str(error)) from None
-    pairs = zip(host.kernels, (symbol for module in modules for symbol in module.symbols), strict=False)
-    renamed = {stub: symbol for stub, symbol in pairs if stub != symbol}
-    texts = demangled(renamed.values())
-    for stub, symbol in renamed.items():
-        if _bare_name(host.kernels[stub]) != _bare_name(texts[symbol]):
-            raise Unsupported(f"the kernel {host.kernels[stub]} is {texts[symbol]} to NVRTC")
+    _check_agreement(host, modules)
     return modules

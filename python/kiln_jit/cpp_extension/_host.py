@@ -28,6 +28,7 @@ class HostObject:
     key: str
     code: bytes
     kernels: dict[str, str]
+    sizes: list[list[int]]
     variables: list[str]
     uses_name: bool
     """TORCH_EXTENSION_NAME occurs other than as the module's name."""
@@ -95,14 +96,12 @@ class _Attempt:
         record, code = _kept.find_record(key + " symbols"), _kept.find(key)
         if not record or code is None:
             symbols = self._compile(text, flags)
-            record, code = (
-                {"kernels": symbols.kernels, "variables": symbols.variables},
-                (self.folder / "host.o").read_bytes(),
-            )
+            record = {"kernels": symbols.kernels, "sizes": symbols.sizes, "variables": symbols.variables}
+            code = (self.folder / "host.o").read_bytes()
             _kept.keep(key, code)
             _kept.keep_record(key + " symbols", (), **record)
         uses_name = b"TORCH_EXTENSION_NAME" in re.sub(rb"PYBIND11_MODULE\s*\(\s*\w+", b"", self.own_text)
-        return HostObject(key, code, record["kernels"], record["variables"], uses_name)
+        return HostObject(key, code, record["kernels"], record["sizes"], record["variables"], uses_name)
 
     def _compile(self, text: bytes, flags: list[str]) -> Symbols:
         functions, methods = _operators.names_in(text)
@@ -161,7 +160,7 @@ def build(source: Source) -> HostObject:
             if (paths := attempt.depends_on()) is not None:
                 fields = {"prelude": attempt.prelude.key, "version": attempt.version, "object": made.key}
                 _kept.keep_record(
-                    _key_of(source), paths, symbols=[made.kernels, made.variables, made.uses_name], **fields
+                    _key_of(source), paths, symbols=[made.kernels, made.sizes, made.variables, made.uses_name], **fields
                 )
             return made
 

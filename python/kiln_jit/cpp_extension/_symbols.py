@@ -9,6 +9,7 @@ from . import _install
 from ._refusal import Unsupported
 
 _LABEL = re.compile(rb"^([A-Za-z_][\w.$]*):|^\t\.l?comm\t([\w.$]+),(\d+)|^\t\.size\t([\w.$]+), (\d+)$", re.MULTILINE)
+_SIZE = re.compile(rb"^([A-Za-z_][\w.$]*):|# __kiln_size (\d+)", re.MULTILINE)
 _SLOT = re.compile(r"_ZZ(.+)E11__kiln_stub")
 _MARK = re.compile(r"(.*)__kiln_(device|constant)_(\w+)")
 
@@ -36,6 +37,16 @@ def split_signature(signature: str) -> tuple[str, str]:
     return signature, "()"
 
 
+def _parameter_sizes(assembly: bytes) -> dict[str, list[int]]:
+    sizes: dict[str, list[int]] = {}
+    function = ""
+    for label, size in _SIZE.findall(assembly):
+        function = label.decode() or function
+        if size:
+            sizes.setdefault(function, []).append(int(size))
+    return sizes
+
+
 class Symbols:
     def __init__(self, assembly: bytes) -> None:
         sizes: dict[str, int] = {}
@@ -58,6 +69,9 @@ class Symbols:
             self.kernels[stub] = texts[symbol]
             # Or an extension would share the slot of a template with every other in the process.
             rows.append(f".hidden {slot}\n.8byte {stub}, {slot}, 0, 0\n")
+        told = _parameter_sizes(assembly)
+        self.sizes = [told.get(stub, []) for stub in self.kernels]
+        """Of each kernel's parameters."""
         twins = {text: symbol for symbol, text in texts.items()}
         for scope, space, name in (mark.groups() for mark in map(_MARK.fullmatch, twins) if mark):
             if scope + name not in twins:

@@ -48,8 +48,15 @@ __attribute__((noipa, unused)) static void start(const void **slot, void **argum
         cudaLaunchKernel(*slot, grid, block, arguments, shared, stream);
 }
 
-template <class... A> static void launch(const void *&slot, const A &...argument)
+// _symbols.py reads these in the stub's assembly, to see that the halves agree.
+template <size_t size> __attribute__((always_inline)) inline void tell_size()
 {
+    asm volatile("# __kiln_size %c0" : : "i"(size));
+}
+
+template <class... A> __attribute__((always_inline)) static inline void launch(const void *&slot, const A &...argument)
+{
+    (tell_size<sizeof(A)>(), ...);
     void *arguments[] = {const_cast<void *>(static_cast<const volatile void *>(__builtin_addressof(argument)))..., {}};
     start(&slot, arguments);
 }

@@ -135,6 +135,7 @@ def builder(monkeypatch):
     return calls
 
 
+UNLIKE = "struct S {\n#ifdef __CUDA_ARCH__\nint only_there;\n#endif\n};\n"
 RAN = 'static int ran = setenv("KILN_TEST_RAN", "1", 1);\n'
 
 
@@ -146,6 +147,7 @@ RAN = 'static int ran = setenv("KILN_TEST_RAN", "1", 1);\n'
         ("#define HAS PY_MAJOR_VERSION\n#if HAS\n#endif\nint f() { return 1; }", None, "macro PY_MAJOR_VERSION"),
         ("int elsewhere();\nint f() { return elsewhere(); }", None, "undefined symbol"),
         ("void f();", "__managed__ int m; __global__ void k() { m++; }\nvoid f() { k<<<1, 1>>>(); }", "__managed__"),
+        ("void f();", UNLIKE + "__global__ void k(int, S) {}", r"sizes \[4, 1\] for g"),
         ("void f();", "__global__ void k(int &) {}\nvoid f() {}", "takes a reference"),
     ],
 )
