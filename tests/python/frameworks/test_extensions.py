@@ -22,9 +22,8 @@ def build(name, cpp, cuda=None, **keywords):
 @pytest.fixture(scope="module")
 def both(tmp_path_factory):
     folder = str(tmp_path_factory.mktemp("pytorch"))
-    return build("by_kiln", tempting.HOST, functions=None), pytorch.load_inline(
-        "real", tempting.HOST, build_directory=folder
-    )
+    ours, theirs = (tempting.HOST.replace("OWN_NAME", name) for name in ("by_kiln", "real"))
+    return build("by_kiln", ours, functions=None), pytorch.load_inline("real", theirs, build_directory=folder)
 
 
 def test_each_call_ends_as_with_pytorchs_builder(both):

@@ -87,12 +87,12 @@ PYBIND11_MODULE(TORCH_EXTENSION_NAME, m)
           py::arg("a"), "b"_a.noconvert() = 0.5, py::arg("c") = py::none(), py::kw_only(), py::arg("d") = false);
 }
 
-TORCH_LIBRARY(TORCH_EXTENSION_NAME, m)
+TORCH_LIBRARY(OWN_NAME, m)
 {
     m.def("inferred", arithmetic);
     m.def("twice(Tensor a, float by=2) -> Tensor");
 }
-TORCH_LIBRARY_IMPL(TORCH_EXTENSION_NAME, CPU, m)
+TORCH_LIBRARY_IMPL(OWN_NAME, CPU, m)
 {
     m.impl("twice", [](const Tensor &a, double by) { return a * by; });
 }
