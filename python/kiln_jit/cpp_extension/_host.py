@@ -143,11 +143,11 @@ class _Attempt:
 
 
 def build(source: Source) -> HostObject:
-    needs, is_lean = _prelude.needs_of(source.read()), source.is_cu
+    needs, is_lean = _prelude.needs_of(source.read(), source.with_cuda), source.is_cu
     while True:
         with tempfile.TemporaryDirectory(prefix="kiln-") as folder:
             attempt = _Attempt(source, Path(folder), needs, is_lean)
-            if more := _prelude.needs_of(attempt.own_text) - needs:
+            if more := _prelude.needs_of(attempt.own_text, source.with_cuda) - needs:
                 needs |= more
                 continue
             try:

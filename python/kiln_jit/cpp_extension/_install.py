@@ -78,7 +78,7 @@ def pybind11_version() -> int:
 @functools.cache
 def cuda_headers() -> tuple[str, ...]:
     """They must be of the major version of the runtime that PyTorch has loaded, whose structs they lay out."""
-    toolkit = [f"{pytorch.CUDA_HOME}/include"] if pytorch.CUDA_HOME else []
+    toolkit = [f"{_toolkit()}/include"] if _toolkit() else []
     major = (torch.version.cuda or "").partition(".")[0]
     wheels = {folder for site in _sites() for folder in glob.glob(f"{glob.escape(site)}/nvidia/*/include")}
     whole = sorted(folder for folder in wheels if folder.endswith(f"/cu{major}/include"))
@@ -88,7 +88,12 @@ def cuda_headers() -> tuple[str, ...]:
         if runtime and crt and major in ("", str(_number(runtime, "CUDART_VERSION") // 1000)):
             folders = [each for folder in folders for each in (folder, f"{folder}/cccl") if os.path.isdir(each)]
             return tuple(folder for folder in folders if folder != "/usr/include")
-    raise Unsupported(f'there are no headers of CUDA {major} here; pip install "kiln-jit[cu{major}]"')
+    raise Unsupported(f'the headers of PyTorch\'s CUDA are not here; pip install "kiln-jit[cu{major or 13}]"')
+
+
+def _toolkit() -> str | None:
+    """A PyTorch for the CPU looks for none."""
+    return pytorch.CUDA_HOME or os.environ.get("CUDA_HOME")
 
 
 def _sites() -> list[str]:
@@ -114,5 +119,5 @@ def loaded_library(name: str) -> str | None:
 
 
 def cuda_library_folders() -> list[str]:
-    home = pytorch.CUDA_HOME
+    home = _toolkit()
     return [folder for name in ("lib64", "lib") if home and os.path.isdir(folder := f"{home}/{name}")]

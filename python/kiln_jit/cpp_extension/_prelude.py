@@ -35,7 +35,9 @@ _HEAVY = {
     ("torch/library.h",): rb"TORCH_LIBRARY|torch::Library",
 }
 _LIGHT = {
+    ("cuda.h",): rb"\bCU(?:stream|result|deviceptr|tensorMap|function|module|context)\b",
     ("Python.h",): rb"\bPy(?:Object|Arg_|Module|Long_|Err_|_[A-Z])",
+    ("cuda_fp16.h", "cuda_bf16.h"): rb"\b(?:__half|(?:__)?nv_bfloat16)",
     ("ATen/Context.h",): rb"globalContext|manual_seed",
     ("ATen/Parallel.h",): rb"parallel_for|parallel_reduce|et_num_threads",
     ("ATen/TensorIndexing.h",): rb"indexing::|::indexing|\.index(?:_put_)?\(\{",
@@ -63,8 +65,9 @@ _precompiled: dict[str, int] = {}
 _started: set[str] = set()
 
 
-def needs_of(text: bytes) -> frozenset[tuple[str, ...]]:
-    return frozenset(headers for headers, sign in (_HEAVY | _LIGHT).items() if re.search(sign, text))
+def needs_of(text: bytes, with_cuda: bool) -> frozenset[tuple[str, ...]]:
+    usable = {headers: sign for headers, sign in (_HEAVY | _LIGHT).items() if with_cuda or "cuda" not in headers[0]}
+    return frozenset(headers for headers, sign in usable.items() if re.search(sign, text))
 
 
 def _includes(needs: frozenset[tuple[str, ...]], among: dict[tuple[str, ...], bytes]) -> bytes:

@@ -74,7 +74,7 @@ bool read(Object given, bool convert, unsigned long long &out)
 
 bool read(Object given, bool convert, double &out)
 {
-    bool is_exact = PyFloat_Check(given) || (KILN_PYBIND11 >= 0x030002 && PyLong_Check(given));
+    bool is_exact = PyFloat_Check(given) || (KILN_PYBIND11 >= 0x030100 && PyLong_Check(given));
     return (convert || is_exact) && read_number(given, convert, out, PyFloat_AsDouble, PyNumber_Float);
 }
 
