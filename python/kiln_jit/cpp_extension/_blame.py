@@ -19,7 +19,7 @@ _PLAIN = re.compile(
     r"expected |too (?:few|many) arguments|expression must|uses too much shared|#error|missing terminating|stray "
     r"|redeclaration of|has already been declared|static assertion failed|static_assert failed"
 )
-_PLAIN_FOR_HOST = re.compile(r"cannot convert|invalid conversion|invalid operands|assignment of read-only|no match")
+_PLAIN_FOR_HOST = re.compile(r"invalid conversion|invalid operands|assignment of read-only")
 _OURS = re.compile(r"__kiln|pybind11|\bpy::|incomplete type|<operators>|IListRef|c10::List")
 
 

@@ -104,13 +104,14 @@ class _Attempt:
         return HostObject(key, code, record["kernels"], record["sizes"], record["variables"], uses_name)
 
     def _compile(self, text: bytes, flags: list[str]) -> Symbols:
-        functions, methods = _operators.names_in(text)
+        has_torch = _prelude.TORCH in self.prelude.needs
+        functions, methods = _operators.names_in(text if has_torch else b"")
         functions -= {b"tensor"} if not re.search(rb"::tensor\s*\(", text) else set()
         extras, _, own = text.partition(_prelude.EXTRAS_END)
         while True:
             operators = _operators.Operators(functions, methods, _operators.precompiled())
             place = b'\n# 1 "<operators>"\n'
-            parts = self.head, place, operators.before, extras, place, operators.after, own
+            parts = self.head, place, operators.before * has_torch, extras, place, operators.after * has_torch, own
             (self.folder / "host.ii").write_bytes(b"".join(parts))
             assembly = _install.run([self.prelude.compiler, *flags, "-S", "host.ii", "-o", "-"], self.folder)
             symbols = Symbols(assembly)
@@ -153,9 +154,11 @@ def build(source: Source) -> HostObject:
             try:
                 made = attempt.compile()
             except (Rejected, Unsupported):
-                if not attempt.was_lean:
+                # One of PyTorch's own headers may need what the source does not name.
+                more = _prelude.needs_of(attempt.own_text + attempt.rest, source.with_cuda) - needs
+                if not more and not attempt.was_lean:
                     raise
-                is_lean = False
+                needs, is_lean = needs | more, False
                 continue
             if (paths := attempt.depends_on()) is not None:
                 fields = {"prelude": attempt.prelude.key, "version": attempt.version, "object": made.key}

@@ -21,12 +21,15 @@ END, EXTRAS_END = b"__kiln_prelude_ends", b"__kiln_extras_end"
 # The prelude has all that kiln gives of these.
 _COVERED = """
     ATen/ATen.h ATen/DeviceGuard.h ATen/Functions.h ATen/NativeFunctions.h ATen/Operators.h ATen/cuda/CUDAContext.h
-    pybind11/pybind11.h pybind11/pytypes.h pybind11/stl.h torch/all.h torch/extension.h torch/python.h torch/script.h
-    torch/serialize/tensor.h torch/torch.h torch/types.h
+    torch/all.h torch/script.h torch/serialize/tensor.h torch/torch.h torch/types.h
 """
+# These bring Python.h, and with it the overloads of ::exp, ::abs and their kin.
+WITH_PYTHON = "pybind11/pybind11.h pybind11/pytypes.h pybind11/stl.h torch/extension.h torch/python.h"
 
 # Headers that those would have brought, by the signs that a source needs them. The heavy ones are precompiled too.
+TORCH = ("kiln_own/tensors.h",)
 _HEAVY = {
+    TORCH: rb"""#\s*include\s*[<"](?:torch|ATen|c10|caffe2|pybind11|THC)/""",
     ("c10/cuda/CUDAGuard.h",): rb"CUDA(?:Stream|MultiStream)?Guard|CUDACachingAllocator",
     ("ATen/cuda/CUDAContextLight.h", "ATen/cuda/Exceptions.h"): (
         rb"\b(?:cublas|cusparse|cusolver)(?!_v2\.h|Lt\.h|\.h)|getCurrentCUDA(?:Blas|Sparse|Solver)|getNumGPUs"
@@ -45,7 +48,7 @@ _LIGHT = {
     ("ATen/core/IListRef.h",): rb"\bcat(?:_out)?\(",
     ("ATen/ops/from_blob.h",): rb"f(?:rom|or)_blob",
     ("ATen/ops/tensor.h", "torch/detail/TensorDataContainer.h"): rb"::tensor\s*\(",
-    ("c10/util/Logging.h",): rb"\b(?:TORCH_)?D?CHECK(?:_(?:EQ|NE|L[TE]|G[TE]|NOTNULL))\b|\bV?LOG\(",
+    ("ATen/core/op_registration/op_registration.h",): rb"RegisterOperators",
     ("c10/util/accumulate.h",): rb"(?:multiply|sum)_integers",
 }
 
@@ -67,7 +70,8 @@ _started: set[str] = set()
 
 def needs_of(text: bytes, with_cuda: bool) -> frozenset[tuple[str, ...]]:
     usable = {headers: sign for headers, sign in (_HEAVY | _LIGHT).items() if with_cuda or "cuda" not in headers[0]}
-    return frozenset(headers for headers, sign in usable.items() if re.search(sign, text))
+    needs = frozenset(headers for headers, sign in usable.items() if re.search(sign, text))
+    return needs if TORCH in needs else frozenset()
 
 
 def _includes(needs: frozenset[tuple[str, ...]], among: dict[tuple[str, ...], bytes]) -> bytes:
@@ -128,6 +132,8 @@ class Prelude:
         """Gives the flags that make g++ read it."""
         for name in _COVERED.split():
             _write(folder / name, b"#include <cassert>\n")
+        for name in WITH_PYTHON.split():
+            _write(folder / name, b"#include <cassert>\n#include <math.h>\n#include <stdlib.h>\n")
         for text, names in _FOR_DEVICE.items() if is_lean else ():
             for name in names.split():
                 _write(folder / LEAN / name, text.encode() + b"\n")
@@ -138,7 +144,10 @@ class Prelude:
         types = re.sub(rb"#include.*", b"", (TORCH_HEADERS / "torch/csrc/api/include/torch/types.h").read_bytes())
         written = _operators.precompiled().before + b"#include <ATen/TensorOperators.h>\n" + types
         _write(folder / "kiln_written.h", written + _includes(self.needs, _HEAVY))
-        _write(folder / "kiln_prelude.h", b"#include <kiln_own/prelude.h>\n")
+        _write(
+            folder / "kiln_prelude.h",
+            b"#define KILN_TORCH\n" * (TORCH in self.needs) + b"#include <kiln_own/prelude.h>\n",
+        )
         _write(folder / "kiln_extras.h", b"%b\n%b%b\n" % (END, _includes(self.needs, _LIGHT), EXTRAS_END))
         (folder / "kiln_own").symlink_to(HERE)
         return [

@@ -8,7 +8,7 @@ import threading
 from pathlib import Path
 
 from . import _install, _kept
-from ._prelude import Prelude
+from ._prelude import WITH_PYTHON, Prelude
 from ._refusal import Rejected, Unsupported
 from ._source import Source
 
@@ -22,6 +22,12 @@ _OF_LIBRARIES = re.compile(rb"_?(?:CUB|CCCL|THRUST|LIBCUDACXX|CG)_\w*[^H_]")
 _OF_COMPILER = re.compile(
     rb"__(?:CUDA_ARCH\w*|CUDACC\w*|NVCC__|CUDA_NO_\w+|(?:host|device|global)__|cplusplus|GNUC\w*|linux\w*|x86_64__|aarch64__)"
 )
+# Whether these take a float as it is depends on whether anything has included <math.h> and <stdlib.h>.
+_BARE_MATH = re.compile(
+    rb"(?<![\w.>])(?<!std::)(?:f?abs|a?(?:sin|cos|tan)h?|atan2|(?:ld|fr)?exp\w*|log\w*|pow|(?:sq|cb)rt|hypot|erfc?|[lt]gamma"
+    rb"|ceil|floor|trunc|l*round|l*rint|nearbyint|f(?:mod|ma|max|min|dim)|remainder|copysign|nextafter)\s*\("
+)
+_WITH_PYTHON = re.compile("|".join(WITH_PYTHON.split()).encode())
 _AS_NVCC = ["-D__CUDACC__", "-D__NVCC__", "-include", "cuda_runtime_api.h", "-include", "cuda_runtime.h"]
 _AS_NVCC += ["-D__CUDACC_VER_MAJOR__=(CUDART_VERSION/1000)", "-D__CUDACC_VER_MINOR__=(CUDART_VERSION%1000/10)"]
 _reading = threading.Lock()
@@ -88,12 +94,15 @@ def check_conditions(source: Source, own_text: bytes, command: list[str], folder
     if tested:
         macros = vocabulary(source)[0]
         tested = {name for name in tested if name in macros or _OF_LIBRARIES.fullmatch(name)}
+    if not source.is_cu and _BARE_MATH.search(own_text) and not _WITH_PYTHON.search(own_text):
+        tested |= {b"_GLIBCXX_MATH_H", b"_GLIBCXX_STDLIB_H"}
     if not tested:
         return
     key = _kept.key_of("conditions", sorted(tested), re.findall(rb"(?m)^[ \t]*#.*", own_text), _plain_command(source))
     if _kept.find(key):
         return
-    without_precompiled = ["-include", "kiln_own/prelude.h"]
+    # Only the first header can be a precompiled one, and that would hide its macros.
+    without_precompiled = ["-include", "stddef.h"]
     ours, theirs = (
         dict(_DEFINITION.findall(_install.run([*each, "-E", "-dM", source.name], folder)))
         for each in ([command[0], *without_precompiled, *command[1:], "-xc++"], _plain_command(source))
@@ -101,6 +110,6 @@ def check_conditions(source: Source, own_text: bytes, command: list[str], folder
     for name in sorted(tested):
         if ours.get(name) != theirs.get(name):
             raise Unsupported(
-                f"{source.name} tests the macro {name.decode()}, which kiln's headers do not define alike"
+                f"{source.name} depends on the macro {name.decode()}, which kiln's headers do not define alike"
             )
     _kept.keep(key, b"alike")

@@ -163,6 +163,14 @@ def test_a_macro_that_is_alike_may_be_tested():
     assert build("alike", source).f() == 3
 
 
+def test_a_file_without_pytorch_sees_none_of_its_headers(tmp_path):
+    (tmp_path / "plain.cpp").write_text("#include <cmath>\nint at = 1;\nint size() { return at * sizeof exp(1.0f); }")
+    (tmp_path / "bound.cpp").write_text(
+        '#include <torch/extension.h>\nint size();\nPYBIND11_MODULE(TORCH_EXTENSION_NAME, m) { m.def("size", size); }'
+    )
+    assert cpp_extension.load("plain", [tmp_path / "plain.cpp", tmp_path / "bound.cpp"], fallback=False).size() == 8
+
+
 def test_the_variable_makes_a_fallback_an_error(builder, monkeypatch):
     monkeypatch.setenv("KILN_EXTENSION_FALLBACK", "0")
     with pytest.raises(Unsupported, match="only a shell"):

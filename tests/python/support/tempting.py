@@ -59,6 +59,9 @@ void fail(std::string how)
     TORCH_WARN("nothing failed");
 }
 
+double in_float(float x) { return exp(x) / exp(x) + abs(x / 1000); }
+std::string listed(std::vector<int64_t> all) { return c10::str(all); }
+
 int counted() { static int count; return ++count; }
 
 PYBIND11_MODULE(TORCH_EXTENSION_NAME, m)
@@ -69,6 +72,7 @@ PYBIND11_MODULE(TORCH_EXTENSION_NAME, m)
     GIVE(arithmetic) GIVE(in_place) GIVE(by_name) GIVE(largest) GIVE(pieces) GIVE(joined) GIVE(sliced) GIVE(literal)
     GIVE(borrowed) GIVE(made) GIVE(detached) GIVE(untracked) GIVE(undefined) GIVE(same) GIVE(size_after_resize)
     GIVE(size_of) GIVE(first) GIVE(corner) GIVE(described) GIVE(kind) GIVE(dispatched) GIVE(fail) GIVE(counted)
+    GIVE(in_float) GIVE(listed)
     m.def("fail_wrapped", torch::wrap_pybind_function(fail));
     m.def("released", &arithmetic, py::call_guard<py::gil_scoped_release>());
     m.def("an_int", [](int x) { return x; });
@@ -178,6 +182,8 @@ HOST_CALLS = {
     "dtype and device": lambda m: m.kind(grid().half()),
     "a subclass": lambda m: m.arithmetic(grid().as_subclass(Spy), grid()),
     "a mode": lambda m: watched(m.by_name, grid()),
+    "a float's overloads": lambda m: (m.in_float(0.5), str(m.in_float(100.0))),
+    "a printed vector": lambda m: m.listed([1, 2]),
     "statics last": lambda m: -m.counted() + m.counted(),
     "attributes": lambda m: (m.__doc__, m.answer, m.same.__name__, m.named.__doc__.endswith("\n\na doc\n")),
     "an inferred schema": lambda m: str(operators(m).inferred.default._schema).partition("::")[2],
@@ -222,6 +228,7 @@ template <class T, Sign sign> __global__ void total(const T *x, T *sum)
     "second.cu": r"""
 #include <ATen/ATen.h>
 #include <ATen/cuda/CUDAContext.h>
+#include <ATen/cuda/ApplyGridUtils.cuh>
 #include <cublas_v2.h>
 #include "shared.cuh"
 
@@ -279,7 +286,7 @@ __global__ void fill(int *x, int value = 7) { *x = value; }
 extern "C" __global__ void bare(int *x) { *x += 1; }
 Tensor overloads(Tensor f, Tensor i)
 {
-    fill<<<1, 1>>>(f.data_ptr<float>(), {1, 0.5, {0, 0, 4}}, 0.25f, true);
+    fill<<<1, 1>>>(f.data_ptr<float>(), {1, 0.5, {0, 0, 4}}, at::Half(__float2half(0.25f)), true);
     fill<<<1, 1>>>(i.data_ptr<int>());
     bare<<<1, min(1, 2u)>>>(i.data_ptr<int>());
     return f + i;
