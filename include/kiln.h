@@ -682,6 +682,117 @@ KILN_API kiln_status kiln_program_variable(kiln_program *program, const char *na
 KILN_API kiln_status kiln_kernel_global(kiln_kernel *kernel, const kiln_target *target_or_null, const char *name,
                                         void **address_or_null, size_t *size_or_null);
 
+/* ---- Tuning ---- */
+
+/* One dimension of a space. A configuration is a choice: for each axis, the index of one of its values. */
+typedef struct kiln_axis {
+    const char *name;
+    const char *const *values; /* as text, by which results are stored; all different */
+    size_t value_count;
+} kiln_axis;
+
+enum {
+    KILN_BUFFER_SCRATCH = 1u << 0,   /* restored, but not compared */
+    KILN_BUFFER_TOLERANCE = 1u << 1, /* the two tolerances hold, and not those that suit the type */
+};
+
+/* Memory that the arguments lead to. It counts as written unless the kernel gets it only through pointers to const. */
+typedef struct kiln_buffer {
+    void *address;
+    size_t size;
+    uint32_t type; /* the type word of its elements. Without a number's, it is compared byte for byte. */
+    uint32_t flags;
+    const void *reference;     /* size bytes, in host or device memory; NULL: what the first that runs leaves */
+    double relative, absolute; /* an element may be off by absolute + relative * |expected| */
+    const char *name;          /* for messages; may be NULL */
+} kiln_buffer;
+
+/* How one configuration is launched. It is zero on entry. What it points to must last until the next callback of
+ * choose or prepare, or the end of the call. */
+typedef struct kiln_trial {
+    kiln_launch_shape shape;
+    uint32_t flags; /* KILN_LAUNCH_COOPERATIVE, KILN_LAUNCH_PROGRAMMATIC or KILN_LAUNCH_ALLOW_EMPTY */
+    uint32_t reserved;
+    const kiln_arg *args;
+    size_t arg_count;
+    const void *attributes; /* as in kiln_launch_config */
+    size_t attribute_count;
+    const kiln_launch_extras *extras; /* or NULL; what they cost on the device is timed too */
+} kiln_trial;
+
+/* What a tuning's callbacks return. */
+enum {
+    KILN_TUNE_GO = 0,
+    KILN_TUNE_EXCLUDE = 1, /* a constraint rules the configuration out, so it gets no row */
+    KILN_TUNE_STOP = 2,    /* end the call with KILN_ERROR_CANCELLED */
+};
+
+enum {
+    KILN_RESULT_TIMED = 1,
+    KILN_RESULT_NO_BUILD = 2,
+    KILN_RESULT_NO_LAUNCH = 3,
+    KILN_RESULT_WRONG = 4,
+    KILN_RESULT_FATAL = 5, /* it killed the context */
+};
+
+enum {
+    KILN_RESULT_STORED = 1u << 0,   /* it came from a store, and did not run in this call */
+    KILN_RESULT_FINALIST = 1u << 1, /* its time is from the race */
+};
+
+typedef struct kiln_result {
+    const uint32_t *choice;
+    const char *reason; /* why it was dropped; or "" */
+    double seconds;     /* on the device, with a cold L2 cache; 0 unless it is KILN_RESULT_TIMED */
+    uint32_t state;
+    uint32_t flags;
+    uint32_t samples; /* how many timed launches are behind seconds */
+    uint32_t reserved;
+} kiln_result;
+
+enum { KILN_TUNE_AFRESH = 1u << 0 }; /* use no stored result, and replace them */
+
+/* The callbacks run on the caller's thread with no lock held, and may call kiln. */
+typedef struct kiln_tune_desc {
+    size_t struct_size;
+    const char *name; /* for messages */
+    const void *key;  /* any bytes. All that decides the winner, but for the code, the values and the kind of GPU. */
+    size_t key_size;
+    const kiln_axis *axes;
+    size_t axis_count;
+    /* Sets *kernel to a handle of this cache, which kiln releases. It should build nothing. */
+    int (*choose)(void *user, const uint32_t *choice, kiln_kernel **kernel);
+    /* Called once the kernel is built and loaded, each time that it is about to run. */
+    int (*prepare)(void *user, const uint32_t *choice, kiln_kernel *kernel, kiln_trial *trial);
+    /* May be NULL. Called as each configuration gets its result, unless the winner was stored. total is 0 if the
+     * space is too large to count. */
+    int (*progress)(void *user, size_t done, size_t total, const kiln_result *result);
+    void *user;
+    kiln_target target;         /* all zero: where the buffers are */
+    const kiln_buffer *buffers; /* a pointer that a kernel may write through must lie in one */
+    size_t buffer_count;
+    /* Search for this long, and then race. 0: try all, or search for a minute if the axes span over 4096. */
+    uint32_t budget_ms;
+    uint32_t flags;
+} kiln_tune_desc;
+
+typedef struct kiln_tuning {
+    size_t struct_size;
+    const kiln_result *winner;  /* one of the results; NULL if the call failed */
+    kiln_kernel *kernel;        /* the winner's, held until kiln_tuning_free */
+    const kiln_result *results; /* in the order of the space, in which the last axis varies fastest */
+    size_t result_count;
+    uint64_t trials; /* how many launches this call made */
+} kiln_tuning;
+
+/* Finds the fastest configuration that gives the right output, or takes the stored winner. The caller then launches
+ * it. Buffers and the programs' variables are left as they were, in the order of the target's stream, unless the
+ * context died. With a cache sealed by KILN_SEAL_REFUSE or a capturing stream, no stored winner is
+ * KILN_ERROR_UNAVAILABLE. The cache's `interrupted` is asked throughout.
+ * A call that fails gives the results so far, so free the tuning in either case. */
+KILN_API kiln_status kiln_tune(kiln_cache *cache, const kiln_tune_desc *desc, kiln_tuning *tuning);
+KILN_API void kiln_tuning_free(kiln_tuning *tuning);
+
 /* ---- For a builder of host code, such as kiln_jit.cpp_extension ---- */
 
 /* Takes what g++ -E makes of a .cu file, and gives the text that g++ compiles for the host; free() it. Kernels become
@@ -707,6 +818,7 @@ KILN_API kiln_status kiln_cache_open_file(kiln_cache *cache, const void *key, si
 #define KILN_PROGRAM_DESC(...) (&(kiln_program_desc){.struct_size = sizeof(kiln_program_desc), __VA_ARGS__})
 #define KILN_LINK_DESC(...) (&(kiln_link_desc){.struct_size = sizeof(kiln_link_desc), __VA_ARGS__})
 #define KILN_WARM_DESC(...) (&(kiln_warm_desc){.struct_size = sizeof(kiln_warm_desc), __VA_ARGS__})
+#define KILN_TUNE_DESC(...) (&(kiln_tune_desc){.struct_size = sizeof(kiln_tune_desc), __VA_ARGS__})
 #define KILN_LAUNCH_CONFIG(...) (&(kiln_launch_config){.struct_size = sizeof(kiln_launch_config), __VA_ARGS__})
 #endif
 
