@@ -296,6 +296,7 @@ KILN_API kiln_status kiln_program_link(kiln_cache *cache, const kiln_link_desc *
  * A kernel keeps its program alive. While it is held, it keeps its code and its modules.
  * Getting and releasing one that is built normally takes no lock. Any thread may release it. */
 KILN_API kiln_status kiln_kernel_get(kiln_program *program, const char *name, kiln_kernel **out);
+KILN_API void kiln_kernel_retain(kiln_kernel *kernel); /* one more hold on a held kernel, to be released */
 KILN_API void kiln_kernel_release(kiln_kernel *kernel);
 
 /* The kernel's name with its types spelt out, as "fill<long>" for "fill<int64_t>". Handles of one program that have one
@@ -694,6 +695,7 @@ typedef struct kiln_axis {
 enum {
     KILN_BUFFER_SCRATCH = 1u << 0,   /* restored, but not compared */
     KILN_BUFFER_TOLERANCE = 1u << 1, /* the two tolerances hold, and not those that suit the type */
+    KILN_BUFFER_READ_ONLY = 1u << 2, /* the caller vouches that no kernel writes it, whatever the pointer's type */
 };
 
 /* Memory that the arguments lead to. It counts as written unless the kernel gets it only through pointers to const. */
@@ -718,6 +720,7 @@ typedef struct kiln_trial {
     const void *attributes; /* as in kiln_launch_config */
     size_t attribute_count;
     const kiln_launch_extras *extras; /* or NULL; what they cost on the device is timed too */
+    const char *reason;               /* for KILN_TUNE_DROP */
 } kiln_trial;
 
 /* What a tuning's callbacks return. */
@@ -725,6 +728,7 @@ enum {
     KILN_TUNE_GO = 0,
     KILN_TUNE_EXCLUDE = 1, /* a constraint rules the configuration out, so it gets no row */
     KILN_TUNE_STOP = 2,    /* end the call with KILN_ERROR_CANCELLED */
+    KILN_TUNE_DROP = 3,    /* from prepare: it cannot take these arguments. Its row says so, and is not stored. */
 };
 
 enum {
@@ -760,15 +764,20 @@ typedef struct kiln_tune_desc {
     size_t key_size;
     const kiln_axis *axes;
     size_t axis_count;
-    /* Sets *kernel to a handle of this cache, which kiln releases. It should build nothing. */
+    /* Sets *kernel to a handle of this cache, which kiln releases once. It should build nothing. */
     int (*choose)(void *user, const uint32_t *choice, kiln_kernel **kernel);
     /* Called once the kernel is built and loaded, each time that it is about to run. */
     int (*prepare)(void *user, const uint32_t *choice, kiln_kernel *kernel, kiln_trial *trial);
     /* May be NULL. Called as each configuration gets its result, unless the winner was stored. total is 0 if the
      * space is too large to count. */
     int (*progress)(void *user, size_t done, size_t total, const kiln_result *result);
+    /* May be NULL. Does the right work in place on the buffers, on the target's stream or one of `streams`, and what
+     * it leaves is expected of every configuration. Called once, before the first trial. */
+    int (*reference)(void *user);
     void *user;
-    kiln_target target;         /* all zero: where the buffers are */
+    kiln_target target;                 /* all zero: where the buffers are */
+    struct CUstream_st *const *streams; /* others that use the buffers, as in kiln_launch_extras */
+    size_t stream_count;
     const kiln_buffer *buffers; /* a pointer that a kernel may write through must lie in one */
     size_t buffer_count;
     /* Search for this long, and then race. 0: try all, or search for a minute if the axes span over 4096. */

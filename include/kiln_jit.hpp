@@ -14,8 +14,11 @@
 #include <kiln.hpp>
 
 #include <chrono>
+#include <deque>
+#include <exception>
 #include <functional>
 #include <iterator>
+#include <map>
 #include <vector>
 
 namespace kiln::detail
@@ -670,6 +673,190 @@ private:
         open(first_failure(owner, given.header_sets),
              [&](kiln_program **out) { return kiln_program_create(owner, &desc, out); });
     }
+};
+
+/* ---- Tuning ---- */
+
+struct axis {
+    std::string name;
+    std::vector<int> values;
+};
+
+/* Device memory that the arguments lead to. Set the result's fields for anything more. */
+template <typename T> kiln_buffer buffer(T *address, size_t count) noexcept
+{
+    kiln_buffer made{};
+    made.address = const_cast<std::remove_cv_t<T> *>(address);
+    made.size = count * sizeof(T);
+    made.type = detail::element_word<std::remove_cv_t<T>>();
+    return made;
+}
+
+/* Each is as in kiln_tune_desc. */
+struct search {
+    std::vector<axis> space;
+    std::string key{};
+    std::vector<kiln_buffer> buffers{};
+    target where{};
+    uint32_t budget_ms = 0, flags = 0;
+};
+
+/* A value for each axis, by its name. */
+using choice = std::map<std::string, int>;
+
+/* Is called as a kernel is, and keeps the launch for the tuner to make. */
+class trial
+{
+public:
+    template <typename... Args> void operator()(const config &where, const Args &...args)
+    {
+        args_ = {detail::argument(args)...};
+        values_.clear();
+        for (kiln_arg &arg : args_) {
+            const char *bytes = static_cast<const char *>(arg.value);
+            arg.value = values_.emplace_back(bytes, bytes + arg.size).data();
+        }
+        launch_ = {};
+        launch_.shape = {where.grid, where.block, where.cluster, where.shared_bytes};
+        launch_.flags = where.flags;
+        launch_.attributes = where.attributes;
+        launch_.attribute_count = where.attribute_count;
+        launch_.args = args_.data();
+        launch_.arg_count = args_.size();
+    }
+
+private:
+    friend class tuning;
+
+    kiln_trial launch_{};
+    std::vector<kiln_arg> args_;
+    std::vector<std::vector<char>> values_;
+};
+
+/* Tunes, or takes the stored winner. `choose` gives an empty kernel for what a constraint excludes. */
+class tuning : public outcome
+{
+public:
+    using chooser = std::function<jit::kernel(const choice &)>;
+    using launcher = std::function<void(const choice &, trial &)>;
+
+    tuning(const cache &owner, const search &wanted, const chooser &choose, const launcher &launch)
+        : found_(new kiln_tuning(sized<kiln_tuning>()), discard), space_(wanted.space)
+    {
+        call state{this, &choose, &launch};
+        settle(owner, [&] { return run(owner, wanted, state); });
+        if (state.failed.status() != KILN_OK)
+            static_cast<outcome &>(*this) = state.failed;
+        if (status() == KILN_OK) {
+            best_ = choice_of(found_->winner->choice);
+            kernel_ = choose(best_);
+        }
+    }
+
+    const choice &best() const noexcept { return best_; }
+    const jit::kernel &kernel() const noexcept { return kernel_; }
+
+    /* The results, with the winner's among them. */
+    const kiln_result *begin() const noexcept { return found_->results; }
+    const kiln_result *end() const noexcept { return found_->results + found_->result_count; }
+    choice choice_of(const uint32_t *indices) const
+    {
+        choice made;
+        for (const axis &each : space_)
+            made[each.name] = each.values[*indices++];
+        return made;
+    }
+
+private:
+    struct call {
+        const tuning *self;
+        const chooser *choose;
+        const launcher *launch;
+        trial last{};
+        outcome failed{};
+        std::exception_ptr thrown{};
+
+        template <typename Step> int guard(Step &&step) noexcept
+        {
+#ifdef __cpp_exceptions
+            try {
+                return step();
+            } catch (...) {
+                thrown = std::current_exception();
+                return KILN_TUNE_STOP;
+            }
+#else
+            return step();
+#endif
+        }
+    };
+
+    static kiln_status run(const cache &owner, const search &wanted, call &state)
+    {
+        std::deque<std::string> texts;
+        std::deque<std::vector<const char *>> lists;
+        std::vector<kiln_axis> axes;
+        for (const axis &each : wanted.space) {
+            auto &list = lists.emplace_back();
+            for (int value : each.values)
+                list.push_back(texts.emplace_back(std::to_string(value)).c_str());
+            axes.push_back({each.name.c_str(), list.data(), list.size()});
+        }
+        auto desc = sized<kiln_tune_desc>();
+        desc.key = detail::or_null(wanted.key);
+        desc.key_size = wanted.key.size();
+        desc.axes = axes.data();
+        desc.axis_count = axes.size();
+        desc.choose = ask_kernel;
+        desc.prepare = ask_launch;
+        desc.user = &state;
+        desc.target = wanted.where;
+        desc.buffers = wanted.buffers.data();
+        desc.buffer_count = wanted.buffers.size();
+        desc.budget_ms = wanted.budget_ms;
+        desc.flags = wanted.flags;
+        kiln_status status = kiln_tune(owner, &desc, state.self->found_.get());
+        if (state.thrown)
+            std::rethrow_exception(state.thrown);
+        return status;
+    }
+
+    static int ask_kernel(void *user, const uint32_t *indices, kiln_kernel **out) noexcept
+    {
+        call &state = *static_cast<call *>(user);
+        return state.guard([&] {
+            jit::kernel chosen = (*state.choose)(state.self->choice_of(indices));
+            if (chosen.status() != KILN_OK) {
+                state.failed = static_cast<const outcome &>(chosen);
+                return KILN_TUNE_STOP;
+            }
+            *out = chosen.get();
+            kiln_kernel_retain(*out);
+            return *out ? KILN_TUNE_GO : KILN_TUNE_EXCLUDE;
+        });
+    }
+
+    static int ask_launch(void *user, const uint32_t *indices, kiln_kernel *, kiln_trial *out) noexcept
+    {
+        call &state = *static_cast<call *>(user);
+        return state.guard([&] {
+            state.last = {};
+            (*state.launch)(state.self->choice_of(indices), state.last);
+            *out = state.last.launch_;
+            return KILN_TUNE_GO;
+        });
+    }
+
+    static void discard(kiln_tuning *found) noexcept
+    {
+        kiln_tuning_free(found);
+        delete found;
+    }
+
+    std::shared_ptr<kiln_tuning> found_;
+    std::vector<axis> space_;
+    choice best_;
+    jit::kernel kernel_;
 };
 
 } // inline namespace

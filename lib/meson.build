@@ -6,7 +6,7 @@ lib_deps = [dependency('threads'), libdl]
 lib_include = [public_include, include_directories('.')]
 
 foreach folder : ['base', 'cuda', 'image', 'text', 'options', 'source', 'stdlib', 'nvcc', 'headers', 'compile', 'store',
-    'workers', 'pch', 'jobs', 'context', 'cache', 'run']
+    'workers', 'pch', 'jobs', 'context', 'cache', 'run', 'tune']
   subdir(folder)
 endforeach
 

@@ -11,7 +11,7 @@ fuzzers = {}
 fuzz_programs = {}
 
 foreach folder : ['support', 'sim', 'rigs', 'cuda', 'image', 'text', 'options', 'source', 'stdlib', 'nvcc', 'headers',
-    'compile', 'store', 'workers', 'pch', 'jobs', 'context', 'cache', 'run', 'whole', 'command', 'embed', 'python']
+    'compile', 'store', 'workers', 'pch', 'jobs', 'context', 'cache', 'run', 'tune', 'whole', 'command', 'embed', 'python']
   subdir(folder)
 
   foreach name, sources : fuzzers

@@ -119,8 +119,10 @@ const char *kiln_kernel_spelling(const kiln_kernel *kernel)
     return kernel ? kernel->name : "";
 }
 
-void kernel_retain(kiln_kernel *kernel)
+void kiln_kernel_retain(kiln_kernel *kernel)
 {
+    if (!kernel || cache_is_inherited(kernel->cache))
+        return;
     cache_lock(kernel->cache);
     kernel_hold(kernel);
     mutex_unlock(&kernel->cache->lock);
@@ -176,8 +178,10 @@ struct arch kernel_arch(const kiln_kernel *kernel, struct arch arch)
     return arch_with_suffix(arch, program->link_suffix);
 }
 
-static void record_use(const kiln_kernel *kernel)
+void kernel_record(kiln_kernel *kernel)
 {
+    if (!kernel->cache->record || atomic_exchange(&kernel->is_recorded, true))
+        return;
     const kiln_program *program = kernel->unit->program;
     size_t count = program->fragment_count ? program->fragment_count : 1;
     struct record_part *parts = calloc(count, sizeof *parts);
@@ -220,8 +224,9 @@ kiln_status kernel_find_symbol(kiln_kernel *kernel, const struct image *image, c
                              : program_find_symbol(kernel->unit->program, image, SYMBOL_KERNEL, kernel->name, symbol);
     if (status != KILN_OK)
         return explain_missing(kernel->unit->program, image, status);
-    if (!atomic_exchange(&kernel->found_in_image, true) && kernel->cache->record && !kernel->is_recorded)
-        record_use(kernel);
+    kernel->found_in_image = true;
+    if (!kernel->trials)
+        kernel_record(kernel);
     /* The image may have passed the budget, and no hit will look. Unlocking does. */
     cache_lock(kernel->cache);
     allow_hits(kernel);

@@ -22,11 +22,11 @@ static inline kiln_status kernel_check(const kiln_kernel *kernel)
     return kernel ? cache_check(kernel->cache) : FAIL(KILN_ERROR_INVALID, "the kernel is NULL");
 }
 
-/* Another hold on a kernel that the caller holds, for kiln_kernel_release. */
-void kernel_retain(kiln_kernel *kernel);
-
 /* Makes the cache hold it until the cache is destroyed. */
 void kernel_keep_warm(kiln_kernel *kernel);
+
+/* Puts it in the cache's record, if there is one and it is not there yet. */
+void kernel_record(kiln_kernel *kernel);
 
 /* Puts the kernel's name before the thread's message, unless the status is KILN_OK. */
 kiln_status kernel_blame(const kiln_kernel *kernel, kiln_status status);
@@ -61,6 +61,10 @@ static inline kiln_status kernel_function_in(kiln_kernel *kernel, struct target 
     *out = function_find(&kernel->functions, target->id);
     if (!*out)
         TRY(kernel_bind(kernel, target, flags, out));
+    if (((*out)->needs & NEEDS_RECORDING) && !kernel->trials) {
+        kernel_record(kernel);
+        (*out)->needs &= (unsigned char)~NEEDS_RECORDING;
+    }
     if ((*out)->needs & NEEDS_SETTINGS)
         TRY(kernel_blame(kernel, kept_attributes_apply(kernel, *out, target)));
     return (*out)->needs & NEEDS_WRITES ? kernel_blame(kernel, access_make_ready(*out, target)) : KILN_OK;

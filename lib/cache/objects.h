@@ -41,6 +41,7 @@ struct kiln_cache {
     kiln_kernel *warmed;  /* held until the cache is destroyed */
     size_t program_count; /* a closed cache is freed with its last program */
     bool closed;
+    atomic_bool is_timing; /* some tuning has a launch on a device; the others wait their turn */
 
     /* See kept_attributes.h. The lock is taken with no other, and is held while the driver takes the settings. */
     pthread_mutex_t kept_attributes_lock;
@@ -125,7 +126,8 @@ struct kiln_kernel {
     struct kernel_facts *_Atomic facts; /* see kernel_facts.h */
     kiln_kernel *next_warmed;
     bool is_warmed;
-    atomic_bool is_recorded; /* it came from the file that the cache records in */
+    atomic_bool is_recorded; /* it is in the file that the cache records in */
+    atomic_uint trials;      /* tunings that hold it, and meanwhile keep it out of that file */
     size_t size;
     char spelling[];
 };

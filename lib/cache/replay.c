@@ -190,3 +190,17 @@ kiln_status replay_record(kiln_cache *cache, const char *path, replay_visitor *v
     buffer_free(&bytes);
     return status;
 }
+
+kiln_status replay_tuned(const char *path, void (*visit)(void *user, struct hash key, struct reader body), void *user)
+{
+    struct buffer bytes = {0};
+    kiln_status status = read_record(path, &bytes);
+    struct reader record = {.data = bytes.data, .size = bytes.size}, body;
+    struct record_chunk chunk;
+    struct hash key;
+    for (size_t skipped = 0; status == KILN_OK && record_chunk_next(&record, &chunk, &skipped);)
+        if (recorded_tuned_decode(&chunk, &key, &body))
+            visit(user, key, body);
+    buffer_free(&bytes);
+    return status;
+}

@@ -28,8 +28,16 @@ enum {
     DRV_ERROR_JIT_COMPILATION_DISABLED = 223,
     DRV_ERROR_INVALID_HANDLE = 400,
     DRV_ERROR_NOT_FOUND = 500,
+    DRV_ERROR_NOT_READY = 600,
+    DRV_ERROR_ILLEGAL_ADDRESS = 700,
+    DRV_ERROR_LAUNCH_TIMEOUT = 702,
     DRV_ERROR_CONTEXT_IS_DESTROYED = 709,
+    DRV_ERROR_ASSERT = 710,
+    DRV_ERROR_HARDWARE_STACK_ERROR = 714,
+    DRV_ERROR_LAUNCH_FAILED = 719,
 
+    DRV_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT = 16,
+    DRV_DEVICE_ATTRIBUTE_L2_CACHE_SIZE = 38,
     DRV_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR = 75,
     DRV_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR = 76,
     DRV_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS = 88,
@@ -110,6 +118,9 @@ struct cu_launch_config {
     X(cuStreamWaitEvent, "", (cu_stream, cu_event, unsigned))                                                          \
     X(cuEventCreate, "", (cu_event *, unsigned))                                                                       \
     X(cuEventRecord, "", (cu_event, cu_stream))                                                                        \
+    X(cuEventQuery, "", (cu_event))                                                                                    \
+    X(cuEventElapsedTime, "", (float *, cu_event, cu_event))                                                           \
+    X(cuMemsetD8Async, "", (unsigned long long, unsigned char, size_t, cu_stream))                                     \
     X(cuEventDestroy, "_v2", (cu_event))                                                                               \
     X(cuMemAllocAsync, "", (unsigned long long *, size_t, cu_stream))                                                  \
     X(cuMemFreeAsync, "", (unsigned long long, cu_stream))                                                             \

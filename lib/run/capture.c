@@ -33,7 +33,7 @@ static kiln_status give_to_graph(kiln_kernel *kernel, const struct driver *drive
     kernel->cache->was_captured = true;
     kernel->unit->owner.graphs++;
     kernel->unit->program->globals.graphs++;
-    kernel_retain(kernel);
+    kiln_kernel_retain(kernel);
     return give_object(driver, graph, kernel, let_go);
 }
 

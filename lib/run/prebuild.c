@@ -295,7 +295,7 @@ static kiln_status create_build(kiln_kernel *kernel, size_t part_count, kiln_bui
     build->unfinished = build->part_count = part_count;
     for (size_t i = 0; i < part_count; i++)
         build->parts[i] = (struct build_part){.waiter.finished = finish_part, .build = build};
-    kernel_retain(kernel);
+    kiln_kernel_retain(kernel);
     *out = build;
     return KILN_OK;
 }

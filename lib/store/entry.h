@@ -15,7 +15,7 @@ enum { CODE_VERSION = 2 };
 enum { MAX_ENTRY_SIZE = 512 << 20 };
 
 enum entry_kind {
-    ENTRY_INDEX = 1, /* the manifests under which a program has been built */
+    ENTRY_INDEX = 1, /* the manifests under which a program has been built; or what a tuning found */
     ENTRY_IMAGE = 2,
     ENTRY_CLAIM = 3, /* names a claim, and has no bytes */
     ENTRY_KEPT = 4,  /* a caller's file, which only the disk holds; see disk/kept.h */

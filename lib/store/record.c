@@ -220,17 +220,33 @@ static struct hash add_kernel(struct record *record, const struct record_entry *
     return add_chunk(record, CHUNK_KERNEL, &body, chunks);
 }
 
+/* One write, so that the chunks of processes that share the file do not interleave. */
+static void write_chunks(struct record *record, struct buffer *chunks, const char *what)
+{
+    int error = chunks->failed ? ENOMEM : file_write_all(record->fd, chunks->data, chunks->size);
+    if (!error)
+        remember_chunks(record, chunks);
+    else if (!atomic_exchange(&record->warned, true))
+        common_log(record->common, KILN_LOG_WARNING, "cannot record %s in %s, which will be incomplete: %s", what,
+                   record->common->options.record_path, error_text(error));
+    buffer_free(chunks);
+}
+
 void record_add(struct record *record, const struct record_entry *entry)
 {
     ASSERT_NO_LOCKS();
     struct buffer chunks = {0};
     add_kernel(record, entry, &chunks);
-    /* One write, so that the chunks of processes that share the file do not interleave. */
-    int error = chunks.failed ? ENOMEM : file_write_all(record->fd, chunks.data, chunks.size);
-    if (!error)
-        remember_chunks(record, &chunks);
-    else if (!atomic_exchange(&record->warned, true))
-        common_log(record->common, KILN_LOG_WARNING, "cannot record %s in %s, which will be incomplete: %s",
-                   entry->kernel, record->common->options.record_path, error_text(error));
-    buffer_free(&chunks);
+    write_chunks(record, &chunks, entry->kernel);
+}
+
+void record_add_tuned(struct record *record, struct hash key, struct reader tuned)
+{
+    ASSERT_NO_LOCKS();
+    struct buffer body = {0}, chunks = {0};
+    buffer_put_u32(&body, RECORDED_TUNED);
+    buffer_put_hash(&body, key);
+    buffer_put_bytes(&body, tuned.data, tuned.size);
+    add_chunk(record, CHUNK_CODE, &body, &chunks);
+    write_chunks(record, &chunks, "a tuning");
 }

@@ -29,3 +29,5 @@ bool record_is_at(const struct record *record_or_null, const char *path);
 
 /* Thread-safe. A kernel may be added more than once. A failure is a logged warning. */
 void record_add(struct record *record, const struct record_entry *entry);
+/* Likewise, for what tiers_save_tuned takes. */
+void record_add_tuned(struct record *record, struct hash key, struct reader body);

@@ -8,6 +8,10 @@
 
 enum record_chunk_kind { CHUNK_HEADER_SET = 1, CHUNK_PROGRAM = 2, CHUNK_CODE = 3, CHUNK_KERNEL = 4, CHUNK_READY = 5 };
 
+/* In a CHUNK_CODE, in place of a KILN_CODE_ value: what a tuning found. No kernel refers to it, so a release that knows
+ * nothing of tuning passes over it in silence. */
+enum { RECORDED_TUNED = 256 };
+
 /* Chunks refer to each other by id, in any order. Those with one id say the same. */
 struct record_chunk {
     enum record_chunk_kind kind;

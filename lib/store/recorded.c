@@ -124,3 +124,14 @@ void recorded_kernel_free(struct recorded_kernel *kernel)
     free(kernel->part_ids);
     free((void *)kernel->link.options);
 }
+
+bool recorded_tuned_decode(const struct record_chunk *chunk, struct hash *key, struct reader *body)
+{
+    struct reader reader = chunk->body;
+    if (chunk->kind != CHUNK_CODE || reader_u32(&reader) != RECORDED_TUNED)
+        return false;
+    *key = reader_hash(&reader);
+    *body = (struct reader){0};
+    body->data = reader_bytes(&reader, &body->size);
+    return !reader.failed;
+}

@@ -21,6 +21,9 @@ struct recorded_kernel {
 kiln_status recorded_headers_decode(struct reader body, kiln_header **headers, size_t *count);
 kiln_status recorded_code_decode(struct reader body, kiln_fragment *out);
 
+/* False if the chunk is anything else. */
+bool recorded_tuned_decode(const struct record_chunk *chunk, struct hash *key, struct reader *body);
+
 kiln_status recorded_program_decode(struct reader body, struct recorded_program *out);
 kiln_status recorded_ready_decode(struct reader body, struct recorded_program *out);
 void recorded_program_free(struct recorded_program *program);

@@ -240,6 +240,59 @@ struct image *tiers_find(struct tiers *tiers, const struct image_id *id, bool ag
     return image;
 }
 
+static void save_tuned_before(struct tiers *tiers, size_t end, struct hash hash, struct reader body)
+{
+    for (struct tier *tier = tiers->tier + tiers->bundle_count; tier < tiers->tier + end; tier++) {
+        struct pending_write pending = {.image_key = {hash, ENTRY_INDEX}};
+        entry_encode(&(struct entry){pending.image_key, {"", "", ""}, body.data, body.size}, &pending.image_entry);
+        if (tier->store->put && tier->store->slow)
+            uploads_add_write(&tier->uploads, &pending);
+        else if (tier->store->put)
+            pending_write_store(&pending, tier->store);
+        pending_write_free(&pending);
+    }
+}
+
+void tiers_save_tuned(struct tiers *tiers, struct hash key, struct reader body)
+{
+    ASSERT_NO_LOCKS();
+    save_tuned_before(tiers, tiers->count, key, body);
+}
+
+struct tuned_read {
+    struct store *store;
+    struct key key;
+    struct buffer bytes;
+    struct reader body; /* empty for a miss */
+};
+
+static void *read_tuned(void *argument)
+{
+    struct tuned_read *read = argument;
+    store_read(read->store, read->key, &read->bytes, &read->body);
+    return NULL;
+}
+
+bool tiers_find_tuned(struct tiers *tiers, struct hash key, bool (*accept)(void *user, struct reader body), void *user)
+{
+    bool found = false;
+    ASSERT_NO_LOCKS();
+    for (size_t i = 0; i < tiers->count && !found; i++) {
+        struct tuned_read read = {.store = tiers->tier[i].store, .key = {key, ENTRY_INDEX}};
+        pthread_t thread;
+        /* A socket needs SIGPIPE blocked, and the application's store is promised one of kiln's threads. */
+        if (!read.store->slow)
+            read_tuned(&read);
+        else if (thread_start(&thread, "kiln-tuned", read_tuned, &read) == KILN_OK)
+            pthread_join(thread, NULL);
+        found = read.body.size > 0 && accept(user, read.body);
+        if (found)
+            save_tuned_before(tiers, i, key, read.body);
+        buffer_free(&read.bytes);
+    }
+    return found;
+}
+
 bool tiers_claim(struct tiers *tiers, const struct image_id *id, struct claim **claim_out)
 {
     ASSERT_NO_LOCKS();

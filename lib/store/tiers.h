@@ -1,7 +1,7 @@
 /* A cache's stores, asked in turn: bundles, the disk, the remote server and the application's own.
  *
  * A store that fails is a miss and a logged warning, never an error. All calls are thread-safe, and all but
- * tiers_create, tiers_observe and tiers_destroy are made from kiln's own threads, with no lock held.
+ * tiers_create, tiers_observe, tiers_destroy and a tuning's are made from kiln's own threads, with no lock held.
  * They keep the stores' counters. */
 #pragma once
 
@@ -33,6 +33,11 @@ bool tiers_claim(struct tiers *tiers, const struct image_id *id, struct claim **
 bool tiers_took_over(const struct claim *claim_or_null);
 /* Others see the release only after what was saved before it. */
 void tiers_release(struct tiers *tiers, struct claim *claim_or_null);
+
+/* What a tuning found is filed as an index is, so that every release prunes and checks it. Any thread may call these.
+ * The first asks each store in turn until `accept` takes a body, and copies that into the earlier stores. */
+bool tiers_find_tuned(struct tiers *tiers, struct hash key, bool (*accept)(void *user, struct reader body), void *user);
+void tiers_save_tuned(struct tiers *tiers, struct hash key, struct reader body);
 
 /* Hears of every image that is found or saved, on the thread that did so. Set it before the first lookup. */
 typedef void tiers_observer(void *user, const struct image_id *id, const struct buffer *manifest,

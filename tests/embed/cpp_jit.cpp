@@ -291,6 +291,49 @@ TEST(the_first_failure_reaches_the_launch)
                    "oops");
 }
 
+static bool bump_model(const sim_run *run)
+{
+    **static_cast<float **>(run->args[0]) += 1;
+    run->take(run, *static_cast<int *>(run->args[1]) * 1e-9);
+    return true;
+}
+
+TEST(a_tuning_gives_its_winner_and_leaves_the_data)
+{
+    device_start();
+    if (const sim *simulator = sim_find())
+        simulator->model("bump", bump_model);
+    jit::cache cache;
+    jit::program program(cache, "template <int N> __global__ void bump(float *x, int cycles)\n"
+                                "{ for (long long start = clock64(); clock64() - start < cycles;) {} *x += 1; }");
+    auto *x = static_cast<float *>(device_allocate(sizeof(float)));
+    const jit::search search = {{{"n", {3, 1, 2}}, {"more", {0, 5}}}, "key", {jit::buffer(x, 1)}};
+    auto choose = [&](const jit::choice &c) {
+        return c.at("n") == 1 ? jit::kernel() : program.kernel("bump", c.at("n"));
+    };
+    auto launch = [&](const jit::choice &c, auto &run) { return run({1, 1}, x, (c.at("n") + c.at("more")) * 50000); };
+
+    jit::tuning tuning(cache, search, choose, launch);
+    assert_ok(tuning.status());
+    assert_true((tuning.best() == jit::choice{{"n", 2}, {"more", 0}}));
+    assert_int_equal(tuning.end() - tuning.begin(), 4);
+    assert_int_equal(value_at(x), 0);
+    assert_ok(launch(tuning.best(), tuning.kernel()));
+    assert_int_equal(value_at(x), 1);
+
+    auto absent = [&](const jit::choice &) { return jit::program::from_file(cache, "absent.cu").kernel("k"); };
+#ifdef __cpp_exceptions
+    try {
+        jit::tuning(cache, search, absent, launch).best();
+        fail();
+    } catch (const kiln::error &error) {
+        assert_contains(error.what(), "absent.cu");
+    }
+#else
+    assert_contains(jit::tuning(cache, search, absent, launch).message(), "absent.cu");
+#endif
+}
+
 int main()
 {
     const CMUnitTest tests[] = {
@@ -303,6 +346,7 @@ int main()
         cmocka_unit_test(programs_are_made_of_header_sets_and_links),
         cmocka_unit_test(a_result_and_a_config_hold_what_they_point_to),
         cmocka_unit_test(globals_and_occupancy_need_no_c),
+        cmocka_unit_test(a_tuning_gives_its_winner_and_leaves_the_data),
         cmocka_unit_test(the_first_failure_reaches_the_launch),
     };
     return cmocka_run_group_tests(tests, nullptr, nullptr);

@@ -231,6 +231,7 @@ const struct sim sim_control = {
     .hold = hold,
     .await_held = await_held,
     .resume = resume,
+    .stall_launches = launch_stall,
     .initialised = initialised,
     .modules = modules_count,
     .user_objects = user_objects_count,

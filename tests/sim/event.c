@@ -4,6 +4,8 @@
 struct CUevent_st {
     CUcontext context;
     CUstream recorded_on;
+    bool is_pending; /* behind a kernel that is still running */
+    double time;
 };
 
 CUresult cuEventCreate(CUevent *out, unsigned flags)
@@ -25,6 +27,42 @@ CUresult cuEventRecord(CUevent event, CUstream handle)
     if (stream->context != event->context)
         return CUDA_ERROR_INVALID_HANDLE;
     event->recorded_on = stream;
+    event->is_pending = stream->queue != NULL;
+    event->time = stream->context->device->clock;
+    return context_check_fault(event->context);
+}
+
+static CUresult look_at(CUevent event)
+{
+    if (event->is_pending && stream_advance(event->recorded_on)) {
+        event->is_pending = false;
+        event->time = event->context->device->clock;
+    }
+    TRY(context_check_fault(event->context));
+    return event->is_pending ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS;
+}
+
+CUresult cuEventQuery(CUevent event)
+{
+    ENTER();
+    if (!event->recorded_on || !event->recorded_on->is_filling)
+        return look_at(event);
+    event->recorded_on->is_filling = false;
+    return CUDA_ERROR_NOT_READY;
+}
+
+/* From CUDA 13, cuda.h gives this name to a later version. The driver has both. */
+#undef cuEventElapsedTime
+CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end);
+
+CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end)
+{
+    ENTER();
+    if (!start->recorded_on || !end->recorded_on)
+        return CUDA_ERROR_INVALID_HANDLE;
+    TRY(look_at(start));
+    TRY(look_at(end));
+    *milliseconds = (float)((end->time - start->time) * 1000);
     return CUDA_SUCCESS;
 }
 

@@ -11,6 +11,8 @@ static struct {
 } models[MAX_MODELS];
 static size_t model_count;
 static unsigned long launches;
+static unsigned stalls;
+static double stall_seconds;
 static _Thread_local struct sim_launch last;
 
 void launch_add_model(const char *symbol_part, sim_model model)
@@ -33,6 +35,23 @@ unsigned long launch_count(void)
     return launches;
 }
 
+void launch_stall(unsigned count, double seconds)
+{
+    LOCK();
+    stalls = count;
+    stall_seconds = seconds;
+}
+
+static void run_take(const struct sim_run *run, double seconds)
+{
+    run->launch->context->device->clock += seconds;
+}
+
+static void run_fault(const struct sim_run *run)
+{
+    run->launch->context->faulted_id = run->launch->context->id;
+}
+
 static void *run_global(const struct sim_run *run, const char *symbol)
 {
     const struct work *work = (const struct work *)((const char *)run->launch - offsetof(struct work, launch));
@@ -49,7 +68,7 @@ bool work_run(struct work *work)
         args[i] = work->params + kernel->params[i].offset;
     for (size_t i = model_count; i--;)
         if (strstr(kernel->symbol, models[i].symbol_part))
-            return models[i].run(&(struct sim_run){.launch = &work->launch, .args = args, .global = run_global});
+            return models[i].run(&(struct sim_run){&work->launch, args, run_global, run_take, run_fault});
     return true;
 }
 
@@ -131,6 +150,12 @@ static CUresult submit(struct sim_launch *launch, CUfunction handle, void **para
     if (extra || (!params && function->kernel->param_count))
         return CUDA_ERROR_INVALID_VALUE;
     TRY(check_shape(launch, function));
+    TRY(context_check_fault(stream->context));
+    if (stalls) {
+        stalls--;
+        stream->context->device->clock += stall_seconds;
+        stream->is_filling = false;
+    }
 
     launch->context = stream->context;
     launch->device = stream->context->device->ordinal;

@@ -238,10 +238,13 @@ CUresult cuMemcpyDtoH(void *to, CUdeviceptr from, size_t size)
     return cuMemcpyDtoD((uintptr_t)to, from, size);
 }
 
-CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t count, CUstream stream)
+CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t count, CUstream handle)
 {
     ENTER();
-    TRY(stream_wait(stream));
+    CUstream stream;
+    TRY(stream_wait(handle));
+    TRY(stream_find(handle, &stream));
+    stream->is_filling = true;
     if (count)
         memset((void *)to, value, count);
     return CUDA_SUCCESS;

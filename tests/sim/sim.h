@@ -30,6 +30,8 @@ struct sim_run {
     const struct sim_launch *launch;
     void **args;                                                    /* as cuLaunchKernel takes them */
     void *(*global)(const struct sim_run *run, const char *symbol); /* in the kernel's module; NULL if there is none */
+    void (*take)(const struct sim_run *run, double seconds);        /* moves the clock that events read */
+    void (*fault)(const struct sim_run *run);                       /* kills the context, as an illegal address does */
 };
 
 /* Does on the host what the whole grid would, and calls no driver function. False means that the kernel is still
@@ -52,6 +54,9 @@ struct sim {
     void (*hold)(const char *call);
     void (*await_held)(void);
     void (*resume)(void);
+
+    /* The host stalls for so long before each of the next launches, and the device runs dry meanwhile. */
+    void (*stall_launches)(unsigned count, double seconds);
 
     bool (*initialised)(void);
     unsigned (*modules)(CUcontext context_or_null); /* loaded now */

@@ -54,12 +54,14 @@ struct CUctx_st {
     CUcontext owner; /* of its modules and memory: itself, or a green context's primary */
     unsigned stack_entries;
     struct CUstream_st *default_stream;
+    unsigned long long faulted_id; /* equal to id once a kernel has killed it */
 };
 
 struct device {
     CUdevice ordinal;
     unsigned sm, contexts_started, primary_retains, modules;
     size_t allocated;
+    double clock; /* in seconds; only models and stalls move it */
     int attributes[CU_DEVICE_ATTRIBUTE_MAX];
     struct CUctx_st primary;
 };
@@ -73,6 +75,11 @@ CUresult context_current(CUcontext *out);
 /* Before CUDA 13, nothing promises that a context's streams, modules and functions work unless it is current. */
 CUresult context_check_current_before_13(CUcontext context);
 CUcontext context_of_green(CUgreenCtx green);
+
+static inline CUresult context_check_fault(CUcontext context)
+{
+    return context->id && context->faulted_id == context->id ? CUDA_ERROR_ILLEGAL_ADDRESS : CUDA_SUCCESS;
+}
 
 /* ---- memory.c ---- */
 
@@ -124,6 +131,7 @@ bool work_run(struct work *work);
 void launch_add_model(const char *symbol_part, sim_model model);
 struct sim_launch launch_last(void);
 unsigned long launch_count(void);
+void launch_stall(unsigned count, double seconds);
 
 /* ---- stream.c ---- */
 
@@ -135,6 +143,7 @@ struct CUstream_st {
     bool per_thread;
     pthread_t thread; /* whose default stream it is, or who began its capture */
     struct work *queue;
+    bool is_filling; /* a fill seems to go on until the host has looked once, or stalls */
     struct {
         CUstreamCaptureStatus status;
         CUstreamCaptureMode mode;
@@ -148,6 +157,8 @@ extern CUstream streams;
 bool stream_is_default(CUstream handle);
 CUstream stream_new(CUcontext context, bool blocking);
 CUresult stream_find(CUstream handle, CUstream *out);
+/* Whether the stream is idle afterwards. */
+bool stream_advance(CUstream stream);
 void stream_submit(CUstream stream, struct work *work);
 void streams_drop_context(CUcontext context);
 /* These let go of the lock while they wait. */

@@ -63,8 +63,7 @@ CUresult stream_find(CUstream handle, CUstream *out)
     violation("stream %p was used after it, or its context, was destroyed", (void *)handle);
 }
 
-/* Whether the stream is idle afterwards. */
-static bool advance(CUstream stream)
+bool stream_advance(CUstream stream)
 {
     while (stream->queue && work_run(stream->queue)) {
         struct work *done = stream->queue;
@@ -77,7 +76,7 @@ static bool advance(CUstream stream)
 void stream_submit(CUstream stream, struct work *work)
 {
     DL_APPEND(stream->queue, work);
-    advance(stream);
+    stream_advance(stream);
 }
 
 static void let_time_pass(void)
@@ -101,8 +100,9 @@ CUresult stream_wait(CUstream handle)
 {
     for (CUstream stream;; let_time_pass()) {
         TRY(find_uncaptured(handle, &stream));
-        if (advance(stream))
-            return CUDA_SUCCESS;
+        stream->is_filling = false;
+        if (stream_advance(stream))
+            return context_check_fault(stream->context);
     }
 }
 
@@ -111,7 +111,7 @@ void device_wait(const struct device *device)
     for (;; let_time_pass()) {
         CUstream stream;
         DL_FOREACH (streams, stream)
-            if (stream->context->device == device && !advance(stream))
+            if (stream->context->device == device && !stream_advance(stream))
                 break;
         if (!stream)
             return;
@@ -165,7 +165,7 @@ CUresult cuStreamQuery(CUstream handle)
     ENTER();
     CUstream stream;
     TRY(stream_find(handle, &stream));
-    return advance(stream) ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+    return stream_advance(stream) ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
 }
 
 CUresult cuStreamGetCtx(CUstream handle, CUcontext *out)

@@ -26,8 +26,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct reader record = {.data = (const char *)data, .size = size};
     size_t skipped = 0;
     decode_as_every_kind(record);
-    for (struct record_chunk chunk; record_chunk_next(&record, &chunk, &skipped);)
+    for (struct record_chunk chunk; record_chunk_next(&record, &chunk, &skipped);) {
         decode_as_every_kind(chunk.body);
+        recorded_tuned_decode(&chunk, &(struct hash){0}, &(struct reader){0});
+    }
     if (skipped > size || record.size > 0)
         abort();
     return 0;

@@ -82,6 +82,9 @@ int run_bundle(const struct arguments *arguments)
     plan_start(&plan, arguments,
                KILN_CACHE_OPTIONS(.record_path = "", .dump_directory = "", .bundles = &(kiln_bundle){0}));
     tiers_observe(scheduler_tiers(plan.cache->scheduler), bundle_writer_add, writer);
+    /* First, so that a record that is still growing has the kernel of each winner that is taken from it. */
+    for (size_t i = 0; i < arguments->records.count; i++)
+        must(replay_tuned(arguments->records.items[i], bundle_writer_add_tuned, writer));
     add_kernels(&plan, arguments);
 
     bool succeeded = plan_build(&plan, true);

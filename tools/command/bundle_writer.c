@@ -188,6 +188,17 @@ void bundle_writer_add(void *user, const struct image_id *id, const struct buffe
     pending_write_free(&pending);
 }
 
+void bundle_writer_add_tuned(void *user, struct hash key, struct reader body)
+{
+    struct bundle_writer *writer = user;
+    struct buffer copy = {0};
+    buffer_append(&copy, body.data, body.size);
+    mutex_lock(&writer->lock);
+    writer->failed |= !store_write_index(&writer->store, (struct key){key, ENTRY_INDEX}, &copy);
+    mutex_unlock(&writer->lock);
+    buffer_free(&copy);
+}
+
 static int compare_variants(const struct variant *a, const struct variant *b)
 {
     return memcmp(&a->key, &b->key, sizeof a->key);

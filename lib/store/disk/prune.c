@@ -14,7 +14,7 @@ static const char tally_name[] = "kiln.tally";
 /* A claim or a temporary file that has not been touched for this long has lost its writer. */
 #define ABANDONED_AGE (60 * (int64_t)SECOND)
 
-struct candidate {
+struct prunable {
     struct key key;
     uint64_t space;
     int64_t used;
@@ -35,7 +35,7 @@ static int survey_file(void *user, const struct stored_file *file)
             unlinkat(survey->directory->fd, file->path.text, 0);
         return 0;
     }
-    struct candidate candidate = {file->key, space_for(file->size), file->used};
+    struct prunable candidate = {file->key, space_for(file->size), file->used};
     buffer_append(&survey->candidates, &candidate, sizeof candidate);
     survey->space += candidate.space;
     return survey->candidates.failed ? ENOMEM : 0;
@@ -44,13 +44,13 @@ static int survey_file(void *user, const struct stored_file *file)
 /* An index outlives the images of its age, which are of no use without it. */
 static int compare_last_use(const void *left, const void *right)
 {
-    const struct candidate *a = left, *b = right;
+    const struct prunable *a = left, *b = right;
     return a->used != b->used ? (a->used > b->used) - (a->used < b->used) : (int)b->key.kind - (int)a->key.kind;
 }
 
 static int remove_oldest(struct survey *survey, uint64_t limit, struct pruning *out)
 {
-    struct candidate *candidates = (struct candidate *)survey->candidates.data;
+    struct prunable *candidates = (struct prunable *)survey->candidates.data;
     size_t count = survey->candidates.size / sizeof *candidates;
     int error = 0;
     if (count > 0)

@@ -1,0 +1,308 @@
+/* Running one configuration: loading it, checking its outputs and timing it, with the data restored after each launch.
+ */
+#include "tune/tuning.h"
+
+#include "base/struct_size.h"
+#include "run/run.h"
+#include "tune/data.h"
+
+/* The first try at a time has one fill ahead of it. If the host was late, the next has more. */
+enum { FILL_GROWTH = 4, MOST_FILLS = 16 };
+
+struct run {
+    struct tuning *tuning;
+    struct candidate *candidate;
+    kiln_trial trial;
+    kiln_launch_config config;
+    kiln_launch_extras extras;
+    uint32_t failure; /* a KILN_RESULT_ state, once the configuration is to blame for the status */
+    bool has_launched;
+};
+
+/* ---- Results ---- */
+
+static kiln_status settle(struct tuning *tuning, struct candidate *candidate, kiln_result result)
+{
+    bool had_timed = tuning->has_timed;
+    TRY(candidate_set_result(tuning, candidate, result));
+    stored_save_result(tuning, candidate);
+    if (tuning->has_timed && !had_timed)
+        FOR_EACH_CANDIDATE (tuning, other)
+            if (other->is_unsaved)
+                stored_save_result(tuning, other);
+    return KILN_OK;
+}
+
+/* The thread's message is the reason. */
+static kiln_status drop(struct tuning *tuning, struct candidate *candidate, uint32_t state)
+{
+    kiln_status status = settle(tuning, candidate, (kiln_result){.state = state, .reason = kiln_error_message()});
+    candidate_let_go(candidate);
+    return status;
+}
+
+kiln_status trial_conclude(struct tuning *tuning, struct candidate *candidate, double *samples, size_t count,
+                           uint32_t flags)
+{
+    return settle(tuning, candidate,
+                  (kiln_result){.state = KILN_RESULT_TIMED,
+                                .flags = flags,
+                                .seconds = samples_estimate(samples, count),
+                                .samples = (uint32_t)count});
+}
+
+kiln_status trial_drop_unbuilt(struct tuning *tuning, struct candidate *candidate, kiln_status status)
+{
+    bool is_to_blame = status == KILN_ERROR_COMPILE || status == KILN_ERROR_NOT_FOUND || status == KILN_ERROR_LIMIT;
+    return is_to_blame ? drop(tuning, candidate, KILN_RESULT_NO_BUILD) : status;
+}
+
+/* ---- Launches ---- */
+
+static kiln_status launch(struct run *run)
+{
+    const kiln_trial *trial = &run->trial;
+    kiln_kernel *kernel = run->candidate->kernel;
+    kiln_status status = trial->extras
+                             ? kiln_launch_with(kernel, &run->config, trial->args, trial->arg_count, &run->extras)
+                             : kiln_launch(kernel, &run->config, trial->args, trial->arg_count);
+    run->has_launched = true;
+    run->tuning->trials += status == KILN_OK;
+    if (status != KILN_OK && status != KILN_ERROR_CANCELLED && status != KILN_ERROR_CONTEXT)
+        run->failure = KILN_RESULT_NO_LAUNCH;
+    return status;
+}
+
+/* The restore is queued whatever has happened. */
+static kiln_status restore_after(struct run *run, kiln_status status)
+{
+    kiln_status restored = data_restore(run->tuning->data);
+    if (restored != KILN_OK)
+        run->failure = 0;
+    TRY(restored);
+    TRY(status);
+    return stopwatch_wait(&run->tuning->stopwatch);
+}
+
+static kiln_status launch_and_compare(struct run *run, struct buffer *why)
+{
+    TRY(data_clear(run->tuning->data));
+    TRY(launch(run));
+    TRY(stopwatch_wait(&run->tuning->stopwatch));
+    return data_check(run->tuning->data, why);
+}
+
+static kiln_status check(struct run *run)
+{
+    struct data *data = run->tuning->data;
+    struct buffer why = {0};
+    kiln_status status = restore_after(run, launch_and_compare(run, &why));
+    if (status == KILN_OK && why.size > 0) {
+        run->failure = KILN_RESULT_WRONG;
+        status = FAIL(KILN_ERROR_INVALID, "%s", why.data);
+    } else if (status == KILN_OK && data_wants_clearing_tried(data)) {
+        status = restore_after(run, launch_and_compare(run, &why));
+        data_settle_clearing(data, status == KILN_OK && why.size == 0);
+    }
+    buffer_free(&why);
+    return status;
+}
+
+static kiln_status launch_on_the_clock(struct run *run, unsigned fills, bool *is_late)
+{
+    TRY(stopwatch_start(&run->tuning->stopwatch, fills));
+    TRY(launch(run));
+    return stopwatch_stop(&run->tuning->stopwatch, is_late);
+}
+
+static kiln_status take_sample(struct run *run, double *seconds)
+{
+    bool is_late = true;
+    for (unsigned fills = 1; is_late && fills <= MOST_FILLS; fills *= FILL_GROWTH)
+        TRY(restore_after(run, launch_on_the_clock(run, fills, &is_late)));
+    return stopwatch_read(&run->tuning->stopwatch, seconds);
+}
+
+/* ---- Around them ---- */
+
+static kiln_status wait_for_streams(const struct tuning *tuning, const cu_stream *streams, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        struct target other = tuning->target;
+        bool is_capturing;
+        other.stream = streams[i];
+        TRY(target_is_capturing(&other, &is_capturing));
+        if (is_capturing)
+            return FAIL(KILN_ERROR_UNAVAILABLE, "a stream of the arguments is capturing, so tune before the capture");
+        TRY(stopwatch_wait_for(&tuning->stopwatch, streams[i]));
+    }
+    return KILN_OK;
+}
+
+static kiln_status read_trial(struct run *run)
+{
+    const uint32_t known_flags = KILN_LAUNCH_COOPERATIVE | KILN_LAUNCH_PROGRAMMATIC | KILN_LAUNCH_ALLOW_EMPTY;
+    const kiln_trial *trial = &run->trial;
+    const kiln_launch_extras *extras = &run->extras;
+    if ((trial->flags & ~known_flags) || trial->reserved)
+        return FAIL(KILN_ERROR_INVALID, "kiln_trial has other flags than it takes, or its reserved field is not zero");
+    TRY(launch_check_args(trial->args, trial->arg_count));
+    if (trial->extras)
+        TRY(struct_size_read(&run->extras, sizeof run->extras, trial->extras, sizeof run->extras,
+                             "kiln_launch_extras"));
+    if ((extras->stream_count && !extras->streams) || (extras->upload_count && !extras->uploads) ||
+        (extras->copy_count && !extras->copies))
+        return FAIL(KILN_ERROR_INVALID, "kiln_launch_extras has a count with no list");
+    run->config =
+        *KILN_LAUNCH_CONFIG(.target = {run->tuning->target.context, run->tuning->target.stream},
+                            .grid = trial->shape.grid, .block = trial->shape.block, .cluster = trial->shape.cluster,
+                            .shared_bytes = trial->shape.shared_bytes, .flags = trial->flags,
+                            .attributes = trial->attributes, .attribute_count = trial->attribute_count);
+    TRY(wait_for_streams(run->tuning, extras->streams, extras->stream_count));
+    run->tuning->has_unlisted_streams |= extras->stream_count > 0;
+    run->extras.stream_count = 0;
+    run->extras.flags &= ~(uint64_t)KILN_THEN_WAIT;
+    return KILN_OK;
+}
+
+static kiln_status take_turn(struct tuning *tuning)
+{
+    for (uint64_t since = clock_now(), last_asked = since; atomic_exchange(&tuning->cache->is_timing, true);)
+        TRY(stopwatch_pause(&tuning->stopwatch, since, &last_asked));
+    return KILN_OK;
+}
+
+static kiln_status run_in_turn(struct run *run, const struct function *function, unsigned flags, double *samples,
+                               size_t count)
+{
+    struct tuning *tuning = run->tuning;
+    TRY(take_turn(tuning));
+    /* A fault of earlier work must not be laid at this one's door. */
+    kiln_status status = stopwatch_wait(&tuning->stopwatch);
+    if (status == KILN_OK)
+        status = data_begin(tuning->data, tuning->cache, function, &run->trial);
+    if (status == KILN_OK && (flags & TRIAL_CHECKS))
+        status = check(run);
+    for (size_t i = 0; i < count && status == KILN_OK; i++)
+        status = take_sample(run, &samples[i]);
+    data_end(tuning->data);
+    tuning->cache->is_timing = false;
+    return status;
+}
+
+/* Those that a kernel causes, as opposed to the hardware. */
+static bool is_kernels_fault(int result)
+{
+    return result == DRV_ERROR_ILLEGAL_ADDRESS || result == DRV_ERROR_LAUNCH_TIMEOUT || result == DRV_ERROR_ASSERT ||
+           (result >= DRV_ERROR_HARDWARE_STACK_ERROR && result <= DRV_ERROR_LAUNCH_FAILED);
+}
+
+static kiln_status report_fatal(struct run *run)
+{
+    struct buffer name = {0};
+    TRY(drop(run->tuning, run->candidate, KILN_RESULT_FATAL));
+    space_describe(run->tuning->desc, run->candidate->choice, &name);
+    error_set("%s killed the context: %s. The next process that tunes will skip it", buffer_text(&name),
+              run->candidate->result.reason);
+    buffer_free(&name);
+    return KILN_ERROR_DRIVER;
+}
+
+/* A context that has died fails every call, so only it can tell a launch that was refused from one that killed it. */
+static kiln_status judge_failure(struct run *run, kiln_status status)
+{
+    const struct target *target = &run->tuning->target;
+    if (status == KILN_ERROR_CANCELLED || (!run->has_launched && !run->failure))
+        return status;
+    int result = target->devices->driver.cuStreamSynchronize(target->stream);
+    if (result == 0)
+        return run->failure ? drop(run->tuning, run->candidate, run->failure) : status;
+    status = driver_check(&target->devices->driver, "cuStreamSynchronize", result);
+    return run->has_launched && is_kernels_fault(result) ? report_fatal(run) : status;
+}
+
+static kiln_status run_reference(struct tuning *tuning)
+{
+    const kiln_tune_desc *desc = tuning->desc;
+    TRY(data_save_all(tuning->data));
+    TRY(stopwatch_wait(&tuning->stopwatch));
+    int answer = desc->reference(desc->user);
+    /* Even for an interrupt, since the restore must come after all that it queued. */
+    kiln_status status = answer == KILN_TUNE_GO ? KILN_OK : KILN_ERROR_CANCELLED;
+    for (size_t i = 0; i < desc->stream_count; i++) {
+        kiln_status waited = DRIVER_CALL(&tuning->cache->devices.driver, cuStreamSynchronize, desc->streams[i]);
+        status = status == KILN_OK ? waited : status;
+    }
+    if (status == KILN_OK)
+        status = data_take_reference(tuning->data);
+    kiln_status restored = data_restore(tuning->data);
+    data_end(tuning->data);
+    return status == KILN_OK ? restored : status;
+}
+
+static kiln_status open_bench(struct tuning *tuning)
+{
+    if (tuning->data)
+        return KILN_OK;
+    TRY(stopwatch_open(&tuning->stopwatch, &tuning->target, tuning->device));
+    TRY(data_create(&tuning->target, tuning->desc, &tuning->data));
+    TRY(wait_for_streams(tuning, tuning->desc->streams, tuning->desc->stream_count));
+    return tuning->desc->reference ? run_reference(tuning) : KILN_OK;
+}
+
+static kiln_status set_aside(const struct run *run, int answer)
+{
+    const char *reason = run->trial.reason ? run->trial.reason : "the caller dropped it";
+    kiln_status status = KILN_OK;
+    run->candidate->is_set_aside = true;
+    if (answer == KILN_TUNE_EXCLUDE)
+        candidate_exclude(run->candidate);
+    else
+        status = candidate_set_result(run->tuning, run->candidate,
+                                      (kiln_result){.state = KILN_RESULT_NO_LAUNCH, .reason = reason});
+    candidate_let_go(run->candidate);
+    return status;
+}
+
+kiln_status trial_run(struct tuning *tuning, struct candidate *candidate, unsigned flags, double *samples, size_t count,
+                      bool *passed)
+{
+    struct run run = {.tuning = tuning, .candidate = candidate};
+    struct function *function;
+    *passed = false;
+    TRY(tuning_check_interrupted(tuning));
+    TRY(open_bench(tuning));
+    TRY(candidate_hold(tuning, candidate));
+    if (candidate->is_excluded)
+        return KILN_OK;
+
+    kiln_status status = kernel_function_in(candidate->kernel, &tuning->target, 0, &function);
+    run.failure = status == KILN_ERROR_DRIVER ? KILN_RESULT_NO_LAUNCH : 0;
+    if (status != KILN_OK)
+        return run.failure ? judge_failure(&run, status) : trial_drop_unbuilt(tuning, candidate, status);
+    if (tuning->cache->record && !candidate->kernel->is_recorded)
+        function->needs |= NEEDS_RECORDING;
+
+    int answer = tuning->desc->prepare(tuning->desc->user, candidate->choice, candidate->kernel, &run.trial);
+    if (answer == KILN_TUNE_EXCLUDE || answer == KILN_TUNE_DROP)
+        return set_aside(&run, answer);
+    TRY(answer == KILN_TUNE_GO ? read_trial(&run) : KILN_ERROR_CANCELLED);
+    status = run_in_turn(&run, function, flags, samples, count);
+    *passed = status == KILN_OK;
+    return *passed ? KILN_OK : judge_failure(&run, status);
+}
+
+void trials_finish(struct tuning *tuning)
+{
+    const struct driver *driver = &tuning->cache->devices.driver;
+    /* After an interrupt, a restore may still be queued. */
+    bool is_ordered = !tuning->has_unlisted_streams;
+    for (size_t i = 0; tuning->data && is_ordered && i < tuning->desc->stream_count; i++)
+        is_ordered = driver->cuEventRecord(tuning->stopwatch.idle, tuning->target.stream) == 0 &&
+                     driver->cuStreamWaitEvent(tuning->desc->streams[i], tuning->stopwatch.idle, 0) == 0;
+    if (!is_ordered)
+        driver->cuStreamSynchronize(tuning->target.stream);
+    data_destroy(tuning->data);
+    tuning->data = NULL;
+    stopwatch_close(&tuning->stopwatch);
+}

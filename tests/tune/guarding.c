@@ -1,0 +1,291 @@
+/* The caller's data during a tuning, and how outputs are checked. */
+#include "script.h"
+
+#include <string.h>
+
+TEST(each_launch_finds_the_data_as_the_caller_left_it)
+{
+    script.steps[2].kernel = "add_and_spoil<1>";
+    assert_ok(tune());
+    assert_int_equal(script.dirty_runs, 0);
+    assert_data_is_as_it_was();
+    assert_contains(result_for(2)->reason, "element 0 of buffer 1 is -1, but the first that ran gave 1");
+}
+
+static unsigned long allocations_of_a_tuning(void)
+{
+    unsigned long before = sim->calls("cuMemAllocAsync"), freed = sim->calls("cuMemFreeAsync");
+    script.desc.flags = KILN_TUNE_AFRESH;
+    assert_ok(tune());
+    assert_int_equal(sim->calls("cuMemFreeAsync") - freed, sim->calls("cuMemAllocAsync") - before);
+    return sim->calls("cuMemAllocAsync") - before;
+}
+
+TEST(only_what_may_be_written_is_copied)
+{
+    int *unmentioned = cell_in(primary);
+    assert_int_equal(allocations_of_a_tuning(), 2); /* the output, and what empties the L2 cache */
+    script.buffers[script.desc.buffer_count++] = (kiln_buffer){unmentioned, .size = sizeof *unmentioned};
+    assert_int_equal(allocations_of_a_tuning(), 3);
+    script.buffers[2].flags = KILN_BUFFER_READ_ONLY;
+    assert_int_equal(allocations_of_a_tuning(), 2);
+}
+
+TEST(buffers_may_overlap)
+{
+    script.buffers[script.desc.buffer_count++] = (kiln_buffer){script.out + 1, 40, .type = KILN_TYPE_FLOAT32};
+    assert_ok(tune());
+    assert_int_equal(script.dirty_runs, 0);
+    assert_data_is_as_it_was();
+}
+
+TEST(a_written_pointer_outside_the_buffers_is_refused)
+{
+    script.desc.buffers = script.buffers + 1;
+    script.desc.buffer_count = 1;
+    assert_fails(tune(), KILN_ERROR_INVALID, "may write through argument 0");
+    assert_int_equal(script.runs, 0);
+}
+
+TEST(the_programs_variables_are_restored)
+{
+    kiln_program *program = program_of(&script.program);
+    int calls = 7;
+    assert_ok(kiln_program_write(program, NULL, "calls", &calls, sizeof calls, 0));
+    script.steps[1].kernel = "add_and_count<1>";
+    script.steps[2].kernel = "add_and_count<2>";
+    assert_ok(tune());
+    assert_true(script.steps[1].runs > 0 && script.steps[2].runs > 0);
+    assert_ok(kiln_program_read(program, NULL, "calls", &calls, sizeof calls, 0));
+    assert_int_equal(calls, 7);
+}
+
+TEST(a_full_device_has_its_copies_kept_on_the_host)
+{
+    sim->fail_calls("cuMemAllocAsync", 1, 100, CUDA_ERROR_OUT_OF_MEMORY);
+    assert_ok(tune());
+    assert_int_equal(script.dirty_runs, 0);
+    assert_data_is_as_it_was();
+}
+
+TEST(rounding_is_forgiven_and_the_caller_can_say_how_much)
+{
+    SET_TIMES(100, 90, 80);
+    script.steps[1].error = 0.01F;
+    script.steps[2].error = 1;
+    assert_ok(tune());
+    assert_int_equal(winner(), 1);
+    script.buffers[0].flags = KILN_BUFFER_TOLERANCE;
+    assert_ok(tune());
+    assert_int_equal(winner(), 0);
+    script.buffers[0].absolute = 2;
+    assert_ok(tune());
+    assert_int_equal(winner(), 2);
+    script.buffers[0] = (kiln_buffer){script.out, sizeof(float[COUNT]), .flags = KILN_BUFFER_SCRATCH};
+    script.steps[2].error = 1000;
+    assert_ok(tune());
+    assert_int_equal(winner(), 2);
+    assert_data_is_as_it_was();
+}
+
+static int references;
+
+static int add_in_place(void *user)
+{
+    (void)user;
+    references++;
+    for (int i = 0; i < COUNT; i++)
+        script.out[i] += script.in[i];
+    return script.stop_after ? KILN_TUNE_STOP : KILN_TUNE_GO;
+}
+
+static void assert_the_reference_overrules_the_first(void)
+{
+    assert_ok(tune());
+    assert_int_equal(winner(), 2);
+    assert_contains(result_for(0)->reason, "but the reference has 1001");
+    assert_int_equal(script.dirty_runs, 0);
+    assert_data_is_as_it_was();
+}
+
+TEST(a_reference_overrules_the_first_and_what_was_stored_without_it)
+{
+    static float right[COUNT];
+    SET_TIMES(10, 100, 90);
+    script.steps[0].error = 5;
+    assert_ok(tune());
+    assert_int_equal(winner(), 0);
+    for (int i = 0; i < COUNT; i++)
+        right[i] = 1001;
+    script.buffers[0].reference = right;
+    assert_the_reference_overrules_the_first();
+}
+
+TEST(a_reference_can_work_in_place_and_only_when_it_is_needed)
+{
+    SET_TIMES(10, 100, 90);
+    script.steps[0].error = 5;
+    script.desc.reference = add_in_place;
+    script.stop_after = 1;
+    assert_status(tune(), KILN_ERROR_CANCELLED);
+    assert_data_is_as_it_was();
+    script.stop_after = 0;
+    references = 0;
+    assert_the_reference_overrules_the_first();
+    assert_the_reference_overrules_the_first();
+    assert_int_equal(references, 1);
+}
+
+TEST(an_output_that_holds_the_answer_does_not_pass_a_kernel_that_writes_nothing)
+{
+    script.overwrites = true;
+    script_allocate();
+    SET_TIMES(100, 1, 90);
+    script.steps[1].is_idle = true;
+    assert_ok(tune());
+    assert_int_equal(winner(), 2);
+    assert_int_equal(result_for(1)->state, KILN_RESULT_WRONG);
+    assert_data_is_as_it_was();
+}
+
+static double go_wrong_later(unsigned n)
+{
+    script.steps[1].error = script.steps[1].error || n == 2 ? 1 : 0;
+    return 0;
+}
+
+TEST(a_finalist_is_checked_again)
+{
+    SET_TIMES(100, 10, 90);
+    script.noise = go_wrong_later;
+    assert_ok(tune());
+    assert_int_equal(winner(), 2);
+    assert_int_equal(result_for(1)->state, KILN_RESULT_WRONG);
+}
+
+TEST(a_driver_call_that_fails_leaves_the_data_and_the_context_stack)
+{
+    SET_TIMES(100, 200);
+    script.desc.flags = KILN_TUNE_AFRESH;
+    assert_ok(tune());
+    struct stack before = context_stack();
+    for (unsigned skip = 0;; skip++) {
+        sim->fail_calls(NULL, skip, 1, CUDA_ERROR_UNKNOWN);
+        kiln_status status = tune();
+        const char *failed = sim->failed_call();
+        sim->fail_calls(NULL, 0, 0, CUDA_SUCCESS);
+        assert_int_equal(script.dirty_runs, 0);
+        assert_data_is_as_it_was();
+        assert_stack_is(before);
+        assert_int_equal(status == KILN_OK, script.tuning.winner != NULL);
+        if (!failed)
+            break;
+    }
+}
+
+static unsigned asked, interrupt_at;
+
+static int interrupted(void *user)
+{
+    (void)user;
+    if (++asked != interrupt_at)
+        return 0;
+    script.steps[1].hangs = false;
+    return 1;
+}
+
+TEST(an_interrupt_at_any_time_leaves_the_data)
+{
+    SET_TIMES(100, 200);
+    USE_CACHE(.interrupted = interrupted);
+    script.desc.flags = KILN_TUNE_AFRESH;
+    assert_ok(tune());
+    for (interrupt_at = 1;; interrupt_at++) {
+        asked = 0;
+        kiln_status status = tune();
+        assert_data_is_as_it_was();
+        if (asked < interrupt_at)
+            break;
+        assert_fails(status, KILN_ERROR_CANCELLED, "it was stopped");
+    }
+    assert_true(interrupt_at > 10);
+    interrupt_at = 0;
+}
+
+static int interrupt_a_hang(void *user)
+{
+    (void)user;
+    bool is_hanging = script.steps[1].hangs && sim->last_launch().params[2 * sizeof(void *)] == 1;
+    script.steps[1].hangs &= !is_hanging;
+    return is_hanging;
+}
+
+TEST(a_kernel_that_goes_on_and_on_can_be_interrupted)
+{
+    USE_CACHE(.interrupted = interrupt_a_hang);
+    script.count = 1;
+    assert_ok(tune());
+    script.count = 2;
+    script.steps[1].hangs = true;
+    assert_status(tune(), KILN_ERROR_CANCELLED);
+    CU(cuCtxSynchronize());
+    assert_int_equal(script.steps[1].runs, 1);
+    assert_data_is_as_it_was();
+}
+
+static int interrupt_always(void *user)
+{
+    (void)user;
+    return ++asked > 20;
+}
+
+TEST(a_wait_for_the_compiler_can_be_interrupted)
+{
+    asked = 0;
+    USE_COLD_CACHE(.interrupted = interrupt_always);
+    shut_compile_gate();
+    assert_status(tune(), KILN_ERROR_CANCELLED);
+    assert_int_equal(script.runs, 0);
+}
+
+TEST(trials_run_on_the_targets_stream_and_where_the_buffers_are)
+{
+    CUcontext other = new_context(0);
+    CU(cuCtxPushCurrent(other));
+    script_allocate();
+    CU(cuCtxPopCurrent(&other));
+    assert_ok(tune());
+    assert_ptr_equal(sim->last_launch().context, other);
+    assert_ptr_equal(current(), primary);
+
+    CUstream beside = stream_in(other);
+    script.desc.target.stream = stream_in(other);
+    script.desc.streams = &beside;
+    script.desc.stream_count = 1;
+    script.desc.flags = KILN_TUNE_AFRESH;
+    assert_ok(tune());
+    assert_ptr_equal(sim->last_launch().stream, script.desc.target.stream);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        SCRIPT_TEST(each_launch_finds_the_data_as_the_caller_left_it),
+        SCRIPT_TEST(only_what_may_be_written_is_copied),
+        SCRIPT_TEST(buffers_may_overlap),
+        SCRIPT_TEST(a_written_pointer_outside_the_buffers_is_refused),
+        SCRIPT_TEST(the_programs_variables_are_restored),
+        SCRIPT_TEST(a_full_device_has_its_copies_kept_on_the_host),
+        SCRIPT_TEST(rounding_is_forgiven_and_the_caller_can_say_how_much),
+        SCRIPT_TEST(a_reference_overrules_the_first_and_what_was_stored_without_it),
+        SCRIPT_TEST(a_reference_can_work_in_place_and_only_when_it_is_needed),
+        SCRIPT_TEST(an_output_that_holds_the_answer_does_not_pass_a_kernel_that_writes_nothing),
+        SCRIPT_TEST(a_finalist_is_checked_again),
+        SCRIPT_TEST(a_driver_call_that_fails_leaves_the_data_and_the_context_stack),
+        SCRIPT_TEST(an_interrupt_at_any_time_leaves_the_data),
+        SCRIPT_TEST(a_kernel_that_goes_on_and_on_can_be_interrupted),
+        SCRIPT_TEST(a_wait_for_the_compiler_can_be_interrupted),
+        SCRIPT_TEST(trials_run_on_the_targets_stream_and_where_the_buffers_are),
+    };
+    return RIG_RUN(tests);
+}
