@@ -5,8 +5,8 @@
 
 enum { FROM_EACH_GROUP = 16, MAX_FINALISTS = 2 * FROM_EACH_GROUP, MAX_ROUNDS = 81 };
 
-#define CLOSE 1.15             /* of the fastest's time: what makes a finalist */
-#define RACE_TIME (2 * SECOND) /* after which it ends at the next cut */
+#define CLOSE 1.15       /* of the fastest's time: what makes a finalist */
+#define RACE_SECONDS 1.0 /* of timed launches, after which it ends at the next cut but the first */
 
 /* After so many rounds, all that are this far behind leave. */
 static const struct cut {
@@ -24,6 +24,7 @@ struct race {
     struct tuning *tuning;
     struct finalist finalists[MAX_FINALISTS];
     size_t count;
+    double seconds;
 };
 
 /* Stored times may be for other data under the same key, so they are held only against each other. */
@@ -98,6 +99,8 @@ static kiln_status run_round(struct race *race, size_t round, bool takes_sample)
                       takes_sample, &passed));
         if (!passed)
             finalist->candidate = NULL;
+        else if (takes_sample)
+            race->seconds += finalist->samples[round];
     }
     remove_dropped(race);
     return KILN_OK;
@@ -129,13 +132,12 @@ static kiln_status run_heat(struct race *race)
 {
     TRY(start_builds(race));
     TRY(run_round(race, 0, false));
-    uint64_t deadline = clock_now() + RACE_TIME;
     const struct cut *cut = cuts;
     for (size_t round = 0; race->count > 0;) {
         TRY(run_round(race, round++, true));
         if (round < cut->rounds || race->count == 0)
             continue;
-        TRY(make_cut(race, cut, round == MAX_ROUNDS || (cut > cuts && clock_now() > deadline)));
+        TRY(make_cut(race, cut, round == MAX_ROUNDS || (cut > cuts && race->seconds > RACE_SECONDS)));
         cut++;
     }
     return KILN_OK;

@@ -9,6 +9,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static const char *golden_folder;
 
@@ -77,6 +78,11 @@ TEST(results_go_by_the_key_the_code_and_the_kind_of_gpu)
     script.program.option_count = 2;
     assert_it_tunes_again();
     scratch_write("mine.h", "#define MINE 22\n");
+    assert_it_tunes_again();
+    scratch_write("mine.h", "#define DEEPER <deeper.h>\n#include DEEPER\n");
+    scratch_write("deeper.h", "#define MINE 1\n");
+    assert_it_tunes_again();
+    scratch_write("deeper.h", "#define MINE 333\n");
     assert_it_tunes_again();
     sim->set_attribute(0, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 114);
     assert_it_tunes_again();
@@ -175,33 +181,46 @@ TEST(a_configuration_that_kills_the_context_is_named_and_then_skipped)
 
 static int gate[2];
 
-static void tune_a_share(int process)
+static void write_shared_script(void)
 {
-    USE_CACHE();
-    script.first = 10 * (unsigned)process;
+    for (int n = 0; n < 50; n++)
+        script.steps[n].microseconds = 1000 - 19 * n;
     script.count = 20;
+    script.desc.key = "ours";
+}
+
+/* A forked child cannot use CUDA, so this program starts again. */
+static void start_a_share(int process)
+{
     gate_pass(gate);
+    execl("/proc/self/exe", "keeping", shared_directory(), scratch_printf("%d", 10 * process), NULL);
+    abort();
+}
+
+static int tune_a_share(const char *directory, const char *first)
+{
+    assert_int_equal(rig_start(NULL) || script_setup(NULL), 0);
+    USE_CACHE(.directory = directory);
+    write_shared_script();
+    script.first = (unsigned)atoi(first);
     assert_ok(tune());
     assert_int_equal(winner(), script.first + 19);
-    kiln_tuning_free(&script.tuning);
-    destroy_cache();
+    return script_teardown(NULL) || rig_stop(NULL);
 }
 
 TEST(processes_that_tune_together_lose_nothing)
 {
     pid_t children[4];
-    for (int n = 0; n < 50; n++)
-        script.steps[n].microseconds = 1000 - 19 * n;
+    write_shared_script();
     destroy_cache();
     gate_create(gate);
     for (int i = 0; i < 4; i++)
-        children[i] = child_start(tune_a_share, i);
+        children[i] = child_start(start_a_share, i);
     gate_open(gate);
     for (int i = 0; i < 4; i++)
         assert_int_equal(child_wait(children[i]), 0);
 
     RESTART();
-    script.count = 20;
     for (script.first = 0; script.first < 40; script.first += 10)
         assert_stored_winner_is(script.first + 19);
     script.first = 0;
@@ -434,6 +453,8 @@ TEST(a_bundle_that_the_first_version_wrote_has_its_winner)
 
 int main(int argc, char **argv)
 {
+    if (argc == 3)
+        return tune_a_share(argv[1], argv[2]);
     golden_folder = argv[argc - 1];
     const struct CMUnitTest tests[] = {
         SCRIPT_TEST(a_second_process_has_the_winner_and_the_table_with_no_trial_and_no_compile),

@@ -5,6 +5,7 @@
 
 struct script script;
 
+/* The golden files are of this text. */
 static const char source[] = "__device__ int calls;\n"
                              "#define BODY { out[threadIdx.x] += in[n + m]; }\n"
                              "__global__ void add(float *out, const float *in, unsigned n, unsigned m) BODY\n"
