@@ -388,7 +388,8 @@ kiln_status data_create(const struct target *target, const kiln_tune_desc *desc,
     data->count = desc->buffer_count;
     for (size_t i = 0; i < data->count; i++) {
         const kiln_buffer *given = &desc->buffers[i];
-        data->buffers[i] = (struct guarded){.given = given, .saved = {(uintptr_t)given->address, given->size}};
+        data->buffers[i] =
+            (struct guarded){.given = given, .saved = {.address = (uintptr_t)given->address, .size = given->size}};
     }
     data->chunk = malloc(CHUNK_BYTES);
     return data->chunk ? KILN_OK : FAIL_NO_MEMORY();

@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-enum { FROM_EACH_GROUP = 16, MAX_FINALISTS = 2 * FROM_EACH_GROUP, MAX_ROUNDS = 81 };
+enum { FROM_EACH_GROUP = 16, MAX_FINALISTS = 3 * FROM_EACH_GROUP, MAX_ROUNDS = 81 };
 
 #define CLOSE 1.15       /* of the fastest's time: what makes a finalist */
 #define RACE_SECONDS 1.0 /* of timed launches, after which it ends at the next cut but the first */
@@ -65,6 +65,15 @@ static void enter_group(struct race *race, bool stored)
     }
 }
 
+/* Whatever their times, since those that never ran again may have theirs from smaller data. */
+static void enter_past_winners(struct race *race)
+{
+    FOR_EACH_CANDIDATE (race->tuning, candidate)
+        if (candidate_is_timed(candidate) && (candidate->result.flags & RESULT_HAS_WON) &&
+            race->count < FROM_EACH_GROUP)
+            race->finalists[race->count++].candidate = candidate;
+}
+
 /* Those that came from a store may have no code here yet. They are built side by side. */
 static kiln_status start_builds(struct race *race)
 {
@@ -121,7 +130,8 @@ static kiln_status make_cut(struct race *race, const struct cut *cut, bool is_la
     for (struct finalist *finalist = race->finalists; finalist < race->finalists + race->count; finalist++) {
         if (!race->tuning->winner && finalist->seconds <= cut->factor * leader->seconds)
             continue;
-        TRY(trial_conclude(race->tuning, finalist->candidate, finalist->samples, cut->rounds, KILN_RESULT_FINALIST));
+        uint32_t flags = KILN_RESULT_FINALIST | (finalist->candidate == race->tuning->winner ? RESULT_HAS_WON : 0);
+        TRY(trial_conclude(race->tuning, finalist->candidate, finalist->samples, cut->rounds, flags));
         finalist->candidate = NULL;
     }
     remove_dropped(race);
@@ -150,6 +160,7 @@ kiln_status race_run(struct tuning *tuning)
     /* If all that are left in a heat fail, the next has the best of the rest. */
     while (status == KILN_OK && !tuning->winner) {
         race->tuning = tuning;
+        enter_past_winners(race);
         enter_group(race, true);
         enter_group(race, false);
         if (race->count == 0)

@@ -90,7 +90,9 @@ static kiln_status finish(struct searching *search, struct candidate *candidate)
     if (candidate_is_timed(candidate))
         rank(search, candidate);
     search->done++;
-    return desc->progress && desc->progress(desc->user, search->done, search->total, &candidate->result) != KILN_TUNE_GO
+    kiln_result shown = candidate->result;
+    shown.flags &= ~(uint32_t)RESULT_HAS_WON;
+    return desc->progress && desc->progress(desc->user, search->done, search->total, &shown) != KILN_TUNE_GO
                ? KILN_ERROR_CANCELLED
                : KILN_OK;
 }

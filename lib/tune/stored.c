@@ -49,7 +49,7 @@ static bool take_result(void *user, struct reader body)
     if ((was_checked && !was_checked_enough(lookup->tuning, then)) ||
         (result.state == KILN_RESULT_WRONG && then.has_reference != lookup->tuning->checking.has_reference))
         return false;
-    result.flags = KILN_RESULT_STORED;
+    result.flags &= ~(uint32_t)KILN_RESULT_FINALIST;
     lookup->candidate->stored_seconds = result.seconds;
     lookup->status = candidate_set_result(lookup->tuning, lookup->candidate, result);
     return true;

@@ -46,7 +46,7 @@ kiln_status trial_conclude(struct tuning *tuning, struct candidate *candidate, d
 {
     return settle(tuning, candidate,
                   (kiln_result){.state = KILN_RESULT_TIMED,
-                                .flags = flags,
+                                .flags = flags | (candidate->result.flags & RESULT_HAS_WON),
                                 .seconds = samples_estimate(samples, count),
                                 .samples = (uint32_t)count});
 }
@@ -154,7 +154,7 @@ static kiln_status read_trial(struct run *run)
         (extras->copy_count && !extras->copies))
         return FAIL(KILN_ERROR_INVALID, "kiln_launch_extras has a count with no list");
     run->config =
-        *KILN_LAUNCH_CONFIG(.target = {run->tuning->target.context, run->tuning->target.stream},
+        *KILN_LAUNCH_CONFIG(.target = {.context = run->tuning->target.context, .stream = run->tuning->target.stream},
                             .grid = trial->shape.grid, .block = trial->shape.block, .cluster = trial->shape.cluster,
                             .shared_bytes = trial->shape.shared_bytes, .flags = trial->flags,
                             .attributes = trial->attributes, .attribute_count = trial->attribute_count);

@@ -149,6 +149,7 @@ static kiln_status copy_results(struct tuning *tuning, kiln_tuning *out)
         *row = candidate->result;
         row->choice = memcpy(choices, candidate->choice, choice_size);
         row->reason = text;
+        row->flags &= ~(uint32_t)RESULT_HAS_WON;
         choices += choice_size;
         text = stpcpy(text, candidate->result.reason) + 1;
         out->winner = candidate == tuning->winner ? row : out->winner;

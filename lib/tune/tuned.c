@@ -46,7 +46,7 @@ static struct checking take_head(struct reader *reader)
 static void put_result(const kiln_result *result, struct buffer *out)
 {
     buffer_put_u32(out, result->state);
-    buffer_put_u32(out, (result->flags & KILN_RESULT_FINALIST) != 0);
+    buffer_put_u32(out, (result->flags & KILN_RESULT_FINALIST ? 1 : 0) | (result->flags & RESULT_HAS_WON ? 2 : 0));
     buffer_put_u32(out, result->samples);
     buffer_put_u64(out, (uint64_t)__builtin_fabs(result->seconds * PICOSECONDS + 0.5));
     buffer_put_string(out, result->reason ? result->reason : "");
@@ -55,7 +55,8 @@ static void put_result(const kiln_result *result, struct buffer *out)
 static kiln_result take_result(struct reader *reader)
 {
     kiln_result result = {.state = reader_u32(reader)};
-    result.flags = KILN_RESULT_STORED | (reader_u32(reader) ? KILN_RESULT_FINALIST : 0);
+    uint32_t marks = reader_u32(reader);
+    result.flags = KILN_RESULT_STORED | (marks & 1 ? KILN_RESULT_FINALIST : 0) | (marks & 2 ? RESULT_HAS_WON : 0);
     result.samples = reader_u32(reader);
     result.seconds = (double)reader_u64(reader) / PICOSECONDS;
     result.reason = reader_string(reader);

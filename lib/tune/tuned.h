@@ -6,6 +6,9 @@
 /* Part of each key and each body. */
 enum { TUNED_VERSION = 1 };
 
+/* Among a result's flags, but never shown: it has won some race. */
+enum { RESULT_HAS_WON = 1 << 30 };
+
 /* How the outputs were checked. */
 struct checking {
     struct hash tolerances;

@@ -220,8 +220,8 @@ TEST(a_budget_that_is_ample_tries_all)
 TEST(a_bad_description_is_refused)
 {
     const kiln_tune_desc good = script.desc;
-    const char *values[] = {"1", "2", "1"};
-    kiln_axis axes[64] = {{"a", values, 3}};
+    static const char *const values[] = {"1", "2", "1"};
+    static kiln_axis axes[64] = {{"a", values, 3}};
     script.desc.axes = axes;
     script.desc.axis_count = 1;
     assert_fails(tune(), KILN_ERROR_INVALID, "a has the value 1 twice");

@@ -258,7 +258,8 @@ TEST(trials_run_on_the_targets_stream_and_where_the_buffers_are)
     assert_ptr_equal(sim->last_launch().context, other);
     assert_ptr_equal(current(), primary);
 
-    CUstream beside = stream_in(other);
+    static CUstream beside;
+    beside = stream_in(other);
     script.desc.target.stream = stream_in(other);
     script.desc.streams = &beside;
     script.desc.stream_count = 1;

@@ -116,16 +116,19 @@ TEST(adding_a_configuration_times_only_that_one_and_the_finalists)
     assert_int_equal(result_for(0)->state, KILN_RESULT_WRONG);
 }
 
-TEST(stored_times_for_other_data_do_not_decide_against_a_newcomer)
+TEST(stored_times_for_other_data_do_not_decide)
 {
     SET_TIMES(10, 11, 30);
     assert_ok(tune());
     SET_TIMES(100, 95, 300, 97);
     assert_ok(tune());
     assert_int_equal(winner(), 1);
-    SET_TIMES(1000, 950, 3000, 970, 900);
+    SET_TIMES(1000, 950, 3000, 970, 2000);
     assert_ok(tune());
-    assert_int_equal(winner(), 4);
+    assert_int_equal(winner(), 1);
+    SET_TIMES(10000, 9500, 30000, 9700, 20000, 9000);
+    assert_ok(tune());
+    assert_int_equal(winner(), 5);
 }
 
 TEST(a_constraint_that_changes_is_noticed)
@@ -255,8 +258,9 @@ TEST(a_sealed_cache_takes_the_stored_winner_or_says_how_to_tune_ahead)
 
 TEST(a_capture_never_tunes_and_is_not_harmed)
 {
-    CUstream stream = stream_in(primary);
+    static CUstream stream;
     CUgraph graph;
+    stream = stream_in(primary);
     SET_TIMES(300, 100, 200);
     script.desc.streams = &stream;
     for (int is_tuned = 0; is_tuned < 2; is_tuned++) {
@@ -460,7 +464,7 @@ int main(int argc, char **argv)
         SCRIPT_TEST(a_second_process_has_the_winner_and_the_table_with_no_trial_and_no_compile),
         SCRIPT_TEST(results_go_by_the_key_the_code_and_the_kind_of_gpu),
         SCRIPT_TEST(adding_a_configuration_times_only_that_one_and_the_finalists),
-        SCRIPT_TEST(stored_times_for_other_data_do_not_decide_against_a_newcomer),
+        SCRIPT_TEST(stored_times_for_other_data_do_not_decide),
         SCRIPT_TEST(a_constraint_that_changes_is_noticed),
         SCRIPT_TEST(an_interrupted_run_resumes),
         SCRIPT_TEST(a_configuration_that_kills_the_context_is_named_and_then_skipped),

@@ -67,7 +67,7 @@ static int prepare(void *user, const uint32_t *choice, kiln_kernel *kernel, kiln
     n = script.first + choice[0];
     m = script.second_count ? choice[1] : 0;
     const struct step *step = &script.steps[n];
-    *trial = (kiln_trial){.shape = {.grid = {1}, .block = {step->threads ? step->threads : 32}},
+    *trial = (kiln_trial){.shape = {.grid.x = 1, .block.x = step->threads ? step->threads : 32},
                           .args = args,
                           .arg_count = 4,
                           .reason = "not aligned"};
