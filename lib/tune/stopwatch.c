@@ -22,7 +22,8 @@ void stopwatch_close(struct stopwatch *watch)
 {
     const cu_event events[] = {watch->start, watch->stop, watch->idle};
     for (size_t i = 0; i < sizeof events / sizeof *events; i++)
-        if (events[i])
+        /* Nothing else would free it, so a failure gets a second try. */
+        if (events[i] && watch->target->devices->driver.cuEventDestroy(events[i]) != 0)
             watch->target->devices->driver.cuEventDestroy(events[i]);
     if (watch->filler)
         watch->target->devices->driver.cuMemFreeAsync(watch->filler, watch->target->stream);

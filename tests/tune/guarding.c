@@ -268,6 +268,74 @@ TEST(trials_run_on_the_targets_stream_and_where_the_buffers_are)
     assert_ptr_equal(sim->last_launch().stream, script.desc.target.stream);
 }
 
+struct rival {
+    pthread_t thread;
+    kiln_kernel *kernel;
+    int *cell;
+    CUstream stream;
+    kiln_arg args[1];
+    kiln_status status;
+    double seconds;
+};
+
+static bool put_slowly(const struct sim_run *run)
+{
+    *MODEL_ARG(run, 0, int *) = 1;
+    run->take(run, 1e-4);
+    return true;
+}
+
+static int choose_rivals(void *user, const uint32_t *choice, kiln_kernel **kernel)
+{
+    (void)choice;
+    *kernel = ((struct rival *)user)->kernel;
+    kiln_kernel_retain(*kernel);
+    return KILN_TUNE_GO;
+}
+
+static int prepare_rivals(void *user, const uint32_t *choice, kiln_kernel *kernel, kiln_trial *trial)
+{
+    (void)choice, (void)kernel;
+    *trial = (kiln_trial){.shape = {.grid.x = 1, .block.x = 1}, .args = ((struct rival *)user)->args, .arg_count = 1};
+    return KILN_TUNE_GO;
+}
+
+static void *tune_as_rival(void *user)
+{
+    struct rival *rival = user;
+    const kiln_axis axis = {"a", (const char *[]){"1", "2", "3", "4"}, 4};
+    kiln_tuning tuning = {.struct_size = sizeof tuning};
+    rival->args[0] = (kiln_arg)KILN_PTR(rival->cell);
+    rival->status = kiln_tune(cache,
+                              KILN_TUNE_DESC(.axes = &axis, .axis_count = 1, .choose = choose_rivals,
+                                             .prepare = prepare_rivals, .user = rival, .target.stream = rival->stream,
+                                             .buffers = &(kiln_buffer){rival->cell, .size = sizeof(int)},
+                                             .buffer_count = 1, .flags = KILN_TUNE_AFRESH),
+                              &tuning);
+    for (size_t i = 0; i < tuning.result_count; i++)
+        rival->seconds += tuning.results[i].seconds;
+    kiln_tuning_free(&tuning);
+    return NULL;
+}
+
+TEST(threads_that_tune_together_do_not_time_each_others_kernels)
+{
+    struct rival rivals[4];
+    kiln_kernel *kernel = kernel_of(KILN_PROGRAM_DESC(.source = "__global__ void rival(int *p) { *p = 1; }"), "rival");
+    sim->model("rival", put_slowly);
+    for (int i = 0; i < 4; i++)
+        rivals[i] = (struct rival){.kernel = kernel, .cell = cell_in(primary), .stream = stream_in(primary)};
+    for (int i = 0; i < 4; i++)
+        assert_int_equal(pthread_create(&rivals[i].thread, NULL, tune_as_rival, &rivals[i]), 0);
+    for (int i = 0; i < 4; i++)
+        pthread_join(rivals[i].thread, NULL);
+    for (int i = 0; i < 4; i++) {
+        assert_ok(rivals[i].status);
+        assert_in_range(rivals[i].seconds * 1e6 + 0.5, 400, 400);
+        assert_int_equal(read_cell(primary, rivals[i].cell), 0);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -286,6 +354,7 @@ int main(void)
         SCRIPT_TEST(an_interrupt_at_any_time_leaves_the_data),
         SCRIPT_TEST(a_kernel_that_goes_on_and_on_can_be_interrupted),
         SCRIPT_TEST(a_wait_for_the_compiler_can_be_interrupted),
+        SCRIPT_TEST(threads_that_tune_together_do_not_time_each_others_kernels),
         SCRIPT_TEST(trials_run_on_the_targets_stream_and_where_the_buffers_are),
     };
     return RIG_RUN(tests);
