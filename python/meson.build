@@ -13,7 +13,8 @@ endif
 if with_python
   core_sources = files('core/arguments.c', 'core/arrays.c', 'core/cache_calls.c', 'core/events.c', 'core/gather.c',
     'core/handles.c', 'core/kernel_calls.c', 'core/keywords.c', 'core/launcher.c', 'core/module.c', 'core/numbers.c',
-    'core/placement.c', 'core/program_calls.c', 'core/signature.c', 'core/variable_calls.c', 'core/xla.c')
+    'core/placement.c', 'core/program_calls.c', 'core/signature.c', 'core/trial.c', 'core/tuned_call.c',
+    'core/tuning_calls.c', 'core/variable_calls.c', 'core/xla.c')
   subdir('kiln_jit')
   alias_target('python-package', python_package)
 endif

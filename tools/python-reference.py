@@ -46,7 +46,7 @@ def describe(node: ast.ClassDef | ast.FunctionDef) -> Iterator[str]:
         yield from prose(node)
         return
     methods = {each.name: each for each in node.body if isinstance(each, ast.FunctionDef)}
-    if node.name in ("Program", "Cache", "ReadOnly"):  # which users make themselves
+    if node.name in ("Program", "Cache", "ReadOnly", "Tuner"):  # which users make themselves
         yield call_of(node.name, methods["__init__"])
     yield from prose(node)
     yield "\n".join(attributes_of(node))
@@ -62,7 +62,7 @@ def main() -> int:
     nodes = [node for path in sorted(PACKAGE.glob("*.py")) for node in ast.parse(path.read_text()).body]
     defined = {node.name: node for node in nodes if isinstance(node, ast.ClassDef | ast.FunctionDef)}
     (listed,) = (n.value for n in nodes if isinstance(n, ast.Assign) and ast.unparse(n.targets[0]) == "__all__")
-    first = ["Program", "Kernel", "Cache", "torch_op", "jax_call"]
+    first = ["Program", "Kernel", "Cache", "Tuner", "Tuning", "torch_op", "jax_call"]
     names = dict.fromkeys([*first, *ast.literal_eval(listed)])
     page = "\n\n".join(filter(None, [HEAD, *(part for name in names for part in describe(defined[name]))])) + "\n"
     if sys.argv[1:] != ["--check"]:

@@ -1,5 +1,6 @@
 #include "arguments.h"
 
+#include "gather.h"
 #include "numbers.h"
 
 #include <string.h>
@@ -24,28 +25,13 @@ static struct argument *argument_of(const struct passing *passing)
 
 /* ---- Refusals ---- */
 
-/* The argument's number, and then each key or index on the way to the value. */
-static PyObject *path_to(const struct launch *launch, Py_ssize_t index)
-{
-    PyObject *path = PyList_New(0);
-    for (; path && index >= 0; index = launch->arguments[index].parent) {
-        const struct argument *at = &launch->arguments[index];
-        Py_ssize_t first = at->parent < 0 ? 0 : launch->arguments[at->parent].first;
-        PyObject *step = at->key ? Py_NewRef(at->key) : PyLong_FromSsize_t(index - first);
-        if (!step || PyList_Insert(path, 0, step) < 0)
-            Py_CLEAR(path);
-        Py_XDECREF(step);
-    }
-    return path;
-}
-
 /* Calls a method of the Signature, and takes over the reference to the detail. */
 COLD static PyObject *ask_signature(const struct passing *passing, const char *method, const char *problem,
                                     PyObject *detail)
 {
     PyObject *source = passing->parameter->source;
     return PyObject_CallMethod(passing->launch->signature->source, method, "NOOsN",
-                               path_to(passing->launch, passing->index), source ? source : Py_None,
+                               gather_path(passing->launch, passing->index), source ? source : Py_None,
                                argument_of(passing)->object, problem, detail);
 }
 
@@ -115,7 +101,7 @@ static bool check_array(const struct passing *passing)
         return false;
     if (RARE(array->device != launch->device && array->device >= 0))
         return refuse_with(passing, "device",
-                           Py_BuildValue("iiN", array->device, launch->device, path_to(launch, launch->device_by)));
+                           Py_BuildValue("iiN", array->device, launch->device, gather_path(launch, launch->device_by)));
     if (RARE(!dtype_fits(parameter, array->dtype)))
         return refuse_with(passing, "dtype", PyLong_FromUnsignedLong(array->dtype));
     if (RARE(DTYPE_KIND(array->dtype) == DTYPE_RECORD) &&
@@ -172,6 +158,7 @@ __attribute__((noinline)) static enum conversion convert_address(const struct pa
     enum conversion result = object == Py_None ? CONVERTED : number_convert(object, KILN_TYPE_UINT64, &address);
     if (result != CONVERTED)
         return result;
+    argument_of(passing)->array.address = address;
     /* The library asks the driver whose memory it is. */
     if (address && argument_of(passing)->parent < 0)
         passing->launch->converted[passing->index].flags |= KILN_ARG_DEVICE_POINTER;
@@ -283,6 +270,7 @@ static bool convert_elements(const struct passing *passing, uint32_t *done, int 
 COLD static bool convert_array_field(const struct passing *passing)
 {
     uint32_t done = 0;
+    argument_of(passing)->parameter = passing->parameter;
     if (argument_of(passing)->reading != READ_LIST)
         return convert_bytes(passing, (size_t)passing->parameter->size * passing->parameter->count);
     return convert_elements(passing, &done, 1) &&
@@ -366,8 +354,9 @@ static bool is_table(const struct parameter *parameter)
 
 static bool convert(const struct passing *passing)
 {
-    const struct argument *argument = argument_of(passing);
+    struct argument *argument = argument_of(passing);
     const struct parameter *parameter = passing->parameter;
+    argument->parameter = parameter;
     if (argument->reading == READ_NO_ARRAY)
         return convert_value(passing);
     if (!RARE(argument->reading != READ_ARRAY || !may_be_pointer(parameter)))

@@ -152,7 +152,8 @@ static bool read_versioned(const struct dlpack_versioned *versioned, struct arra
     }
     array->read_only |= versioned->flags & DLPACK_READ_ONLY;
     array->is_copy |= versioned->flags & DLPACK_IS_COPIED;
-    read_tensor(&versioned->tensor, array);
+    array->tensor = &versioned->tensor;
+    read_tensor(array->tensor, array);
     return true;
 }
 
@@ -199,7 +200,8 @@ COLD bool array_export(PyObject *object, uint64_t stream, struct array *array)
         const struct dlpack_versioned *versioned = PyCapsule_GetPointer(capsule, "dltensor_versioned");
         return versioned && read_versioned(versioned, array);
     }
-    read_tensor(PyCapsule_GetPointer(capsule, "dltensor"), array);
+    array->tensor = PyCapsule_GetPointer(capsule, "dltensor");
+    read_tensor(array->tensor, array);
     return true;
 }
 

@@ -43,7 +43,8 @@ enum stream_source {
 
 struct array {
     const struct reader *reader;
-    PyObject *keep; /* owned, or NULL: what keeps the memory alive */
+    PyObject *keep;                     /* owned, or NULL: what keeps the memory alive */
+    const struct dlpack_tensor *tensor; /* if keep holds one */
     uint64_t address, stream;
     uint32_t dtype;
     int device;

@@ -5,4 +5,4 @@
 
 #include "core.h"
 
-extern PyMethodDef cache_calls[], program_calls[], kernel_calls[], variable_calls[];
+extern PyMethodDef cache_calls[], program_calls[], kernel_calls[], variable_calls[], tuning_calls[];

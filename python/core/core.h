@@ -27,10 +27,11 @@
     X(error_for) X(log) X(readers) X(learn_reader) X(dtypes) X(learn_dtype) X(plain_value) X(stream_handle) \
     X(device_ordinal) X(current_streams)
 
-/* The keywords of a launch, one that asks for its plan instead, and the attribute that holds a CuPy stream's handle. */
+/* The keywords of a launch, one that asks for its plan instead, one that only a tuner's launch has, and the attribute
+ * that holds a CuPy stream's handle. */
 #define FOR_EACH_NAME(X) \
     X(grid) X(block) X(shared_bytes) X(stream) X(device) X(strided) X(fallback) X(cluster) X(cooperative) \
-    X(programmatic) X(fallback_grid) X(fallback_block) X(fallback_shared_bytes) X(_plan) X(ptr)
+    X(programmatic) X(fallback_grid) X(fallback_block) X(fallback_shared_bytes) X(_plan) X(arguments) X(ptr)
 /* clang-format on */
 
 #define DECLARE_OBJECT(name) PyObject *name;
@@ -47,6 +48,16 @@ extern unsigned generation;
 static inline PyObject *call_with(PyObject *function, PyObject *argument)
 {
     return PyObject_Vectorcall(function, &argument, 1, NULL);
+}
+
+/* Before 3.12, a subclass that is written in Python does not. */
+static inline void inherit_vectorcall(PyTypeObject *type)
+{
+#if PY_VERSION_HEX < 0x030C0000
+    if (type->tp_call == PyVectorcall_Call)
+        type->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL;
+#endif
+    (void)type;
 }
 
 /* For a call whose result is of no interest. */

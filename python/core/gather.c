@@ -46,10 +46,12 @@ static bool add(struct launch *launch, Py_ssize_t parent, PyObject *key, PyObjec
     argument->owns_object = parent >= 0;
     argument->object = parent >= 0 ? Py_NewRef(object) : object;
     argument->key = Py_XNewRef(key);
+    argument->parameter = NULL;
     argument->reading = READ_NO_ARRAY;
     argument->is_only_read = parent >= 0 && launch->arguments[parent].is_only_read;
     argument->written = false;
     argument->parent = parent;
+    argument->array.address = 0;
     argument->array.keep = argument->bytes = NULL;
     return true;
 }
@@ -144,6 +146,20 @@ bool gather_arguments(struct launch *launch, PyObject *const *objects)
         if (RARE(!read_one(launch, i)))
             return false;
     return true;
+}
+
+COLD PyObject *gather_path(const struct launch *launch, Py_ssize_t index)
+{
+    PyObject *path = PyList_New(0);
+    for (; path && index >= 0; index = launch->arguments[index].parent) {
+        const struct argument *at = &launch->arguments[index];
+        Py_ssize_t first = at->parent < 0 ? 0 : launch->arguments[at->parent].first;
+        PyObject *step = at->key ? Py_NewRef(at->key) : PyLong_FromSsize_t(index - first);
+        if (!step || PyList_Insert(path, 0, step) < 0)
+            Py_CLEAR(path);
+        Py_XDECREF(step);
+    }
+    return path;
 }
 
 void gather_release(struct launch *launch)

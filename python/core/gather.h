@@ -10,3 +10,6 @@ void gather_release(struct launch *launch);
 
 /* Marks the argument as unreadable, for the exception that is set. False if that should go on instead. */
 bool gather_keep_failure(struct argument *argument);
+
+/* The argument's number, and then each key or index on the way to the value. */
+PyObject *gather_path(const struct launch *launch, Py_ssize_t index);

@@ -128,6 +128,13 @@ __attribute__((noinline)) static bool read_other_keyword(PyObject *key, PyObject
         return read_flag(value, KILN_LAUNCH_COOPERATIVE, &config->flags);
     if (key == names.programmatic)
         return read_flag(value, KILN_LAUNCH_PROGRAMMATIC, &config->flags);
+    if (key == names._plan)
+        return keywords->wants_plan = true;
+    if (key == names.strided) {
+        int strided = PyObject_IsTrue(value);
+        keywords->strided = strided > 0;
+        return strided >= 0;
+    }
     PyObject **for_fallback = key == names.fallback_grid           ? &keywords->fallback_grid
                               : key == names.fallback_block        ? &keywords->fallback_block
                               : key == names.fallback_shared_bytes ? &keywords->fallback_shared_bytes
@@ -136,13 +143,7 @@ __attribute__((noinline)) static bool read_other_keyword(PyObject *key, PyObject
         *for_fallback = value == Py_None ? NULL : value;
         return true;
     }
-    if (key == names._plan)
-        return keywords->wants_plan = true;
-    if (key != names.strided)
-        return read_uninterned(key, value, keywords);
-    int strided = PyObject_IsTrue(value);
-    keywords->strided = strided > 0;
-    return strided >= 0;
+    return read_uninterned(key, value, keywords);
 }
 
 static bool read_keyword(PyObject *key, PyObject *value, struct keywords *keywords)
@@ -152,17 +153,26 @@ static bool read_keyword(PyObject *key, PyObject *value, struct keywords *keywor
     return read_shape(key, value, key == names.grid ? &keywords->config.grid : &keywords->config.block);
 }
 
+void keywords_start(struct keywords *keywords)
+{
+    *keywords = (struct keywords){.config = {.struct_size = sizeof keywords->config, .flags = KILN_LAUNCH_ALLOW_EMPTY},
+                                  .device = ANY_DEVICE};
+}
+
+static bool has_shape(const struct keywords *keywords)
+{
+    return keywords->config.block.x && keywords->config.grid.y;
+}
+
 bool keywords_read(PyObject *keys_or_null, PyObject *const *values, struct keywords *keywords)
 {
-    kiln_launch_config *config = &keywords->config;
-    *keywords = (struct keywords){.config = {.struct_size = sizeof *config, .flags = KILN_LAUNCH_ALLOW_EMPTY},
-                                  .device = ANY_DEVICE};
+    keywords_start(keywords);
     Py_ssize_t count = keys_or_null ? Py_SIZE(keys_or_null) : 0;
     for (Py_ssize_t i = 0; i < count; i++)
         if (RARE(!read_keyword(PyTuple_GetItem(keys_or_null, i), values[i], keywords)))
             return false;
 
-    if (RARE(!config->block.x || !config->grid.y)) {
+    if (RARE(!has_shape(keywords))) {
         PyErr_SetString(PyExc_TypeError, "a launch needs grid= and block=, as in kernel(x, n, grid=4, block=256)");
         return false;
     }
@@ -177,4 +187,77 @@ COLD bool keywords_read_fallback_shape(const struct keywords *keywords, kiln_lau
            (!keywords->fallback_block || read_shape(names.fallback_block, keywords->fallback_block, &out->block)) &&
            (!keywords->fallback_shared_bytes ||
             read_size(names.fallback_shared_bytes, keywords->fallback_shared_bytes, &out->shared_bytes));
+}
+
+/* ---- A tuned launch ---- */
+
+/* The interned one of the names that equals the key, or NULL. */
+static PyObject *among(PyObject *key, PyObject *const *known, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (key == known[i])
+            return key;
+    for (size_t i = 0; i < count && PyUnicode_Check(key); i++)
+        if (PyUnicode_Compare(key, known[i]) == 0)
+            return known[i];
+    return NULL;
+}
+
+bool keywords_read_of_call(PyObject *key, PyObject *value, struct keywords *keywords)
+{
+    PyObject *known[] = {names.stream, names.device, names.strided}, *name = among(key, known, COUNT_OF(known));
+    if (RARE(!name))
+        PyErr_Format(
+            PyExc_TypeError,
+            "a tuned call has no keyword %R. Its arguments go by position, and its keywords are stream, device "
+            "and strided",
+            key);
+    return name && read_keyword(name, value, keywords);
+}
+
+static bool read_entry(PyObject *key, PyObject *value, struct keywords *keywords, PyObject **arguments)
+{
+    PyObject *known[] = {names.grid,        names.block,        names.shared_bytes, names.cluster,
+                         names.cooperative, names.programmatic, names.strided,      names.arguments};
+    PyObject *name = among(key, known, COUNT_OF(known));
+    if (RARE(!name)) {
+        PyErr_Format(PyExc_TypeError,
+                     "a tuner's launch= gave %R. It may give grid, block, shared_bytes, cluster, cooperative, "
+                     "programmatic, strided and arguments; stream= and device= go to the tuned call",
+                     key);
+        return false;
+    }
+    if (name != names.arguments)
+        return read_keyword(name, value, keywords);
+    if (RARE(!PyTuple_Check(value) && !PyList_Check(value))) {
+        PyErr_Format(PyExc_TypeError, "a tuner's launch= must give arguments as a tuple, but gave %R", Py_TYPE(value));
+        return false;
+    }
+    Py_XDECREF(*arguments);
+    *arguments = PySequence_Tuple(value);
+    return *arguments != NULL;
+}
+
+bool keywords_read_of_tuner(PyObject *dict, struct keywords *keywords, PyObject **arguments)
+{
+    bool read = true;
+    if (!RARE(!PyDict_Check(dict))) {
+        PyObject *key, *value;
+#ifdef Py_GIL_DISABLED
+        Py_BEGIN_CRITICAL_SECTION(dict);
+#endif
+        for (Py_ssize_t at = 0; read && PyDict_Next(dict, &at, &key, &value);) {
+            Py_INCREF(key); /* reading a value can run code that changes the dict */
+            Py_INCREF(value);
+            read = read_entry(key, value, keywords, arguments);
+            Py_DECREF(key);
+            Py_DECREF(value);
+        }
+#ifdef Py_GIL_DISABLED
+        Py_END_CRITICAL_SECTION();
+#endif
+    }
+    if (RARE(read && !has_shape(keywords)))
+        PyErr_Format(PyExc_TypeError, "a tuner's launch= must give a dict with a grid and a block, but gave %R", dict);
+    return read && has_shape(keywords);
 }

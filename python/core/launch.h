@@ -7,13 +7,14 @@
 
 /* An argument, or something in a dict or a list that is one. */
 struct argument {
-    PyObject *object, *key; /* owned, unless it is an argument itself. The key is NULL outside a dict. */
+    PyObject *object, *key;            /* owned, unless it is an argument itself. The key is NULL outside a dict. */
+    const struct parameter *parameter; /* that it was converted for, or NULL */
     enum reading reading;
     bool owns_object;
     bool is_only_read;               /* the caller says so */
     bool written;                    /* an array that the kernel may write */
     Py_ssize_t parent, first, count; /* the first is -1 for an argument itself; the others give what it holds */
-    struct array array;              /* if reading failed, keep is the exception */
+    struct array array;              /* if reading failed, keep is the exception. A bare address is here too. */
     PyObject *bytes;                 /* owned, or NULL: a value that is too large for the room below, or a table */
     char value[64];                  /* room for any vector */
 };

@@ -21,6 +21,11 @@ PyObject *set_tracer(PyObject *module, PyObject *function)
     return previous ? previous : Py_NewRef(Py_None);
 }
 
+bool launcher_is_traced(void)
+{
+    return RARE(atomic_load_explicit(&tracing_threads, memory_order_relaxed)) && tracer;
+}
+
 COLD static PyObject *trace(PyObject *launcher, PyObject *const *objects, Py_ssize_t count)
 {
     PyObject *arguments = PyTuple_New(count);
@@ -102,18 +107,27 @@ static bool convert_for_device(struct launch *launch, bool *with_fallback)
     return launch->signature && arguments_convert(launch);
 }
 
+/* Types can differ between devices, and an address among the arguments may choose one. */
+bool launch_convert(struct launch *launch, bool *with_fallback)
+{
+    for (bool is_settled = false; !is_settled;) {
+        int device = launch->device;
+        if (RARE(!convert_for_device(launch, with_fallback)))
+            return false;
+        is_settled = device == launch->device;
+    }
+    return true;
+}
+
 static PyObject *run(struct launch *launch, PyObject *const *objects)
 {
     bool with_fallback;
     if (RARE(!gather_arguments(launch, objects) || !placement_choose(launch)))
         return NULL;
-    /* Types can differ between devices, and an address among the arguments may have chosen one. */
-    for (bool is_settled = false; !is_settled;) {
-        int device = launch->device;
-        if (RARE(!convert_for_device(launch, &with_fallback)))
-            return NULL;
-        is_settled = device == launch->device;
-    }
+    if (RARE(launch->keywords.is_tuned && launch->keywords.tuned_device != launch->device))
+        return PyLong_FromLong(launch->device);
+    if (RARE(!launch_convert(launch, &with_fallback)))
+        return NULL;
     if (RARE(launch->keywords.wants_plan))
         return mark_written(launch) ? xla_plan(launch) : NULL;
     if (RARE(placement_lacks_streams(launch)) && !placement_add_current_streams(launch))
@@ -125,8 +139,21 @@ static PyObject *run(struct launch *launch, PyObject *const *objects)
                : NULL;
 }
 
+bool launch_begin(struct launch *launch, PyObject *launcher, Py_ssize_t count, struct launch_room *room)
+{
+    launch->launcher = (struct launcher *)launcher;
+    launch->count = count;
+    launch->arguments = room->arguments;
+    launch->total = 0;
+    launch->capacity = STACK_ARGUMENTS;
+    launch->has_addresses = false;
+    launch->extras = (kiln_launch_extras){.struct_size = sizeof launch->extras};
+    launch->converted = RARE(count > STACK_ARGUMENTS) ? PyMem_Calloc((size_t)count, sizeof(kiln_arg)) : room->converted;
+    return launch->converted || PyErr_NoMemory();
+}
+
 /* A DLPack deleter may run Python code, which must not meet the launch's exception. */
-static void clean_up(struct launch *launch, bool failed)
+void launch_end(struct launch *launch, bool failed)
 {
     PyObject *type = NULL, *value = NULL, *traceback = NULL;
     if (RARE(failed))
@@ -142,31 +169,26 @@ static void clean_up(struct launch *launch, bool failed)
         PyMem_Free(launch->converted);
 }
 
+PyObject *launch_run(struct launch *launch, PyObject *launcher, PyObject *const *objects, Py_ssize_t count)
+{
+    struct launch_room room;
+    PyObject *result = launch_begin(launch, launcher, count, &room) ? run(launch, objects) : NULL;
+    launch_end(launch, !result);
+    return result;
+}
+
 /* The driver's launch runs so much code that this is cold again by the next one, and each cache line counts. So all
  * that a usual launch needs is flattened into one run of code, and the rest is marked to stay out of it. */
 __attribute__((flatten, hot)) static PyObject *call(PyObject *launcher, PyObject *const *objects, size_t flagged_count,
                                                     PyObject *keys)
 {
-    struct argument arguments[STACK_ARGUMENTS];
-    kiln_arg converted[STACK_ARGUMENTS];
     struct launch launch;
-    launch.count = (Py_ssize_t)(flagged_count & ~PY_VECTORCALL_ARGUMENTS_OFFSET);
-    if (RARE(atomic_load_explicit(&tracing_threads, memory_order_relaxed)) && tracer)
-        return trace(launcher, objects, launch.count);
-    if (RARE(!keywords_read(keys, objects + launch.count, &launch.keywords)))
+    Py_ssize_t count = (Py_ssize_t)(flagged_count & ~PY_VECTORCALL_ARGUMENTS_OFFSET);
+    if (launcher_is_traced())
+        return trace(launcher, objects, count);
+    if (RARE(!keywords_read(keys, objects + count, &launch.keywords)))
         return NULL;
-
-    launch.launcher = (struct launcher *)launcher;
-    launch.arguments = arguments;
-    launch.total = 0;
-    launch.capacity = STACK_ARGUMENTS;
-    launch.has_addresses = false;
-    launch.extras = (kiln_launch_extras){.struct_size = sizeof launch.extras};
-    launch.converted =
-        RARE(launch.count > STACK_ARGUMENTS) ? PyMem_Calloc((size_t)launch.count, sizeof *converted) : converted;
-    PyObject *result = launch.converted ? run(&launch, objects) : PyErr_NoMemory();
-    clean_up(&launch, !result);
-    return result;
+    return launch_run(&launch, launcher, objects, count);
 }
 
 /* ---- The type ---- */
@@ -176,11 +198,7 @@ static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *keywords)
     struct launcher *launcher = (struct launcher *)PyType_GenericNew(type, args, keywords);
     if (launcher)
         launcher->call = call;
-#if PY_VERSION_HEX < 0x030C0000
-    /* Before 3.12, a subclass that is written in Python does not inherit vectorcall. */
-    if (type->tp_call == PyVectorcall_Call)
-        type->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL;
-#endif
+    inherit_vectorcall(type);
     return (PyObject *)launcher;
 }
 

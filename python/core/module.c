@@ -3,6 +3,8 @@
 #include "calls.h"
 #include "events.h"
 #include "launcher.h"
+#include "trial.h"
+#include "tuned_call.h"
 #include "xla.h"
 
 #include <pthread.h>
@@ -61,6 +63,8 @@ static bool fill(PyObject *module)
     return intern_names() && PyModule_AddFunctions(module, cache_calls) == 0 &&
            PyModule_AddFunctions(module, program_calls) == 0 && PyModule_AddFunctions(module, kernel_calls) == 0 &&
            PyModule_AddFunctions(module, variable_calls) == 0 && PyModule_AddFunctions(module, xla_calls) == 0 &&
+           PyModule_AddFunctions(module, tuning_calls) == 0 && PyModule_AddFunctions(module, trial_calls) == 0 &&
+           PyModule_AddObjectRef(module, "Dispatcher", dispatcher_type_create()) == 0 &&
            PyModule_AddStringConstant(module, "version", kiln_version()) == 0 &&
            PyModule_AddObjectRef(module, "Launcher", launcher_type_create()) == 0;
 }

@@ -22,11 +22,19 @@ if TYPE_CHECKING:
     from ._build import Build
     from ._jax import jax_call
     from ._torch_op import torch_op
+    from ._tuner import Tuner
+    from ._tuning import Tuning
 else:
 
     def __getattr__(name: str) -> object:
         """These are loaded at first use, since what they rest on is slow to import too."""
-        module = {"Build": "._build", "jax_call": "._jax", "torch_op": "._torch_op"}.get(name)
+        module = {
+            "Build": "._build",
+            "Tuner": "._tuner",
+            "Tuning": "._tuning",
+            "jax_call": "._jax",
+            "torch_op": "._torch_op",
+        }.get(name)
         if module is None:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         from importlib import import_module
@@ -46,6 +54,8 @@ __all__ = [
     "Program",
     "ProgramVariable",
     "ReadOnly",
+    "Tuner",
+    "Tuning",
     "Variable",
     "jax_call",
     "torch_op",

@@ -176,7 +176,11 @@ def _unpickle(identity: bytes, settings: tuple[Any, ...], seal: tuple[int, int] 
     return cache
 
 
+def bar_line(done: int, total: int, note: str) -> str:
+    """A total of 0 is unknown."""
+    bar = "#" * (_BAR_WIDTH * done // total if total else 0)
+    return f"\rkiln [{bar:{_BAR_WIDTH}}] {done}/{total or '?'} {note:36.36}"
+
+
 def _draw_bar(done: int, total: int, name: str) -> None:
-    bar = "#" * (_BAR_WIDTH * done // total)
-    line = f"\rkiln [{bar:{_BAR_WIDTH}}] {done}/{total} {name:36.36}"
-    print(line, end="\n" if done == total else "", file=sys.stderr, flush=True)
+    print(bar_line(done, total, name), end="\n" if done == total else "", file=sys.stderr, flush=True)

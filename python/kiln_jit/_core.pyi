@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, SupportsIndex, TypeAlias
 
-from typing_extensions import disjoint_base
+from typing_extensions import Self, disjoint_base
 
 _Shape: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 
@@ -28,6 +28,16 @@ class Launcher:
         cooperative: bool = False,
         programmatic: bool = False,
     ) -> bool | None: ...
+
+@disjoint_base
+class Dispatcher:
+    def __new__(cls, *arguments: Any, **keywords: Any) -> Self: ...
+    def __call__(
+        self, *arguments: object, stream: object = None, device: object = None, strided: bool = False
+    ) -> None: ...
+    _key: Callable[..., Any]
+    _launch: Callable[..., Any]
+    _latest: dict[Any, tuple[Any, Launcher, int]]
 
 def set_hooks(hooks: dict[str, object], /) -> None: ...
 def generation() -> int: ...
@@ -75,3 +85,10 @@ def kernel_occupancy(kernel: object, device: object, max_block: int, shared_byte
 def start_build(kernel: object, arch: str | None, number: int, /) -> object: ...
 def cancel_build(build: object, /) -> None: ...
 def finished_builds() -> list[tuple[int, int, str]]: ...
+def survey(
+    kernel: Launcher, arguments: tuple[object, ...], keywords: dict[str, Any], /
+) -> tuple[object, list[tuple[Any, ...]], int, tuple[int, ...]]: ...
+def prepare_trial(
+    kernel: Launcher, arguments: tuple[object, ...], keywords: dict[str, Any], shape: object, /
+) -> tuple[object, list[tuple[Any, ...]]]: ...
+def tune(cache: object, search: object, /, *description: Any) -> None: ...

@@ -48,7 +48,7 @@ _NAME_BY_TYPE = {word: name for name, (_, word, _) in _TABLE.items()}
 words: dict[object, int] = {}
 
 
-def _name_of(dtype: Any) -> str | None:
+def name_of(dtype: Any) -> str | None:
     if type(dtype).__module__ == "torch" and type(dtype).__name__ == "dtype":
         return str(dtype).removeprefix("torch.")
     if isinstance(dtype, type):  # numpy.float32 and jax.numpy.float32
@@ -59,7 +59,7 @@ def _name_of(dtype: Any) -> str | None:
 
 def learn(dtype: Any) -> int:
     """The DLPack dtype for one of NumPy or PyTorch."""
-    name = _name_of(dtype)
+    name = name_of(dtype)
     if name in _TABLE:
         word = _TABLE[name][0]
     else:
@@ -126,7 +126,7 @@ def spell(argument: Any) -> str:
     """A template argument as C++."""
     if isinstance(argument, str):
         return argument
-    name = "bool" if argument is bool else _name_of(argument)
+    name = "bool" if argument is bool else name_of(argument)
     if name in _TABLE:
         return _TABLE[name][2]
     if isinstance(argument, bool) or type(argument).__name__ in ("bool", "bool_"):

@@ -18,3 +18,7 @@ async def use(source: str, x: object) -> None:
     kernel(2.0, x, grid=4)  # type: ignore[call-arg]
     kernel(2.0, x, grid=4.0, block=256)  # type: ignore[arg-type]
     program.cache.seal("tight")  # type: ignore[arg-type]
+    tuner = kiln.Tuner({"n": [1]}, lambda c, x: kernel, lambda c, x: {"grid": 1, "block": c.n}, key=lambda x: ())
+    tuner(x, stream=0)
+    assert_type(tuner.tune(x).kernel, kiln.Kernel)
+    tuner(x, grid=1)  # type: ignore[call-arg]

@@ -181,6 +181,10 @@ class ndarray(Array):
     device_id = property(lambda self: self.device)
     _c_contiguous = property(lambda self: self.strides is None)
 
+    def __init__(self, *arguments, **keywords):
+        super().__init__(*arguments, **keywords)
+        self.strides = self.strides and tuple(stride * self.item.itemsize for stride in self.strides)
+
 
 class Tensor(Array):
     """What kiln reads of a tensor from a PyTorch that has no exchange API."""
@@ -202,6 +206,9 @@ class Tensor(Array):
 
     def is_contiguous(self):
         return self.strides is None
+
+    def stride(self):
+        return self.strides
 
     def is_neg(self):
         return self.negated

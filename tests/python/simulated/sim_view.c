@@ -8,6 +8,7 @@ const char *view_last_launch(unsigned char params[256]);
 unsigned long view_calls(const char *call);
 bool view_initialised(void);
 void view_model(const char *symbol_part, sim_model model);
+void view_script(unsigned threads, double microseconds, float amount);
 
 /* As JSON. */
 const char *view_last_launch(unsigned char params[256])
@@ -38,4 +39,51 @@ bool view_initialised(void)
 void view_model(const char *symbol_part, sim_model model)
 {
     sim_find()->model(symbol_part, model);
+}
+
+/* ---- Kernels to tune. These are in C, since a model runs under the driver's lock and must not wait for the GIL. ----
+ */
+
+/* By the threads of a block. A negative time kills the context. */
+static struct {
+    double microseconds;
+    float amount;
+} scripts[1025];
+
+static bool add_to(const struct sim_run *run, float *const *arrays, int count)
+{
+    unsigned threads = run->launch->block[0];
+    int n = *(int *)run->args[1], stride = *(int *)run->args[2];
+    for (int array = 0; array < count; array++)
+        for (long i = 0; i < n; i++)
+            arrays[array][i * stride] += scripts[threads].amount;
+    if (scripts[threads].microseconds < 0)
+        run->fault(run);
+    else
+        run->take(run, scripts[threads].microseconds / 1e6);
+    return true;
+}
+
+/* (float *x, int n, int stride), or a struct that starts with x. */
+static bool add(const struct sim_run *run)
+{
+    return add_to(run, run->args[0], 1);
+}
+
+/* (float *const *two_arrays, int n, int stride) */
+static bool add_to_two(const struct sim_run *run)
+{
+    return add_to(run, *(float ***)run->args[0], 2);
+}
+
+void view_script(unsigned threads, double microseconds, float amount)
+{
+    static bool is_modelled;
+    if (!is_modelled) {
+        sim_find()->model("scripted_add", add);
+        sim_find()->model("scripted_two", add_to_two);
+    }
+    is_modelled = true;
+    scripts[threads].microseconds = microseconds;
+    scripts[threads].amount = amount;
 }

@@ -1,0 +1,183 @@
+"""Tuner on a real GPU, with the libraries' own arrays, streams and graphs."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import kiln_jit as kiln
+import pytest
+
+SOURCE = """
+__device__ void idle(int cycles) { for (long long start = clock64(); clock64() - start < cycles;) continue; }
+
+// DELAY sets its time. With 0, it is the fastest, and wrong.
+template <class T, int DELAY> __global__ void add(T *x, int n, int stride)
+{
+    static_assert(DELAY >= 0, "no time");
+    idle(DELAY * 20000);
+    for (int i = threadIdx.x; i < n; i += blockDim.x)
+        x[i * stride] += T(DELAY ? 1.f : 2.f);
+}
+
+struct Copy { const float *from; float *const *to; };
+template <int DELAY> __global__ void spread(Copy copy)
+{
+    idle(DELAY * 20000);
+    copy.to[blockIdx.x][threadIdx.x] += copy.from[threadIdx.x];
+}
+
+__device__ int launches;
+template <int DELAY> __global__ void count() { idle(DELAY * 20000), launches++; }
+"""
+
+
+@pytest.fixture(scope="module")
+def tunable(tmp_path_factory):
+    return kiln.Program(f"#include <cuda_fp16.h>\n{SOURCE}", cache=kiln.Cache(tmp_path_factory.mktemp("cache")))
+
+
+@pytest.fixture
+def make(tunable, request):
+    usual = {
+        "space": {"delay": [3, 1, 2]},
+        "kernel": lambda c, x, *_: tunable.kernel("add", x.dtype, c.delay),
+        "launch": lambda c, *_: {"grid": 1, "block": 32},
+        "key": lambda *_: request.node.name,
+    }
+    return lambda **changes: kiln.Tuner(**{**usual, **changes})
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "int64"])
+def test_the_fastest_right_one_wins(make, torch, dtype):
+    x = torch.zeros(100, dtype=getattr(torch, dtype), device="cuda")
+    tuner = make(space={"delay": [0, 3, 1, 2, -1]}, reference=lambda x, *_: x.add_(1))
+    tuner(x, 100, 1)
+    assert x.tolist() == [1] * 100
+    found = [(row["delay"], row["state"]) for row in tuner.tune(x, 100, 1)]
+    assert found == [(1, "timed"), (2, "timed"), (3, "timed"), (0, "wrong"), (-1, "did not compile")]
+
+
+def test_programs_with_other_options(make, torch, tunable):
+    source = f"{SOURCE}\n__global__ void plain(float *x) {{ idle(WAIT * 20000), x[threadIdx.x]++; }}"
+    tuner = make(
+        kernel=lambda c, x: kiln.Program(source, options=[f"-DWAIT={c.delay}"], cache=tunable.cache).kernel("plain")
+    )
+    x = torch.zeros(32, device="cuda")
+    tuner(x)
+    assert tuner.best(x).delay == 1 and x.tolist() == [1] * 32
+
+
+def test_a_column_of_a_tensor(make, torch):
+    x = torch.zeros(50, 3, device="cuda")
+    make(reference=lambda column, *_: column.add_(1))(x[:, 1], 50, 3, strided=True)
+    assert x.tolist() == [[0, 1, 0]] * 50
+
+
+def test_a_reversed_array(make, cupy):
+    x = cupy.zeros(100, "float32")
+    make()(x[::-2], 50, -2, strided=True)
+    assert x.tolist() == [0, 1] * 50
+
+
+def test_a_pinned_tensor(make, torch):
+    x = torch.zeros(100).pin_memory()
+    make()(x, 100, 1)
+    assert x.tolist() == [1] * 100
+
+
+def test_bare_memory(make, cupy, tunable):
+    x = cupy.zeros(100, "float32")
+    make(kernel=lambda c, *_: tunable.kernel("add", "float", c.delay))(x.data, 100, 1)
+    assert x.tolist() == [1] * 100
+
+
+def test_numba(make, numba):
+    import numpy
+
+    x = numba.to_device(numpy.zeros(100, "float32"))
+    make()(x, 100, 1)
+    assert x.copy_to_host().tolist() == [1] * 100
+
+
+def test_a_struct_with_a_list_of_three_libraries_arrays(make, tunable, torch, cupy, jnp):
+    tuner = make(kernel=lambda c, _: tunable.kernel("spread", c.delay), launch=lambda c, _: {"grid": 2, "block": 32})
+    copy = {"from": jnp.full(32, 2.0), "to": [torch.ones(32, device="cuda"), cupy.zeros(32, "float32")]}
+    tuner(copy)
+    assert tuner.best(copy).delay == 1 and [x.tolist() for x in copy["to"]] == [[3] * 32, [2] * 32]
+
+
+def test_a_programs_variable(make, tunable, torch):
+    torch.zeros(1, device="cuda")
+    make(kernel=lambda c: tunable.kernel("count", c.delay), launch=lambda c: {"grid": 1, "block": 1})(device=0)
+    assert tunable.variable("launches").read(device=0) == 1
+
+
+def test_it_waits_for_each_librarys_stream(make, tunable, torch, cupy, late_copy):
+    tuner = make(kernel=lambda c, _: tunable.kernel("spread", c.delay), launch=lambda c, _: {"grid": 2, "block": 32})
+    ones, fives = torch.ones(32, device="cuda"), cupy.full(32, 5, "float32")
+    copy = {"from": ones, "to": [torch.zeros(32, device="cuda"), cupy.zeros(32, "float32")]}
+    for delay in 1, 2, 3:
+        tunable.kernel("spread", delay).load(device=0)  # or else the load would wait
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()), cupy.cuda.Stream(non_blocking=True):
+        late_copy(fives, copy["to"][1], grid=1, block=32)
+        tuner(copy)
+        assert [x.tolist() for x in copy["to"]] == [[1] * 32, [6] * 32]
+
+
+def test_a_reference_on_another_stream(make, torch):
+    def reference(x, *_):
+        torch.cuda._sleep(50_000_000)
+        x.add_(1)
+
+    x, stream = torch.zeros(100, device="cuda"), torch.cuda.Stream()
+    torch.cuda.synchronize()
+    make(reference=reference)(x, 100, 1, stream=stream)
+    torch.cuda.synchronize()
+    assert x.tolist() == [1] * 100
+
+
+def test_a_graph_takes_the_stored_winner_and_never_tunes(make, torch):
+    x, graph = torch.zeros(100, device="cuda"), torch.cuda.CUDAGraph()
+    make().tune(x, 100, 1)
+    with torch.cuda.graph(graph):
+        make()(x, 100, 1)
+        with pytest.raises(kiln.Error, match="captur"):
+            make(key=lambda *_: "never tuned")(x, 100, 1)
+    graph.replay()
+    graph.replay()
+    assert x.tolist() == [2] * 100
+
+
+def test_within_a_compiled_operator(make, torch):
+    tuner = make()
+
+    @kiln.torch_op("tuning::plus_one")
+    def plus_one(x: torch.Tensor) -> torch.Tensor:
+        out = x.clone()
+        tuner(out, out.numel(), 1)
+        return out
+
+    compiled = torch.compile(lambda x: plus_one(x) * 2, fullgraph=True, backend="aot_eager")
+    assert compiled(torch.ones(100, device="cuda")).tolist() == [4] * 100
+
+
+def test_the_table_and_the_plot(make, torch, tmp_path):
+    pandas = pytest.importorskip("pandas")
+    pytest.importorskip("matplotlib").use("agg")
+    tuning = make(space={"delay": [3, 1, 2, -1], "pair": [(1, 2), None]}).tune(torch.zeros(9, device="cuda"), 9, 1)
+    table = pandas.DataFrame(tuning)
+    assert table.shape == (8, 8) and table.groupby("delay")["microseconds"].min().idxmin() == 1
+    figure = tuning.plot()
+    figure.savefig(tmp_path / "plot.png")
+    panels = [(panel.get_xlabel(), len(panel.collections[0].get_offsets())) for panel in figure.axes]
+    assert panels == [("delay", 6), ("pair", 6)]
+
+
+def test_the_example(torch, tmp_path):
+    example = Path(__file__).parents[3] / "examples/tuning/matmul.py"
+    environment = {**os.environ, "KILN_CACHE_DIR": str(tmp_path)}
+    printed = subprocess.run([sys.executable, example], env=environment, check=True, stdout=subprocess.PIPE, text=True)
+    assert "72 timed and 0 dropped" in printed.stdout
+    assert printed.stdout.endswith("agrees with PyTorch, after 0 trials and 0 compiles\n")
