@@ -20,6 +20,7 @@ struct guarded {
     char *expected; /* NULL until it is known, and for scratch */
     struct tolerance tolerance;
     bool is_unchanged, held_the_answer; /* what is expected is what it held: exactly, or nearly and not all zero */
+    bool is_on_trial, is_cleared;       /* whether clearing it is harmless is yet to be seen; or it is */
 };
 
 struct data {
@@ -27,7 +28,7 @@ struct data {
     const struct driver *driver;
     char *chunk;
     struct buffer variables; /* a struct saved for each */
-    bool has_expectations, has_passed, tries_clearing, clears;
+    bool has_expectations, has_passed;
     bool has_reference;
     bool is_dirty; /* a restore has failed */
     size_t count;
@@ -171,7 +172,7 @@ static void describe_difference(const struct data *data, const struct guarded *b
     describe_element(element, buffer->expected + offset, why);
 }
 
-/* Zeros in an input could send a kernel astray, so this takes only what is surely an output, and holds no addresses. */
+/* Zeros in an input of sizes or strides could send a kernel astray, so an integer must surely be an output. */
 static void choose_what_to_clear(struct data *data)
 {
     size_t compared = 0;
@@ -180,10 +181,10 @@ static void choose_what_to_clear(struct data *data)
     FOR_EACH_BUFFER (data, buffer) {
         uint32_t element = buffer->tolerance.element;
         bool is_number = element >= KILN_TYPE_BOOL && element != KILN_TYPE_ADDRESS && element != KILN_TYPE_UINT64;
-        buffer->held_the_answer &= is_number && (buffer->given->reference || compared == 1);
-        data->tries_clearing |= buffer->held_the_answer;
+        bool is_floating = is_number && element >= KILN_TYPE_FLOAT16;
+        buffer->is_on_trial =
+            buffer->held_the_answer && is_number && (is_floating || buffer->given->reference || compared == 1);
     }
-    data->clears = data->tries_clearing;
 }
 
 kiln_status data_check(struct data *data, struct buffer *why)
@@ -240,15 +241,24 @@ kiln_status data_take_reference(struct data *data)
     return KILN_OK;
 }
 
-bool data_wants_clearing_tried(const struct data *data)
+static struct guarded *next_on_trial(struct data *data)
 {
-    return data->tries_clearing;
+    FOR_EACH_BUFFER (data, buffer)
+        if (buffer->is_on_trial)
+            return buffer;
+    return NULL;
+}
+
+bool data_wants_clearing_tried(struct data *data)
+{
+    return next_on_trial(data) != NULL;
 }
 
 kiln_status data_clear(struct data *data)
 {
+    const struct guarded *tried = next_on_trial(data);
     FOR_EACH_BUFFER (data, buffer)
-        if (data->clears && buffer->held_the_answer)
+        if (buffer->is_cleared || buffer == tried)
             TRY(DRIVER_CALL(data->driver, cuMemsetD8Async, buffer->saved.address, 0, buffer->saved.size,
                             data->target->stream));
     return KILN_OK;
@@ -256,8 +266,9 @@ kiln_status data_clear(struct data *data)
 
 void data_settle_clearing(struct data *data, bool is_harmless)
 {
-    data->tries_clearing = false;
-    data->clears = is_harmless;
+    struct guarded *tried = next_on_trial(data);
+    tried->is_on_trial = false;
+    tried->is_cleared = is_harmless;
 }
 
 /* ---- What a launch may write ---- */

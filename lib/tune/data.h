@@ -28,7 +28,8 @@ kiln_status data_restore(struct data *data);
 kiln_status data_check(struct data *data, struct buffer *why);
 
 /* An output that already held the answer would pass a kernel that does not write it. So it is cleared before each
- * launch that is checked, provided that the first configuration gives the same answer that way. */
-bool data_wants_clearing_tried(const struct data *data);
+ * launch that is checked, provided that the first configuration gives the same answer that way. That is tried for one
+ * buffer after another, since an input that is not const looks the same. */
+bool data_wants_clearing_tried(struct data *data);
 kiln_status data_clear(struct data *data);
 void data_settle_clearing(struct data *data, bool is_harmless);

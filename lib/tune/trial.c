@@ -100,7 +100,9 @@ static kiln_status check(struct run *run)
     if (status == KILN_OK && why.size > 0) {
         run->failure = KILN_RESULT_WRONG;
         status = FAIL(KILN_ERROR_INVALID, "%s", why.data);
-    } else if (status == KILN_OK && data_wants_clearing_tried(data)) {
+    }
+    while (status == KILN_OK && data_wants_clearing_tried(data)) {
+        buffer_truncate(&why, 0);
         status = restore_after(run, launch_and_compare(run, &why));
         data_settle_clearing(data, status == KILN_OK && why.size == 0);
     }

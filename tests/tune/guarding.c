@@ -148,6 +148,19 @@ TEST(an_output_that_holds_the_answer_does_not_pass_a_kernel_that_writes_nothing)
     assert_data_is_as_it_was();
 }
 
+TEST(such_an_output_is_told_from_an_input_that_is_not_const)
+{
+    script.program.source = "__global__ void add(float *out, float *in, unsigned n, unsigned m) { *out = in[n + m]; }";
+    script.overwrites = true;
+    script_allocate();
+    SET_TIMES(100, 1, 90);
+    script.steps[1].is_idle = true;
+    assert_ok(tune());
+    assert_int_equal(winner(), 2);
+    assert_int_equal(result_for(1)->state, KILN_RESULT_WRONG);
+    assert_data_is_as_it_was();
+}
+
 static double go_wrong_later(unsigned n)
 {
     script.steps[1].error = script.steps[1].error || n == 2 ? 1 : 0;
@@ -349,6 +362,7 @@ int main(void)
         SCRIPT_TEST(a_reference_overrules_the_first_and_what_was_stored_without_it),
         SCRIPT_TEST(a_reference_can_work_in_place_and_only_when_it_is_needed),
         SCRIPT_TEST(an_output_that_holds_the_answer_does_not_pass_a_kernel_that_writes_nothing),
+        SCRIPT_TEST(such_an_output_is_told_from_an_input_that_is_not_const),
         SCRIPT_TEST(a_finalist_is_checked_again),
         SCRIPT_TEST(a_driver_call_that_fails_leaves_the_data_and_the_context_stack),
         SCRIPT_TEST(an_interrupt_at_any_time_leaves_the_data),
