@@ -41,6 +41,7 @@ _LIGHT = {
     ("cuda.h",): rb"\bCU(?:stream|result|deviceptr|tensorMap|function|module|context)\b",
     ("Python.h",): rb"\bPy(?:Object|Arg_|Module|Long_|Err_|_[A-Z])",
     ("cuda_fp16.h", "cuda_bf16.h"): rb"\b(?:__half|(?:__)?nv_bfloat16)",
+    ("chrono", "deque", "list", "queue", "thread"): rb"std::(?:chrono|deque|list|(?:priority_)?queue|(?:this_)?thread)",
     ("ATen/Context.h",): rb"globalContext|manual_seed",
     ("ATen/Parallel.h",): rb"parallel_for|parallel_reduce|et_num_threads",
     ("ATen/TensorIndexing.h",): rb"indexing::|::indexing|\.index(?:_put_)?\(\{",
@@ -66,6 +67,7 @@ LEAN = "kiln_lean"
 
 _precompiled: dict[str, int] = {}
 _started: set[str] = set()
+_room = threading.Semaphore(2)  # Each takes a core and half a gigabyte.
 
 
 def needs_of(text: bytes, with_cuda: bool) -> frozenset[tuple[str, ...]]:
@@ -167,12 +169,18 @@ class Prelude:
             (folder / "kiln_prelude.h.gch").symlink_to(f"/proc/{os.getpid()}/fd/{_precompiled[version]}")
 
     def precompile_later(self, version: str) -> None:
-        """The process waits for this as it ends, or a short script would never get one."""
-        if version not in _precompiled and version not in _started:
+        """If there is room; a later build asks again. The process waits for this, or a script would never get one."""
+        if version not in _precompiled and version not in _started and _room.acquire(blocking=False):
             _started.add(version)
             threading.Thread(target=self._precompile, args=(version,), name="kiln prelude", daemon=False).start()
 
     def _precompile(self, version: str) -> None:
+        try:
+            self._make(version)
+        finally:
+            _room.release()
+
+    def _make(self, version: str) -> None:
         with tempfile.TemporaryDirectory(prefix="kiln-") as name:
             folder, made = Path(name), Path(name, "made.gch")
             command = [self.compiler, self.lay_out(folder)[0], *self.flags, *self.system, "-xc++-header"]
