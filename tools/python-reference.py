@@ -13,7 +13,8 @@ PACKAGE, PAGE = ROOT / "python/kiln_jit", ROOT / "docs/reference/python.md"
 HEAD = """# Python reference
 
 Every public name of `kiln_jit`. `tools/python-reference.py` writes this page from the docstrings.
-[The Python guide](../guides/python.md) is the place to start. `kiln_jit.cpp_extension` has [its own](../guides/extensions.md)."""
+[The Python guide](../guides/python.md) is the place to start.
+`kiln_jit.cpp_extension` has [its own](../guides/extensions.md)."""
 
 
 def prose(node: ast.ClassDef | ast.FunctionDef) -> Iterator[str]:
