@@ -18,7 +18,7 @@ static size_t count_lines(const char *text)
 static struct found_header find(void *text, const char *name, bool quoted, const char *includer)
 {
     (void)name, (void)includer;
-    return quoted ? (struct found_header){text, "h.h", text, text, true} : (struct found_header){0};
+    return quoted ? (struct found_header){text, "h.h", text, text, true, false} : (struct found_header){0};
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
