@@ -2,7 +2,7 @@
 """kiln's load_inline beside PyTorch's, on the same sources. Needs a GPU, PyTorch, nvcc, g++ and ninja.
 
 Each process has imported both builders and started CUDA before the clock starts. A time runs from the call of
-load_inline to a checked result. Every cache starts empty. PyTorch's two long series run side by side.
+load_inline to a checked result. Every cache starts empty. PyTorch's long series run side by side.
 """
 
 # ruff: noqa: E402
@@ -63,6 +63,7 @@ torch::Tensor run(torch::Tensor x)
 }
 """,
 }
+SOURCES["unedited"] = SOURCES["small"]
 TRIALS = 5
 Version = tuple[int, int]
 
@@ -86,7 +87,7 @@ def first_results(builder: str, kind: str, versions: list[Version]) -> list[floa
 
 def call_costs(version: Version) -> dict[str, float]:
     x = torch.ones(1024, device="cuda")
-    launchers = {builder: build(builder, "small", version).run for builder in ("kiln", "PyTorch")}
+    launchers = {builder: build(builder, "unedited", version).run for builder in ("kiln", "PyTorch")}
     times: dict[str, list[float]] = {builder: [] for builder in launchers}
     for _ in range(101):
         for builder, run in launchers.items():
@@ -122,9 +123,8 @@ def main() -> None:
         report.add(f"{what}: faster by", statistics.median(pytorch) / statistics.median(kiln), "times", at_least=target)
 
     first, edits = (1, 256), [(factor, 256) for factor in range(2, 2 + TRIALS)]
-    small, dispatch = in_new_processes(*((first_results, "PyTorch", kind, [first, edits[0]]) for kind in SOURCES))
-    # PyTorch has given the edit another name, which a new process does not know of.
-    in_new_processes((first_results, "PyTorch", "small", [first]))
+    series = {"small": [first, edits[0]], "dispatch": [first, edits[0]], "unedited": [first]}
+    small, dispatch, _ = in_new_processes(*((first_results, "PyTorch", *each) for each in series.items()))
     cold = []
     for trial in range(3):
         os.environ["KILN_CACHE_DIR"] += str(trial)
@@ -134,8 +134,9 @@ def main() -> None:
     launchers = [(100 + trial, 32 << trial) for trial in range(TRIALS + 1) if 32 << trial != first[1]]
     compare("kernel and launcher edited", kiln_times("small", [first, *launchers])[1:], small[1:])
     compare("the first call on a machine", cold, small[:1], 15)
+    kiln_times("unedited", [first])
     unchanged = {
-        builder: [in_new_processes((first_results, builder, "small", [first]))[0][0] for _ in range(TRIALS)]
+        builder: [in_new_processes((first_results, builder, "unedited", [first]))[0][0] for _ in range(TRIALS)]
         for builder in ("kiln", "PyTorch")
     }
     compare("unchanged, in a new process", unchanged["kiln"], unchanged["PyTorch"], 10)
