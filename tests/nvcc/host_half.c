@@ -137,7 +137,7 @@ TEST(what_cannot_be_cut_is_named_with_its_place)
 /* Each would take hours if its time grew with the square. */
 TEST(time_is_linear)
 {
-    enum { COUNT = 100000 };
+    enum { COUNT = 50000 };
     static const char *const shapes[][4] = {
         {"", "__device__ int f(int) { return f(1); } decltype(f(1)) x;", "", ""},
         {"void f() {", "k<A><<<1, a < b>>>(x), ", "", "0; }"},

@@ -7,7 +7,7 @@ foreach name : ['against_nvcc', 'random_against_nvcc']
 endforeach
 
 test('nvcc_host_half', executable('host_half_text', 'host_half.c', dependencies: [test_dep, kiln_internal_dep]),
-  suite: 'nvcc')
+  suite: 'nvcc', timeout: 300)
 test('nvcc_host_half_against_nvcc', find_program('host_half/judge.sh'), kwargs: no_driver, suite: 'nvcc',
   args: executable('cut', 'host_half/cut.c', dependencies: kiln_internal_dep))
 

@@ -77,7 +77,7 @@ static void start_job(size_t count)
 
 static kiln_status tune(const char *key)
 {
-    static char texts[MOST][4];
+    static char texts[MOST][12];
     const char *values[MOST];
     for (int i = 0; i < MOST; i++) {
         snprintf(texts[i], sizeof texts[i], "%d", i);

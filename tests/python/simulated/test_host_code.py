@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import shutil
 import subprocess
 
 import kiln_jit as kiln
@@ -15,6 +16,7 @@ def test_host_half_gives_bytes_or_the_place_of_its_error():
         _core.host_half(b'# 4 "a.cu"\n__managed__ int m;')
 
 
+@pytest.mark.skipif(not shutil.which("g++"), reason="there is no g++")
 def test_kept_header_and_library_serve_through_their_descriptors(tmp_path):
     cache = kiln.Cache(tmp_path / "cache")
 
