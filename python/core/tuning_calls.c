@@ -34,13 +34,10 @@ static PyObject *result_from(const struct search *search, const kiln_result *res
 static int choose_with_gil(struct search *search, const uint32_t *choice, kiln_kernel **kernel)
 {
     PyObject *found = PyObject_CallMethod(search->object, "choose", "(N)", choice_from(search, choice));
-    kiln_program *program;
-    const char *name;
     int verdict = found == Py_None ? KILN_TUNE_EXCLUDE : KILN_TUNE_STOP;
-    if (found && found != Py_None && PyArg_ParseTuple(found, "O&s", as_program, &program, &name)) {
-        kiln_status status;
-        WITHOUT_GIL(status = kiln_kernel_get(program, name, kernel));
-        verdict = status == KILN_OK || succeeded(status) ? KILN_TUNE_GO : KILN_TUNE_STOP;
+    if (found && found != Py_None && as_kernel(found, kernel)) {
+        WITHOUT_GIL(kiln_kernel_retain(*kernel));
+        verdict = KILN_TUNE_GO;
     }
     Py_XDECREF(found);
     return verdict;

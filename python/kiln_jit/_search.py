@@ -80,14 +80,14 @@ class Search:
 
     # ---- The library's callbacks ----
 
-    def choose(self, choice: Choice) -> tuple[object, str] | None:
+    def choose(self, choice: Choice) -> object:
         kernel = self._kernels.get(choice) or self._tuner._kernel_of(self._tuner._space.at(choice), self._arguments)
         if kernel is None:
             return None
         if kernel.program.cache is not self._cache:
             raise ValueError(f"the kernels of one tuning must be of one Cache, but {kernel.name} is of another")
         self._kernels[choice] = kernel
-        return kernel.program._handle(), kernel.name
+        return kernel._handle()
 
     def prepare(self, choice: Choice) -> object:
         """A trial, or why there is none. An error in the caller's code ends the tuning, unless it is a compile's."""

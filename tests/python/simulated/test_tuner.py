@@ -344,6 +344,23 @@ def test_a_bundle_serves_a_sealed_cache(tmp_path):
     assert "kiln_tune" not in str(refusal.value)
 
 
+def test_only_the_winner_is_recorded_though_a_dtype_names_it(tmp_path):
+    source = "template <class T, int N> __global__ void scripted_add_as(float *x, int n, int stride) {}"
+    record, bundle = tmp_path / "record", tmp_path / "bundle"
+
+    def compiles_in(cache):
+        program = kiln.Program(source, cache=cache)
+        tuner = tuner_for(program, kernel=lambda c, *_: program.kernel("scripted_add_as", np.float16, c.threads))
+        tuner(zeros(), 32, 1)
+        return cache.stats()["compiles"]
+
+    assert compiles_in(kiln.Cache("", record=record)) > 0
+    assert record.read_bytes().count(b"scripted_add_as<") == 1
+    command = [sys.executable, "-m", "kiln_jit", "bundle", "--record", record, "--arch", "sm_90", "-o", bundle]
+    subprocess.run(command, check=True)
+    assert compiles_in(kiln.Cache("", bundles=[bundle])) == 0
+
+
 def test_a_capture_never_tunes(make):
     x, stream = zeros(), sim.new_stream()
     make().tune(x, 32, 1)
