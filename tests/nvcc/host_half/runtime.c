@@ -2,8 +2,12 @@
 #include <vector_types.h>
 
 void report_launch(void **arguments);
+int cudaLaunchKernel(const void *kernel, dim3 grid, dim3 block, void **arguments);
+/* NOLINTNEXTLINE(bugprone-reserved-identifier): the runtime's name */
+int __cudaLaunchKernel(const void *kernel, dim3 grid, dim3 block, void **arguments);
 
 #define SUCCEEDS(name)                                                                                                 \
+    long name(void);                                                                                                   \
     long name(void)                                                                                                    \
     {                                                                                                                  \
         return 0;                                                                                                      \
@@ -19,6 +23,7 @@ SUCCEEDS(__cudaPopCallConfiguration)
 
 int cudaLaunchKernel(const void *kernel, dim3 grid, dim3 block, void **arguments)
 {
+    (void)kernel, (void)grid, (void)block;
     report_launch(arguments);
     return 0;
 }
