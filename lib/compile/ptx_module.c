@@ -19,6 +19,8 @@ static void skip_line(struct ptx_text *text)
 
 struct ptx_text ptx_take(struct ptx_text *text)
 {
+    if (!text->at) /* a part that is absent, such as a declaration's body */
+        return *text;
     for (; text->at < text->end; text->at += text->at < text->end) {
         if (*text->at == '/' && ptx_starts_with(*text, "//"))
             skip_line(text);
