@@ -71,7 +71,7 @@ static inline bool ptx_starts_with(struct ptx_text text, const char *prefix)
 
 static inline bool ptx_has(struct ptx_text text, const char *part)
 {
-    return memmem(text.at, ptx_size(text), part, strlen(part)) != NULL;
+    return text.at && memmem(text.at, ptx_size(text), part, strlen(part)) != NULL;
 }
 
 #define FOR_EACH_PTX_NAME(text, word)                                                                                  \
