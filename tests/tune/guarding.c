@@ -136,7 +136,7 @@ TEST(a_reference_can_work_in_place_and_only_when_it_is_needed)
     assert_int_equal(references, 1);
 }
 
-TEST(an_output_that_holds_the_answer_does_not_pass_a_kernel_that_writes_nothing)
+static void assert_the_idle_one_is_dropped(void)
 {
     script.overwrites = true;
     script_allocate();
@@ -148,17 +148,15 @@ TEST(an_output_that_holds_the_answer_does_not_pass_a_kernel_that_writes_nothing)
     assert_data_is_as_it_was();
 }
 
+TEST(an_output_that_holds_the_answer_does_not_pass_a_kernel_that_writes_nothing)
+{
+    assert_the_idle_one_is_dropped();
+}
+
 TEST(such_an_output_is_told_from_an_input_that_is_not_const)
 {
     script.program.source = "__global__ void add(float *out, float *in, unsigned n, unsigned m) { *out = in[n + m]; }";
-    script.overwrites = true;
-    script_allocate();
-    SET_TIMES(100, 1, 90);
-    script.steps[1].is_idle = true;
-    assert_ok(tune());
-    assert_int_equal(winner(), 2);
-    assert_int_equal(result_for(1)->state, KILN_RESULT_WRONG);
-    assert_data_is_as_it_was();
+    assert_the_idle_one_is_dropped();
 }
 
 static double go_wrong_later(unsigned n)
