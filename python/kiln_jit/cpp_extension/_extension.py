@@ -85,7 +85,7 @@ class Extension:
     def __init__(self, given: dict[str, Any]) -> None:
         files = _files(given)
         _check(given, files)
-        self.compiler = _install.compiler()
+        _install.compiler()  # Its absence is an error, whatever else would be refused.
         self.given = given
         self.name = _versioned(given["name"], files, given)
         self.directory = os.path.abspath(given["build_directory"]) if given["build_directory"] else None
@@ -120,9 +120,7 @@ class Extension:
         except Rejected as rejected:
             if _blame.is_mistake(source, rejected.log, is_host):
                 raise CompileError(f"Error building extension '{self.name}': {rejected.log}") from None
-            refusal = Unsupported(_blame.first_error(rejected.log))
-            refusal.__cause__ = CompileError(rejected.log)
-            raise refusal from refusal.__cause__
+            raise Unsupported(_blame.first_error(rejected.log)) from CompileError(rejected.log)
 
     def _halves(self, source: Source, found: _host.HostObject | None) -> _Halves:
         host = found or self._blaming(source, lambda: _host.build(source), is_host=True)
