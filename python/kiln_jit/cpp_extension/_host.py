@@ -63,7 +63,8 @@ class _Attempt:
         self.command += self.prelude.system
         whole = _install.run([*self.command, "-E", "-fpch-preprocess", "-xc++", source.name], folder)
         self.head, _, self.rest = whole.partition(_prelude.END)
-        if b"#pragma GCC pch_preprocess" not in self.head or not version:
+        self.is_precompiled = b"#pragma GCC pch_preprocess" in self.head
+        if not self.is_precompiled or not version:
             version = self.prelude.learn(self._files_in(self.head))
             self.prelude.precompile_later(version)
         self.version = version
@@ -92,7 +93,11 @@ class _Attempt:
         # Where the lines are matters only to a debugger and to std::source_location, and a raw string may hold any.
         keeps_lines = re.search(rb'__builtin_(?:LINE|FILE|COLUMN)|source_location|R"', text) or "-g" in "".join(flags)
         meaning = text if keeps_lines else re.sub(rb"\s*\n", b"\n", _MARKER.sub(b"", text))
-        key = _kept.key_of("object", self.version, meaning)
+        # g++ takes the precompiled prelude only if the other macros do not occur in it. Otherwise they may change it.
+        others = [
+            flag for flag in self.source.host_flags() if flag[:2] in ("-D", "-U") and flag not in self.prelude.flags
+        ]
+        key = _kept.key_of("object", self.version, meaning, [] if self.is_precompiled else others)
         record, code = _kept.find_record(key + " symbols"), _kept.find(key)
         if not record or code is None:
             symbols = self._compile(text, flags)

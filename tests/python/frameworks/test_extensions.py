@@ -89,6 +89,13 @@ def test_many_instantiations_are_split_only_if_they_share_nothing(monkeypatch, b
     assert [len(module.symbols) for module in modules] == [12 // count] * count
 
 
+def test_a_macro_that_changes_only_the_prelude_gets_its_own_host_code(compiles):
+    for flags in [], ["-DSTRIP_ERROR_MESSAGES"]:
+        compiles.clear()
+        assert build("stripped", "int f() { return 11; }", extra_cflags=flags).f() == 11
+    assert compiles == ["main.cpp"]
+
+
 def test_a_changed_or_newly_found_header_is_seen(tmp_path, monkeypatch):
     monkeypatch.setattr(_host, "_COARSEST_CLOCK_NS", 0)
     for folder in "near/sub", "far/sub":
