@@ -1,10 +1,10 @@
 #include "compile/cubin_calls.h"
 
 #include "compile/graph.h"
+#include "compile/instructions.h"
 #include "image/code_spots.h"
 #include "image/cubin_info.h"
 #include "image/globals.h"
-#include "image/resources.h"
 
 /* The marks are the KERNEL_ flags of all that a function reaches, and then those of the part that is not seen. */
 enum {
@@ -12,12 +12,14 @@ enum {
     CALLS = KERNEL_CALLS_GIVEN_CODE,
     UNSEEN_SHIFT = 8,
     REACHED = TAKES | CALLS,
-    EVERY_MARK = REACHED | REACHED << UNSEEN_SHIFT,
+    POINTS = KERNEL_POINTS_TO_CONSTANT, /* in either part, since the one may hand the pointer to the other */
+    EVERY_MARK = REACHED | REACHED << UNSEEN_SHIFT | POINTS,
 };
 
 struct cubin_reading {
     struct elf elf;
     const struct ptx_module *seen;
+    bool is_link; /* that is being made, and not code from an older bundle */
     struct graph graph;
     struct node taken;     /* calls every function whose address is taken */
     unsigned common_marks; /* of every function */
@@ -82,6 +84,8 @@ static void read_call_graph(struct cubin_reading *reading)
             graph_mark(graph, function, CALLS);
         } else if (list == LIST_OF_TAKINGS && is_function(reading, second)) {
             graph_mark(graph, function, TAKES);
+        } else if (list == LIST_OF_TAKINGS) {
+            graph_connect(graph, function, symbol_node(reading, second), POINTS);
         }
     }
 }
@@ -132,21 +136,6 @@ static void follow_relocations(struct cubin_reading *reading, const Elf64_Shdr *
 
 /* ---- Other code has each kernel's functions in the kernel's own section ---- */
 
-/* From sm_70, an instruction has 128 bits, and this is CALL.REL with any operand but a number. Before, it has 64, every
- * fourth is no instruction, and this is BRX, which a switch also uses. */
-static bool has_indirect_call(const struct elf *elf, const Elf64_Shdr *code)
-{
-    bool is_old = resources_arch(elf).sm < 70;
-    struct reader words = cubin_info_read(elf, code);
-    for (size_t i = 0; words.size > 0 && !words.failed; i++) {
-        uint64_t word = reader_u64(&words);
-        if (is_old ? i % 4 > 0 && word >> 52 == 0xe25
-                   : i % 2 == 0 && (word & 0x1ff) == 0x144 && (word & 0xfff) != 0x944)
-            return true;
-    }
-    return false;
-}
-
 /* Such a function is named "$KERNEL$FUNCTION". It is there because the kernel calls it or takes its address, and
  * nothing tells which. */
 static bool is_copy_in_kernel(const Elf64_Sym *symbol, const char *name)
@@ -159,7 +148,7 @@ static void read_sections(struct cubin_reading *reading)
     Elf64_Shdr section;
     const char *name;
     for (size_t i = 0; (name = elf_section(&reading->elf, i, &section)); i++) {
-        if (string_starts_with(name, ".text.") && has_indirect_call(&reading->elf, &section)) {
+        if (string_starts_with(name, ".text.") && instructions_call_through_address(&reading->elf, &section)) {
             graph_mark(&reading->graph, section_node(reading, i), CALLS);
             reading->has_indirect_call = true;
         } else if (string_starts_with(name, ".rel.text.") || string_starts_with(name, ".rela.text.")) {
@@ -178,6 +167,33 @@ static void mark_virtual_tables(struct cubin_reading *reading)
         if (name && symbol_is_virtual_table(name) && symbol_is_variable(&symbol) && !is_seen(reading, name) &&
             !(symbol_node(reading, i)->marks & TAKES))
             reading->common_marks |= TAKES << UNSEEN_SHIFT;
+}
+
+/* ---- Pointers to a __constant__ ---- */
+
+static bool leads_to_constant(const struct elf *elf, const Elf64_Shdr *relocations)
+{
+    Elf64_Rel relocation;
+    Elf64_Sym symbol;
+    const char *name;
+    for (size_t i = 0; elf_relocation(elf, relocations, i, &relocation); i++)
+        if (elf_symbol(elf, ELF64_R_SYM(relocation.r_info), &symbol, &name) && symbol_is_variable(&symbol) &&
+            symbol_place_in(elf, &symbol).is_constant)
+            return true;
+    return false;
+}
+
+/* Any function may find one in a variable that starts with it. */
+static void mark_pointers(struct cubin_reading *reading)
+{
+    Elf64_Shdr section;
+    const char *name;
+    for (size_t i = 0; (name = elf_section(&reading->elf, i, &section)); i++) {
+        if (string_starts_with(name, ".text.") && instructions_point_to_constant(&reading->elf, &section))
+            graph_mark(&reading->graph, section_node(reading, i), POINTS);
+        else if (code_spots_is_of_first_values(&section, name) && leads_to_constant(&reading->elf, &section))
+            reading->common_marks |= POINTS;
+    }
 }
 
 /* ---- The whole ---- */
@@ -218,22 +234,27 @@ static void write_notes(struct cubin_reading *reading, struct buffer *notes)
     for (size_t i = 0; elf_symbol(&reading->elf, i, &symbol, &name); i++) {
         if (!name || !symbol_is_kernel(&symbol))
             continue;
-        unsigned traits = (symbol_node(reading, i)->marks | reading->common_marks) >> UNSEEN_SHIFT & REACHED;
-        traits |= reading->seen->symbols && !is_seen(reading, name) ? KERNEL_CALLS_OUT : 0;
+        unsigned marks = symbol_node(reading, i)->marks | reading->common_marks;
+        unsigned traits = (marks >> UNSEEN_SHIFT & REACHED) | (marks & POINTS);
+        traits |= reading->is_link && !is_seen(reading, name) ? KERNEL_CALLS_OUT : 0;
         if (traits)
             buffer_printf(notes, USES_PREFIX "%s%c%c" TRAITS_SYMBOL " %c", name, '\0', '0' + traits, '\0');
     }
 }
 
-kiln_status cubin_calls_note(const void *cubin, size_t size, const struct ptx_module *seen, struct buffer *notes)
+kiln_status cubin_calls_note(const void *cubin, size_t size, const struct ptx_module *seen_or_null,
+                             struct buffer *notes)
 {
-    struct cubin_reading reading = {.seen = seen};
+    const struct ptx_module nothing = {0};
+    struct cubin_reading reading = {.seen = seen_or_null ? seen_or_null : &nothing, .is_link = seen_or_null != NULL};
     if (!elf_open(&reading.elf, cubin, size))
         return KILN_OK;
     kiln_status status = mark_tables(&reading);
     read_call_graph(&reading);
     read_sections(&reading);
     mark_virtual_tables(&reading);
+    if (reading.is_link)
+        mark_pointers(&reading);
     join_sections(&reading);
     mark_unseen(&reading);
     write_notes(&reading, notes);

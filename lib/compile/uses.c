@@ -104,7 +104,7 @@ kiln_status uses_find_in_link(const struct buffer *cubin, const char *ptx, enum 
     struct ptx_module module;
     kiln_status status = ptx_module_read(ptx, &module);
     bool is_whole = coverage == COVERS_ALL && module.symbols && !module.has_clash;
-    if (status == KILN_OK && module.symbols)
+    if (status == KILN_OK)
         status = write_notes(&module, false, is_whole, notes);
     for (struct ptx_symbol *each = coverage == COVERS_PART_BEFORE_LTO ? module.symbols : NULL; each;
          each = each->hh.next)
@@ -161,7 +161,7 @@ kiln_status uses_bring_up_to_date(struct image **image)
     if (old->kind == KILN_CODE_PTX)
         status = uses_find(old->code, false, &notes);
     else if (old->kind == KILN_CODE_CUBIN && !name_table_find(&old->by_expression, USES_PREFIX, NULL))
-        status = cubin_calls_note(old->code, old->code_size, &(struct ptx_module){0}, &notes);
+        status = cubin_calls_note(old->code, old->code_size, NULL, &notes);
     if (status == KILN_OK && notes.size > 0 && (status = replace_notes(old, &notes, image)) == KILN_OK)
         image_release(old);
     buffer_free(&notes);

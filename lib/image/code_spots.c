@@ -26,13 +26,18 @@ static void add_code_addresses(const struct elf *elf, const Elf64_Shdr *section,
     }
 }
 
+bool code_spots_is_of_first_values(const Elf64_Shdr *section, const char *name)
+{
+    return (section->sh_type == SHT_RELA || section->sh_type == SHT_REL) &&
+           (strstr(name, ".nv.global") || strstr(name, ".nv.constant"));
+}
+
 kiln_status code_spots_find(const struct elf *elf, struct buffer *spots)
 {
     Elf64_Shdr section;
     const char *name;
     for (size_t i = 0; (name = elf_section(elf, i, &section)); i++)
-        if ((section.sh_type == SHT_RELA || section.sh_type == SHT_REL) &&
-            (strstr(name, ".nv.global") || strstr(name, ".nv.constant")))
+        if (code_spots_is_of_first_values(&section, name))
             add_code_addresses(elf, &section, spots);
     if (spots->size > sizeof(struct spot))
         qsort(spots->data, spots->size / sizeof(struct spot), sizeof(struct spot), compare_spots);

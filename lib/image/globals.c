@@ -43,7 +43,8 @@ static bool is_librarys(const char *name)
 
 struct uses {
     bool are_known;
-    unsigned common_flags; /* of every variable that is reached */
+    unsigned common_flags;   /* of every variable that is reached */
+    unsigned constant_flags; /* what GLOBAL_HIDDEN comes to for a __constant__ */
     struct buffer text;
     struct name_table by_symbol; /* to the item's digit */
 };
@@ -115,6 +116,9 @@ static kiln_status read_uses(const struct image *image, const char *kernel_or_nu
     unsigned traits = traits_in(buffer_text(&uses->text));
     uses->common_flags =
         (uses->are_known ? 0 : GLOBAL_UNSEEN) | (tells_identity && !(traits & KERNEL_CALLS_OUT) ? 0 : GLOBAL_HIDDEN);
+    uses->constant_flags = !tells_identity                      ? GLOBAL_HIDDEN
+                           : traits & KERNEL_POINTS_TO_CONSTANT ? GLOBAL_LENT | GLOBAL_COMPARED
+                                                                : 0;
     if (!tells_identity && (traits & KERNEL_LENDS))
         change_items(&uses->text, 0, GLOBAL_WRITTEN, 0, GLOBAL_LENT);
     if (kernel_or_null && (traits & KERNEL_CALLS_OUT)) {
@@ -193,6 +197,8 @@ static struct global describe(struct census *census, const char *symbol, const s
     key.low += ordinal_of(symbol);
     census->name.failed |= variable_type_read(census->image, symbol, &type) != KILN_OK;
     flags |= (place->is_constant ? GLOBAL_CONSTANT : 0) | (type.word & KILN_TYPE_CONST ? GLOBAL_CONST : 0);
+    if (place->is_constant && (flags & GLOBAL_HIDDEN))
+        flags = (flags & ~(unsigned)GLOBAL_HIDDEN) | census->uses.constant_flags;
     if (flags & (GLOBAL_CONSTANT | GLOBAL_CONST))
         flags &= ~(unsigned)(GLOBAL_WRITTEN | GLOBAL_UNSEEN);
     return (struct global){.symbol = symbol,

@@ -191,13 +191,54 @@ static void check_code_alone(const char *option, struct arch arch)
     image_release(image);
 }
 
+static void check_for_each_kind_of_code(void (*check)(const char *option, struct arch arch))
+{
+    static const unsigned since[][2] = {{50, 12000}, {60, 12000}, {70, 12000},  {75, 12000},  {80, 12000},
+                                        {89, 12000}, {90, 12000}, {100, 12080}, {120, 12080}, {110, 13000}};
+    for (size_t i = 0; i < COUNT_OF(since) && rig.toolkit->version >= since[i][1]; i++)
+        if (since[i][0] >= 75 || rig.toolkit->version < 13000)
+            check("-DPLAIN", (struct arch){.sm = since[i][0]});
+    check("-G", SM_80);
+}
+
 TEST(code_with_no_notes_shows_who_takes_and_who_calls_an_address)
 {
-    static const unsigned since[][2] = {{60, 12000}, {75, 12000}, {80, 12000}, {90, 12000}, {100, 12080}, {120, 12080}};
-    for (size_t i = rig.toolkit->version >= 13000; i < COUNT_OF(since) && rig.toolkit->version >= since[i][1]; i++)
-        check_code_alone("-DPLAIN", (struct arch){.sm = since[i][0]});
-    check_code_alone("-G", SM_80);
+    check_for_each_kind_of_code(check_code_alone);
     check_code_alone("-DPLAIN", (struct arch){.sm = 80, .ptx = true});
+}
+
+static void check_pointers_in_link(const char *option, struct arch arch)
+{
+    static const char *const pointing[] = {"keep", "keep_each", "compare", "subtract", "choose"};
+    const struct image *made = compiled(
+        "__constant__ int other[7], table[64]; typedef const int *P;\n"
+        "extern \"C\" { __global__ void keep(P *o) { *o = table; }\n"
+        "__global__ void keep_each(P *o) { o[threadIdx.x] = table + threadIdx.x; }\n"
+        "__global__ void compare(P p, int *o) { *o = p == table; }\n"
+        "__global__ void subtract(P *p, int *o) { *o = p[threadIdx.x] - table; }\n"
+        "__global__ void choose(P *o, int i) { *o = i ? table : other; }\n"
+        "__global__ void read(int *o) { o[blockIdx.x * blockDim.x] = table[threadIdx.x] + other[2] * gridDim.y; } }",
+        option, arch);
+    struct buffer names = {0}, notes = {0};
+    struct image *image;
+    assert_ok(uses_find_in_link(&(struct buffer){.data = (char *)made->code, .size = made->code_size}, "", COVERS_PART,
+                                &notes));
+    assert_ok(uses_make_image((struct image){.kind = made->kind, .code = made->code, .code_size = made->code_size},
+                              &names, &notes, &image));
+    for (size_t i = 0; i < COUNT_OF(pointing); i++)
+        if ((flags_of(image, pointing[i], "table") & GLOBAL_IDENTITY) != (GLOBAL_LENT | GLOBAL_COMPARED))
+            fail_msg("%s makes no pointer for %s with %s", pointing[i], arch_name(arch).text, option);
+    /* Code for a debugger reads through pointers. */
+    if (strcmp(option, "-G") != 0 && (flags_of(image, "read", "table") & GLOBAL_IDENTITY))
+        fail_msg("read makes a pointer for %s", arch_name(arch).text);
+    image_release(image);
+    buffer_free(&names);
+    buffer_free(&notes);
+}
+
+TEST(link_with_no_ptx_shows_who_makes_a_pointer_to_a_constant)
+{
+    check_for_each_kind_of_code(check_pointers_in_link);
 }
 
 int main(void)
@@ -208,6 +249,7 @@ int main(void)
         RIG_TEST(address_that_meets_a_given_one_is_compared),
         RIG_TEST(address_is_followed_through_the_first_value_of_a_constant),
         RIG_TEST(code_with_no_notes_shows_who_takes_and_who_calls_an_address),
+        RIG_TEST(link_with_no_ptx_shows_who_makes_a_pointer_to_a_constant),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

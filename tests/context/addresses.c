@@ -237,11 +237,14 @@ static const char library[] = SHAPES "__device__ int seven() { return 7; } __dev
                                      "__device__ int use(const B *b) { return b->f(); }\n"
                                      "__device__ void put(op *o, op f) { *o = f; }\n"
                                      "__device__ int at(const int *p, int i) { return p[i]; }\n"
+                                     "__device__ void keep(const int **o, const int *p) { *o = p; }\n"
+                                     "__device__ int twice(int i) { return 2 * i; }\n"
                                      "__device__ int same(const int *p, const int *q) { return p == q; }\n";
 
 #define CALLERS                                                                                                        \
     SHAPES "__device__ void make(B **), put(op *, op); extern __device__ op ops[];\n"                                  \
            "__device__ int use(const B *), at(const int *, int), same(const int *, const int *);\n"                    \
+           "__device__ void keep(const int **, const int *); __device__ int twice(int);\n"                             \
            "__device__ int eight() { return 8; }\n"                                                                    \
            "__device__ __noinline__ int use_here(const B *b) { return b->f(); }\n"                                     \
            "#define KERNEL(name) template <int> __global__ void name(int *o, int i)\n"                                 \
@@ -250,6 +253,7 @@ static const char library[] = SHAPES "__device__ int seven() { return 7; } __dev
            "KERNEL(ask_here) { *o = use_here(*(B **)(o + 2)); }  KERNEL(ask_there) { *o = use(*(B **)(o + 2)); }\n"    \
            "KERNEL(alone) { B b; D d; *o = use_here(i ? &b : &d); }\n"                                                 \
            "KERNEL(peek) { *o = at(table, i); }             KERNEL(lend) { *(const int **)(o + 2) = table; }\n"        \
+           "KERNEL(read) { *o = twice(table[i]); }  KERNEL(lend_there) { keep((const int **)(o + 2), table); }\n"      \
            "KERNEL(compare) { *o = same(*(const int **)(o + 2), table); }\n"
 
 /* A link with its own globals, which shares its code with the others. */
@@ -278,12 +282,24 @@ static void check_link_with(kiln_fragment ready, uint64_t flags)
     program = link_with(CONSTANT_TABLE CALLERS, ready, flags);
     assert_gives(program, "alone<1>", 0, 43);
     assert_gives(program, "alone<2>", 1, 1);
+    assert_gives(program, "read<1>", 1, 22);
     assert_gives(program, "peek<1>", 1, 11);
-    assert_gives(program, "peek<2>", 2, 12);
+    assert_gives(program, "read<2>", 2, 24);
+
+    for (int i = 0; i < 2; i++) {
+        program = link_with(CONSTANT_TABLE CALLERS, ready, flags);
+        assert_ok(run(program, i ? "lend_there<1>" : "lend<1>", 0));
+        assert_ok(kiln_cache_trim(cache));
+        assert_gives(program, "read<1>", 1, 22);
+        assert_fails(run(program, "compare<1>", 0), KILN_ERROR_LIMIT, "compare unequal");
+    }
 
     program = link_with(CONSTANT_TABLE CALLERS, ready, flags);
-    assert_ok(run(program, "lend<1>", 0));
-    assert_fails(run(program, "compare<1>", 0), KILN_ERROR_LIMIT, "compare unequal");
+    assert_ok(run(program, "compare<1>", 0));
+    const int *known = address_in(program, "read<1>");
+    CU(cuMemcpyHtoD(buffer + 8, &known, sizeof known));
+    assert_gives(program, "compare<1>", 0, 1);
+    assert_fails(run(program, "compare<2>", 0), KILN_ERROR_LIMIT, "compare unequal");
 
     program = link_with(CONST_TABLE CALLERS, ready, flags);
     assert_ok(run(program, "lend<1>", 0));
@@ -319,6 +335,26 @@ TEST(link_that_inlines_a_library_lets_no_address_change_its_meaning)
     struct bytes archive = nvcc(library, "-lib -rdc=true -gencode arch=compute_@,code=lto_@", "libinlined.a");
     check_link_with((kiln_fragment){.data = archive.data, .size = archive.size, .kind = KILN_CODE_LIBRARY},
                     KILN_LINK_LTO);
+}
+
+TEST(constant_that_only_ready_made_code_handles_has_one_address_or_is_refused)
+{
+    static const char *const owners[] = {CONSTANT_TABLE "__device__ const int *own(int i) { return table + i; }",
+                                         CONSTANT_TABLE "__constant__ const int *rows[] = {table, table + 1};\n"
+                                                        "__device__ const int *own(int i) { return rows[i]; }"};
+    for (size_t i = 0; i < COUNT_OF(owners); i++) {
+        struct bytes cubin = nvcc(owners[i], "-cubin -rdc=true -arch=sm_@", "owner.cubin");
+        kiln_program *program =
+            link_with("__device__ const int *own(int);\n"
+                      "template <int> __global__ void lend(int *o, int i) { *(const int **)(o + 2) = own(i); }\n"
+                      "template <int> __global__ void follow(int *o, int) { *o = **(const int **)(o + 2); }\n"
+                      "template <int> __global__ void ask(int *o, int i) { *o = *(const int **)(o + 2) == own(i); }",
+                      (kiln_fragment){.data = cubin.data, .size = cubin.size, .kind = KILN_CODE_CUBIN}, 0);
+        assert_ok(run(program, "lend<1>", 1));
+        assert_ok(kiln_cache_trim(cache));
+        assert_gives(program, "follow<1>", 0, 11);
+        assert_fails(run(program, "ask<1>", 1), KILN_ERROR_LIMIT, "table is __constant__, so it has another address");
+    }
 }
 
 TEST(kernels_that_launch_kernels_are_not_refused)
@@ -435,6 +471,7 @@ int main(void)
         ADDRESS_TEST(link_with_ptx_lets_no_address_change_its_meaning),
         ADDRESS_TEST(link_with_a_library_and_lto_lets_no_address_change_its_meaning),
         ADDRESS_TEST(link_that_inlines_a_library_lets_no_address_change_its_meaning),
+        ADDRESS_TEST(constant_that_only_ready_made_code_handles_has_one_address_or_is_refused),
         ADDRESS_TEST(kernels_that_launch_kernels_are_not_refused),
         ADDRESS_TEST(code_with_no_notes_lets_no_function_cross),
         ADDRESS_TEST(link_with_lto_lets_no_function_cross_though_it_leaves_none_out_of_line),
