@@ -27,6 +27,13 @@ kiln_status uses_make_image(struct image contents, struct buffer *names, const s
 /* If a stored module lacks notes that its code can give, this replaces it with one that has them. */
 kiln_status uses_bring_up_to_date(struct image **image);
 
+/* ---- pointers.c ---- */
+
+struct ptx_symbol;
+
+/* Appends the note that image/pointer_uses.h describes. */
+kiln_status pointers_note(const struct ptx_symbol *kernel, struct buffer *notes);
+
 /* ---- inlining.c ---- */
 
 /* Takes the remarks out of the log, and says whether two kernels reach one helper that could change them. */

@@ -93,6 +93,9 @@ kiln_status uses_find(const char *ptx, bool is_relocatable, struct buffer *notes
     kiln_status status = ptx_module_read(ptx, &module);
     if (status == KILN_OK)
         status = write_notes(&module, is_relocatable, true, notes);
+    for (const struct ptx_symbol *each = module.symbols; each && status == KILN_OK; each = each->hh.next)
+        if (each->is_kernel && each->body.at)
+            status = pointers_note(each, notes);
     ptx_module_free(&module);
     return status;
 }
@@ -144,7 +147,8 @@ static kiln_status replace_notes(const struct image *image, const struct buffer 
                              .code_size = image->code_size,
                              .log = image->log};
     for (size_t i = 0; i < image_names_and_notes(image); i++)
-        if (!string_starts_with(image->names[i].expression, USES_PREFIX))
+        if (!string_starts_with(image->names[i].expression, USES_PREFIX) &&
+            !string_starts_with(image->names[i].expression, POINTERS_PREFIX))
             buffer_append(&names, &image->names[i], sizeof *image->names);
     kiln_status status = uses_make_image(contents, &names, notes, out);
     buffer_free(&names);

@@ -27,6 +27,7 @@ struct lowered_name {
 #define FIELDS_PREFIX "#fields "       /* likewise: what lies within them; see fields.h */
 #define TYPE_PREFIX "#type "           /* then a variable's name: its type; see variable_type.c */
 #define USES_PREFIX "#uses "           /* then a kernel's symbol: its variables; see globals.h */
+#define POINTERS_PREFIX "#pointers "   /* likewise: what it does through its parameters; see pointer_uses.h */
 #define PTX_NOTE "#ptx"                /* what a relocatable cubin was made from, for the notes of its links */
 
 /* Hears that an image is about to be freed. */

@@ -1,0 +1,174 @@
+/* Finds in PTX which of a kernel's parameters are read through, and which are written through.
+ *
+ * Marks flow back from each address to all that it is computed from. Only the kernel's own body is read, and only its
+ * values of 64 bits: one that is stored, passed to a function or cut in halves has escaped. */
+#include "compile/findings.h"
+
+#include "compile/graph.h"
+#include "image/pointer_uses.h"
+
+#include <limits.h>
+#include <stdlib.h>
+
+enum { EVERY_USE = POINTER_READ | POINTER_WRITTEN | POINTER_ESCAPES, IS_LISTED = 1 << 3, WHOLE = -1, WORD = 8 };
+
+/* A part of a parameter. The node of a parameter, and of a copy of its address, has a symbol whose `visit` is its
+ * number. */
+struct parameter_part {
+    size_t parameter;
+    long offset;
+    struct node *node;
+    struct parameter_part *next;
+};
+
+struct pointing {
+    struct graph graph;
+    struct parameter_part *places;
+};
+
+static struct node *node_for(struct pointing *pointing, struct ptx_text name)
+{
+    return graph_node(&pointing->graph, 0, name);
+}
+
+static struct node *place_node(struct pointing *pointing, size_t parameter, long offset)
+{
+    struct graph *graph = &pointing->graph;
+    struct node *node = graph_node(graph, parameter + 1, (struct ptx_text){(char *)&offset, (char *)(&offset + 1)});
+    struct parameter_part *place = node->marks ? NULL : arena_allocate(&graph->arena, sizeof *place);
+    if (place) {
+        *place = (struct parameter_part){parameter, offset, node, pointing->places};
+        pointing->places = place;
+        node->marks = IS_LISTED;
+    }
+    return node;
+}
+
+static void mark_all(struct pointing *pointing, struct ptx_text names, unsigned marks)
+{
+    FOR_EACH_PTX_NAME (names, name)
+        graph_mark(&pointing->graph, node_for(pointing, name), marks);
+}
+
+/* A register that is given another value no longer stands for a parameter alone. */
+static struct node *result_node(struct pointing *pointing, struct ptx_text name)
+{
+    struct node *node = node_for(pointing, name);
+    graph_mark(&pointing->graph, node, node->symbol ? POINTER_ESCAPES : 0);
+    return node;
+}
+
+static void follow_parameter(struct pointing *pointing, struct ptx_text opcode, struct ptx_text results,
+                             struct ptx_text address)
+{
+    struct node *base = node_for(pointing, ptx_take_name(&address));
+    long offset = ptx_starts_with(address, "+") ? strtol(address.at + 1, NULL, 0) : 0;
+    if (!base->symbol || offset < 0 || offset > UINT16_MAX || ptx_has(opcode, "128")) {
+        graph_mark(&pointing->graph, base, POINTER_ESCAPES);
+        return;
+    }
+    long bits = opcode.end[-1] == '8' ? 8 : strtol(opcode.end - 2, NULL, 10);
+    bool is_word = bits == 64 && offset % WORD == 0;
+    FOR_EACH_PTX_NAME (results, name) {
+        struct node *place = place_node(pointing, base->symbol->visit, offset / WORD * WORD);
+        graph_connect(&pointing->graph, result_node(pointing, name), place, EVERY_USE);
+        graph_mark(&pointing->graph, place, is_word ? 0 : POINTER_ESCAPES);
+        offset += bits / CHAR_BIT;
+    }
+}
+
+/* What an instruction does at its first address. It only reads at any other. */
+static unsigned use_of_address(struct ptx_text opcode)
+{
+    if (ptx_starts_with(opcode, "ld") || ptx_starts_with(opcode, "wmma.load") || ptx_has(opcode, "prefetch"))
+        return POINTER_READ;
+    if (ptx_starts_with(opcode, "st") || ptx_starts_with(opcode, "wmma.store") || ptx_starts_with(opcode, "cp.async"))
+        return POINTER_WRITTEN;
+    bool updates = ptx_starts_with(opcode, "atom") || ptx_starts_with(opcode, "red") || ptx_starts_with(opcode, "cp.");
+    return updates ? POINTER_READ | POINTER_WRITTEN : POINTER_ESCAPES;
+}
+
+static void follow_access(struct pointing *pointing, struct ptx_text opcode, struct ptx_text operands)
+{
+    bool has_had_address = false;
+    for (struct ptx_text operand; ptx_size(operand = ptx_take_operand(&operands)) > 0;) {
+        if (ptx_has(operand, "[")) {
+            mark_all(pointing, operand, has_had_address ? POINTER_READ : use_of_address(opcode));
+            has_had_address = true;
+        } else if (has_had_address) {
+            mark_all(pointing, operand, POINTER_ESCAPES);
+        } else if (ptx_is_wide(opcode)) {
+            FOR_EACH_PTX_NAME (operand, name)
+                result_node(pointing, name);
+        }
+    }
+}
+
+static void follow_arithmetic(struct pointing *pointing, struct ptx_text opcode, struct ptx_text result,
+                              struct ptx_text sources)
+{
+    bool narrows = ptx_has(result, "{") || (ptx_starts_with(opcode, "cvt.") && !ptx_has(opcode, "64."));
+    if (narrows) {
+        mark_all(pointing, sources, POINTER_ESCAPES);
+        return;
+    }
+    struct node *to = result_node(pointing, ptx_take_name(&result));
+    bool is_first_copy = ptx_starts_with(opcode, "mov.") && !to->sources;
+    FOR_EACH_PTX_NAME (sources, name) {
+        struct node *from = node_for(pointing, name);
+        graph_connect(&pointing->graph, to, from, EVERY_USE);
+        to->symbol = is_first_copy && *name.at != '%' ? from->symbol : to->symbol;
+    }
+}
+
+static void follow_instruction(struct pointing *pointing, struct ptx_text opcode, struct ptx_text operands)
+{
+    struct ptx_text rest = operands;
+    if (ptx_starts_with(opcode, "ld.param")) {
+        struct ptx_text results = ptx_take_operand(&rest);
+        follow_parameter(pointing, opcode, results, rest);
+    } else if (memchr(operands.at, '[', ptx_size(operands))) {
+        follow_access(pointing, opcode, operands);
+    } else if (ptx_starts_with(opcode, "call")) {
+        mark_all(pointing, operands, POINTER_ESCAPES);
+    } else if (ptx_is_wide(opcode) && !ptx_starts_with(opcode, "setp")) {
+        struct ptx_text result = ptx_take_operand(&rest);
+        follow_arithmetic(pointing, opcode, result, rest);
+    }
+}
+
+static void add_parameters(struct pointing *pointing, struct ptx_text parameters)
+{
+    size_t count = 0;
+    FOR_EACH_PTX_NAME (parameters, name) {
+        struct ptx_symbol *symbol = arena_allocate(&pointing->graph.arena, sizeof *symbol);
+        struct node *node = node_for(pointing, name);
+        if (symbol)
+            symbol->visit = count;
+        node->symbol = symbol;
+        graph_connect(&pointing->graph, node, place_node(pointing, count++, WHOLE), EVERY_USE);
+    }
+}
+
+kiln_status pointers_note(const struct ptx_symbol *kernel, struct buffer *notes)
+{
+    struct pointing pointing = {.graph.backwards = EVERY_USE};
+    struct ptx_text body = kernel->body, opcode, operands;
+    add_parameters(&pointing, kernel->parameters);
+    for (size_t blocks = 0; ptx_take_instruction(&body, &opcode, &operands, &blocks);)
+        follow_instruction(&pointing, opcode, operands);
+    graph_spread(&pointing.graph);
+
+    buffer_printf(notes, POINTERS_PREFIX "%.*s%c", (int)ptx_size(kernel->name), kernel->name.at, '\0');
+    for (const struct parameter_part *place = pointing.places; place; place = place->next) {
+        unsigned marks = place->node->marks & EVERY_USE;
+        /* What is read at a parameter's own address is not followed. */
+        if (marks && place->offset == WHOLE)
+            buffer_printf(notes, "%c%zu* ", '0' + POINTER_ESCAPES, place->parameter);
+        else if (marks)
+            buffer_printf(notes, "%c%zu+%ld ", '0' + marks, place->parameter, place->offset);
+    }
+    buffer_append(notes, "", 1);
+    TRY(graph_finish(&pointing.graph));
+    return buffer_status(notes);
+}

@@ -1,0 +1,17 @@
+/* What a kernel does through the pointers in its parameters, whatever their types say.
+ *
+ * Each item of the note is '0' plus POINTER_ flags, a parameter's number, a place within it, and a space. The place is
+ * "+" and the offset of eight bytes, or "*" for all of the parameter. */
+#pragma once
+
+#include "image/image.h"
+
+enum {
+    POINTER_READ = 1 << 0,
+    POINTER_WRITTEN = 1 << 1,
+    POINTER_ESCAPES = 1 << 2, /* to where it was not followed, so anything may be done through it */
+};
+
+/* *note lives as long as the image. It is NULL if the kernel's code was not read. */
+kiln_status pointer_uses_find(const struct image *image, const char *kernel, const char **note);
+unsigned pointer_uses_at(const char *note_or_null, size_t parameter, size_t offset);

@@ -1,0 +1,73 @@
+/* What the notes say that a kernel does through its parameters. tune/guarding.c has what follows from that. */
+#include "rigs/compiler/rig.h"
+
+#include "image/pointer_uses.h"
+
+enum { READ = POINTER_READ, WRITTEN = POINTER_WRITTEN, ESCAPES = POINTER_ESCAPES };
+
+static const char *note_for(const char *body)
+{
+    const char *note;
+    assert_compiles(scratch_printf("struct Pair { int n; float *a; const float *b; };\n"
+                                   "__device__ __noinline__ void poke(const float *p) { *(float *)p = 1; }\n"
+                                   "extern \"C\" __global__ void k(const float *p, float *q, long *at, Pair pair) {\n"
+                                   "    [[maybe_unused]] int i = threadIdx.x; %s }",
+                                   body));
+    assert_ok(pointer_uses_find(rig.result.image, "k", &note));
+    assert_non_null(note);
+    return note;
+}
+
+TEST(each_pointer_has_the_uses_that_the_code_makes_of_it)
+{
+    static const struct {
+        const char *body;
+        unsigned p, q;
+    } cases[] = {
+        {"", 0, 0},
+        {"q[i] = p[at[i]];", READ, WRITTEN},
+        {"q[at[i]] += __ldg(p);", READ, READ | WRITTEN},
+        {"((float *)p)[i] = *q;", WRITTEN, READ},
+        {"*(i ? (float *)p : q) = 1;", WRITTEN, WRITTEN},
+        {"for (; i < pair.n; i += 32, p += 7, q += 9) *(float4 *)q = *(const float4 *)p;", READ, WRITTEN},
+        {"if ((unsigned long)p % 16 == 0 && p != q) *q = *p;", READ, WRITTEN},
+        {"atomicAdd(q + i, *p);", READ, READ | WRITTEN},
+        {"asm volatile(\"cp.async.ca.shared.global [%0], [%1], 4;\" :: \"r\"(i), \"l\"(p + i));", READ, 0},
+        {"asm volatile(\"{ .reg .b64 t; add.u64 t, %0, 8; st.u32 [t], 1; }\" :: \"l\"(p));", WRITTEN, 0},
+        {"poke(p);", ESCAPES, 0},
+        {"*at = (long)p;", ESCAPES, 0},
+        {"*(float *)__shfl_sync(~0u, (unsigned long long)(p + i), 1) = 1;", ESCAPES, 0},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        const char *note = note_for(cases[i].body);
+        if (pointer_uses_at(note, 0, 0) != cases[i].p || pointer_uses_at(note, 1, 0) != cases[i].q)
+            fail_msg("%s has the note %s", cases[i].body, note);
+    }
+}
+
+TEST(the_fields_of_a_struct_are_told_apart_unless_its_address_is_used)
+{
+    const char *note = note_for("if (i < pair.n) pair.a[i] = pair.b[i];");
+    assert_int_equal(pointer_uses_at(note, 3, 8), WRITTEN);
+    assert_int_equal(pointer_uses_at(note, 3, 16), READ);
+    note = note_for("*(&pair.a)[i] = 1;");
+    assert_true(pointer_uses_at(note, 3, 8) & pointer_uses_at(note, 3, 16) & ESCAPES);
+}
+
+TEST(anything_may_be_done_by_code_that_was_not_read)
+{
+    const char *note;
+    assert_compiles(KERNEL);
+    assert_ok(pointer_uses_find(rig.result.image, "other", &note));
+    assert_int_equal(pointer_uses_at(note, 0, 0), ESCAPES);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        RIG_TEST(each_pointer_has_the_uses_that_the_code_makes_of_it),
+        RIG_TEST(the_fields_of_a_struct_are_told_apart_unless_its_address_is_used),
+        RIG_TEST(anything_may_be_done_by_code_that_was_not_read),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
