@@ -8,7 +8,7 @@
 struct dispatcher {
     PyObject_HEAD vectorcallfunc call;
     PyObject *key, *launch;
-    PyObject *latest; /* a dict: for each key, the configuration, the kernel and the device of its latest call */
+    PyObject *latest; /* a dict: for each key, the configuration, kernel, device and Fit of its latest call */
 };
 
 struct call {
@@ -24,7 +24,7 @@ static PyObject **make_room(PyObject **on_stack, Py_ssize_t count)
     return room ? room : (void *)PyErr_NoMemory();
 }
 
-static PyObject *ask_for_shape(const struct call *call, PyObject *configuration)
+static PyObject *ask_about(const struct call *call, PyObject *function, PyObject *configuration)
 {
     PyObject *on_stack[STACK_ARGUMENTS], **all = make_room(on_stack, call->count + 1);
     if (RARE(!all))
@@ -32,10 +32,22 @@ static PyObject *ask_for_shape(const struct call *call, PyObject *configuration)
     all[0] = configuration;
     for (Py_ssize_t i = 0; i < call->count; i++)
         all[i + 1] = call->objects[i];
-    PyObject *shape = PyObject_Vectorcall(call->dispatcher->launch, all, (size_t)call->count + 1, NULL);
+    PyObject *answer = PyObject_Vectorcall(function, all, (size_t)call->count + 1, NULL);
     if (RARE(all != on_stack))
         PyMem_Free(all);
-    return shape;
+    return answer;
+}
+
+/* -1 after an exception. */
+static int fits(const struct call *call, PyObject *winner)
+{
+    PyObject *fit = PyTuple_GetItem(winner, 3);
+    if (fit == Py_None)
+        return 1;
+    PyObject *answer = ask_about(call, fit, PyTuple_GetItem(winner, 0));
+    int truth = answer ? PyObject_IsTrue(answer) : -1;
+    Py_XDECREF(answer);
+    return truth;
 }
 
 /* With the arguments that launch= gave, if it gave any. */
@@ -66,7 +78,8 @@ __attribute__((flatten, hot, noinline)) static PyObject *launch_winner(const str
                                         &launch.keywords)))
             return NULL;
 
-    PyObject *shape = ask_for_shape(call, PyTuple_GetItem(winner, 0)), *given = NULL, *result = NULL;
+    PyObject *shape = ask_about(call, call->dispatcher->launch, PyTuple_GetItem(winner, 0)), *given = NULL,
+             *result = NULL;
     if (shape && keywords_read_of_tuner(shape, &launch.keywords, &given))
         result = run(&launch, PyTuple_GetItem(winner, 1), call, given);
     Py_XDECREF(given);
@@ -108,6 +121,8 @@ static PyObject *find_latest(PyObject *latest, PyObject *key)
 static PyObject *launch_for_key(const struct call *call, PyObject *key)
 {
     PyObject *winner = find_latest(call->dispatcher->latest, key);
+    if (winner && RARE(fits(call, winner) != 1))
+        Py_CLEAR(winner);
     if (RARE(!winner) && PyErr_Occurred())
         return NULL;
     PyObject *outcome = winner ? launch_winner(call, winner, true) : Py_NewRef(Py_None);

@@ -14,6 +14,7 @@ from typing import Any
 
 from . import _core
 from ._errors import Error
+from ._fit import Fit, fit_of
 from ._kernel import Kernel
 from ._search import Search
 from ._space import Configuration, Space
@@ -44,7 +45,7 @@ class Tuner(_core.Dispatcher):
 
     Args:
         space: for each axis, its values: numbers, strings, dtypes, enums, and tuples or dataclasses of them.
-        kernel: of (c, *arguments), gives the Kernel. A winner's is used for every later call with that key.
+        kernel: of (c, *arguments), gives the Kernel.
         launch: of (c, *arguments), gives a dict of a launch's keywords, from grid and block to strided. It is called
             for each launch. Under "arguments" it may give the kernel other arguments than the call's.
         key: of (*arguments), gives what decides the winner, such as dtypes and sizes.
@@ -54,7 +55,8 @@ class Tuner(_core.Dispatcher):
         budget: search for this many seconds. By default, all configurations are tried, or a minute's worth if the axes
             span over 4,096.
         writes: of (*arguments), gives the arrays that the kernel writes through bare addresses or tensor maps.
-        scratch: of (*arguments), gives the arrays whose content may differ between configurations.
+        scratch: of (*arguments), gives the arrays, and each `Program.variable`, whose content may differ between
+            configurations.
         progress: whether to draw a bar on standard error, or a function of (done, total, row). By default, there is a
             bar in a terminal or a notebook.
     """
@@ -91,7 +93,7 @@ class Tuner(_core.Dispatcher):
         self._budget_ms = 0 if budget is None else max(1, round(min(1000 * budget, 0xFFFFFFFF)))
         self._kernel, self._where, self._reference = kernel, where, reference
         self._writes, self._scratch, self._progress = writes, scratch, progress
-        self._tunings: dict[tuple[Hashable, int], Tuning] = {}
+        self._tunings: dict[tuple[Hashable, int], list[tuple[Tuning, Fit | None]]] = {}
         self._has_met_empty = False  # until then, launch= is not asked about losers, for which it might compile
         self._key, self._launch, self._latest = key, launch, {}
 
@@ -109,7 +111,7 @@ class Tuner(_core.Dispatcher):
             afresh: time every configuration again, and replace the stored results. They do not follow a change of
                 `launch` or `reference`.
         """
-        return self._tuned(arguments, keywords, self._key(*arguments), afresh)[0]
+        return self._tuned(arguments, keywords, self._key(*arguments), afresh)[0][0]
 
     def best(self, *arguments: object, **keywords: Any) -> Any:
         """The winner's configuration for these arguments, tuned as needed."""
@@ -145,39 +147,48 @@ class Tuner(_core.Dispatcher):
             count += 1
         return count > 0
 
+    def _find(self, arguments: tuple[object, ...], key: Hashable, device: int) -> tuple[Tuning, Fit | None] | None:
+        for tuning, fit in self._tunings.get((key, device), ()):
+            if fit is None or fit(tuning.best, *arguments):
+                return tuning, fit
+        return None
+
     def _tuned(
         self, arguments: tuple[object, ...], keywords: dict[str, Any], key: Hashable, afresh: bool
-    ) -> tuple[Tuning, int]:
+    ) -> tuple[tuple[Tuning, Fit | None], int]:
         try:
             hash(key)
         except TypeError:
             raise TypeError(f"key= must give what can be hashed, such as a tuple, but gave {key!r:.80}") from None
         search = Search(self, arguments, keywords, key)
-        place = key, search.device
-        if afresh or place not in self._tunings:
-            with _turns.setdefault(search.device, threading.RLock()):
-                if afresh or place not in self._tunings:
-                    self._tunings[place] = search.run(afresh)
-                    self._latest.pop(key, None)
-        return self._tunings[place], search.device
+        if not afresh and (found := self._find(arguments, key, search.device)):
+            return found, search.device
+        with _turns.setdefault(search.device, threading.RLock()):
+            if afresh or not (found := self._find(arguments, key, search.device)):
+                tuning, place = search.run(afresh), (key, search.device)
+                found = tuning, fit_of(self._kernel, self._where, tuning.kernel, arguments)
+                self._tunings[place] = [*([] if afresh else self._tunings.get(place, ())), found]
+                self._latest.pop(key, None)
+        return found, search.device
 
     def _winner(
         self, arguments: tuple[object, ...], keywords: dict[str, Any], key: Hashable, device: int | None
-    ) -> tuple[Configuration, Kernel, int] | None:
-        """For the extension, when the key is new, or was last on another device. None if there is nothing to launch."""
-        tuning = None if device is None else self._tunings.get((key, device))
-        if device is None or tuning is None:
+    ) -> tuple[Configuration, Kernel, int, Fit | None] | None:
+        """For the extension, when the key is new, or its latest winner is for another device or does not fit.
+        None if there is nothing to launch."""
+        found = None if device is None else self._find(arguments, key, device)
+        if device is None or found is None:
             if self._has_met_empty and self._is_empty(arguments):
                 return None
             try:
-                tuning, found = self._tuned(arguments, keywords, key, False)
+                found, tuned_on = self._tuned(arguments, keywords, key, False)
             except (Error, ValueError):
                 if not self._is_empty(arguments):
                     raise
                 self._has_met_empty = True
                 return None
-            device = found if device is None else device
-        winner = self._latest[key] = tuning.best, tuning.kernel, device
+            device = tuned_on if device is None else device
+        winner = self._latest[key] = found[0].best, found[0].kernel, device, found[1]
         return winner
 
     def _trace(self, arguments: tuple[object, ...], *_: object) -> None:

@@ -20,9 +20,9 @@ foreach file : [kiln_command, kiln_worker]
     command: ['cp', '@INPUT@', '@OUTPUT@'], build_by_default: true, kwargs: installed)
 endforeach
 foreach file : ['__init__.py', '__main__.py', '_advice.py', '_arrays.py', '_buffers.py', '_build.py', '_cache.py',
-    '_core.pyi', '_dtypes.py', '_errors.py', '_handle.py', '_jax.py', '_kernel.py', '_parameter.py', '_program.py',
-    '_records.py', '_refusals.py', '_search.py', '_signature.py', '_space.py', '_streams.py', '_torch_op.py',
-    '_tuner.py', '_tuning.py', '_variable.py', 'py.typed']
+    '_core.pyi', '_dtypes.py', '_errors.py', '_fit.py', '_handle.py', '_jax.py', '_kernel.py', '_parameter.py',
+    '_program.py', '_records.py', '_refusals.py', '_search.py', '_signature.py', '_space.py', '_streams.py',
+    '_torch_op.py', '_tuner.py', '_tuning.py', '_variable.py', 'py.typed']
   python_package += custom_target('python-' + file, input: file, output: file, command: ['cp', '@INPUT@', '@OUTPUT@'],
     build_by_default: true, kwargs: installed)
 endforeach
