@@ -698,7 +698,8 @@ enum {
     KILN_BUFFER_READ_ONLY = 1u << 2, /* the caller vouches that no kernel writes it, whatever the pointer's type */
 };
 
-/* Memory that the arguments lead to. It counts as written unless the kernel gets it only through pointers to const. */
+/* Memory that the arguments lead to. It counts as written unless the kernel only reads it, through pointers to const.
+ */
 typedef struct kiln_buffer {
     void *address;
     size_t size;
@@ -736,7 +737,7 @@ enum {
     KILN_RESULT_NO_BUILD = 2,
     KILN_RESULT_NO_LAUNCH = 3,
     KILN_RESULT_WRONG = 4,
-    KILN_RESULT_FATAL = 5, /* it killed the context */
+    KILN_RESULT_FATAL = 5, /* it killed the context, or hung */
 };
 
 enum {
@@ -780,6 +781,8 @@ typedef struct kiln_tune_desc {
     size_t stream_count;
     const kiln_buffer *buffers; /* a pointer that a kernel may write through must lie in one */
     size_t buffer_count;
+    const char *const *scratch_variables; /* the program's variables that are restored but not compared, by name */
+    size_t scratch_variable_count;
     /* Search for this long, and then race. 0: try all, or search for a minute if the axes span over 4096. */
     uint32_t budget_ms;
     uint32_t flags;

@@ -699,6 +699,7 @@ struct search {
     std::vector<kiln_buffer> buffers{};
     target where{};
     uint32_t budget_ms = 0, flags = 0;
+    std::vector<const char *> scratch_variables{};
 };
 
 /* A value for each axis, by its name. */
@@ -813,6 +814,8 @@ private:
         desc.target = wanted.where;
         desc.buffers = wanted.buffers.data();
         desc.buffer_count = wanted.buffers.size();
+        desc.scratch_variables = wanted.scratch_variables.data();
+        desc.scratch_variable_count = wanted.scratch_variables.size();
         desc.budget_ms = wanted.budget_ms;
         desc.flags = wanted.flags;
         kiln_status status = kiln_tune(owner, &desc, state.self->found_.get());

@@ -183,6 +183,7 @@ kiln_status candidate_set_result(struct tuning *tuning, struct candidate *candid
     candidate->result.choice = candidate->choice;
     candidate->result.reason = reason ? reason : "";
     tuning->has_timed |= candidate_is_timed(candidate);
+    tuning->slowest = result.seconds > tuning->slowest ? result.seconds : tuning->slowest;
     return KILN_OK;
 }
 

@@ -155,6 +155,18 @@ size_t compare_elements(struct tolerance tolerance, const char *actual, const ch
     return size;
 }
 
+size_t count_poisoned(struct tolerance tolerance, const char *actual, const char *expected, size_t size)
+{
+    static const char poison[8] = {POISON, POISON, POISON, POISON, POISON, POISON, POISON, POISON};
+    size_t step = number_size(tolerance.element), count = 0;
+    bool may_be_near = tolerance.element < KILN_TYPE_FLOAT16 && tolerance.relative + tolerance.absolute > 0;
+    /* Where it is the very answer, it counts for every configuration alike. */
+    for (size_t at = 0; at + step <= size; at += step)
+        if (actual[at] == POISON && memcmp(actual + at, poison, step) == 0)
+            count += !may_be_near || compare_elements(tolerance, actual + at, expected + at, step) == 0;
+    return count;
+}
+
 void describe_element(uint32_t element, const char *at, struct buffer *out)
 {
     int digits = element == KILN_TYPE_FLOAT64 ? 15 : element >= KILN_TYPE_FLOAT16 ? 7 : 20;

@@ -56,12 +56,16 @@ kiln_status space_check(const kiln_tune_desc *desc, uint64_t *size)
     if (!desc->choose || !desc->prepare)
         return FAIL(KILN_ERROR_INVALID, "a kiln_tune_desc needs both choose and prepare");
     if ((desc->flags & ~KILN_TUNE_AFRESH) || (desc->key_size && !desc->key) || (desc->axis_count && !desc->axes) ||
-        (desc->buffer_count && !desc->buffers) || (desc->stream_count && !desc->streams))
+        (desc->buffer_count && !desc->buffers) || (desc->stream_count && !desc->streams) ||
+        (desc->scratch_variable_count && !desc->scratch_variables))
         return FAIL(KILN_ERROR_INVALID, "kiln_tune_desc has unknown flags, or a count with no list");
     if (desc->key && desc->key_size == 0)
         return FAIL(KILN_ERROR_INVALID, "key_size is 0; for a string, pass its length, and for no key, pass NULL");
     for (size_t i = 0; i < desc->buffer_count; i++)
         TRY(check_buffer(&desc->buffers[i], i));
+    for (size_t i = 0; i < desc->scratch_variable_count; i++)
+        if (!desc->scratch_variables[i])
+            return FAIL(KILN_ERROR_INVALID, "scratch variable %zu is NULL", i);
     *size = 1;
     for (size_t i = 0; i < desc->axis_count; i++) {
         TRY(check_axis(&desc->axes[i], i));

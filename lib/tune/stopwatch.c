@@ -63,7 +63,7 @@ kiln_status stopwatch_pause(const struct stopwatch *watch, uint64_t since, uint6
     return wait_check_interrupted(watch->interruption);
 }
 
-kiln_status stopwatch_wait_for(const struct stopwatch *watch, cu_stream stream)
+static kiln_status await(const struct stopwatch *watch, cu_stream stream, uint64_t patience)
 {
     const struct driver *driver = &watch->target->devices->driver;
     TRY(DRIVER_CALL(driver, cuEventRecord, watch->idle, stream));
@@ -72,8 +72,20 @@ kiln_status stopwatch_wait_for(const struct stopwatch *watch, cu_stream stream)
         TRY(has_passed(driver, watch->idle, &is_idle));
         if (is_idle)
             return KILN_OK;
+        if (clock_now() - since > patience)
+            return KILN_PENDING;
         TRY(stopwatch_pause(watch, since, &last_asked));
     }
+}
+
+kiln_status stopwatch_wait_for(const struct stopwatch *watch, cu_stream stream)
+{
+    return await(watch, stream, NEVER);
+}
+
+kiln_status stopwatch_wait_at_most(const struct stopwatch *watch, uint64_t patience)
+{
+    return await(watch, watch->target->stream, patience);
 }
 
 kiln_status stopwatch_wait(const struct stopwatch *watch)

@@ -25,6 +25,8 @@ kiln_status stopwatch_stop(const struct stopwatch *watch, bool *is_late);
 /* For all that the stream holds. */
 kiln_status stopwatch_wait(const struct stopwatch *watch);
 kiln_status stopwatch_wait_for(const struct stopwatch *watch, cu_stream stream);
+/* KILN_PENDING once that time has passed. */
+kiln_status stopwatch_wait_at_most(const struct stopwatch *watch, uint64_t patience);
 kiln_status stopwatch_read(const struct stopwatch *watch, double *seconds);
 
 /* One step of a wait that began at `since`. It spins at first, then sleeps, and asks the hook now and then. */

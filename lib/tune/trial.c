@@ -4,10 +4,13 @@
 
 #include "base/struct_size.h"
 #include "run/run.h"
-#include "tune/data.h"
+#include "tune/checks.h"
 
 /* The first try at a time has one fill ahead of it. If the host was late, the next has more. */
 enum { FILL_GROWTH = 4, MOST_FILLS = 16 };
+
+#define LEAST_PATIENCE (10 * SECOND)
+#define PATIENCE_FACTOR 1000 /* of the slowest's time, on top of that */
 
 struct run {
     struct tuning *tuning;
@@ -73,6 +76,28 @@ static kiln_status launch(struct run *run)
     return status;
 }
 
+/* Nothing can end a kernel. One that takes out of all proportion ends the tuning, so that the next can do without it.
+ */
+static kiln_status await_launch(struct run *run)
+{
+    const struct tuning *tuning = run->tuning;
+    uint64_t patience = LEAST_PATIENCE + (uint64_t)(PATIENCE_FACTOR * tuning->slowest * SECOND);
+    kiln_status status = stopwatch_wait_at_most(&tuning->stopwatch, patience);
+    if (status != KILN_PENDING)
+        return status;
+    if (tuning->has_timed) {
+        run->failure = KILN_RESULT_FATAL;
+        return FAIL(KILN_ERROR_DRIVER, "it had not ended after %.0f s, though no other took over %.2g s",
+                    (double)patience / SECOND, tuning->slowest);
+    }
+    struct buffer name = {0};
+    space_describe(tuning->desc, run->candidate->choice, &name);
+    common_log(&tuning->cache->common, KILN_LOG_WARNING, "a trial of %s with %s has run for %.0f s, and may never end",
+               run->candidate->kernel->name, buffer_text(&name), (double)patience / SECOND);
+    buffer_free(&name);
+    return stopwatch_wait(&tuning->stopwatch);
+}
+
 /* The restore is queued whatever has happened. */
 static kiln_status restore_after(struct run *run, kiln_status status)
 {
@@ -81,30 +106,29 @@ static kiln_status restore_after(struct run *run, kiln_status status)
         run->failure = 0;
     TRY(restored);
     TRY(status);
-    return stopwatch_wait(&run->tuning->stopwatch);
+    return await_launch(run);
 }
 
-static kiln_status launch_and_compare(struct run *run, struct buffer *why)
+static kiln_status launch_and_judge(struct run *run, enum round round, struct buffer *why)
 {
-    TRY(data_clear(run->tuning->data));
+    TRY(checks_prepare(run->tuning->data, round));
     TRY(launch(run));
-    TRY(stopwatch_wait(&run->tuning->stopwatch));
-    return data_check(run->tuning->data, why);
+    TRY(await_launch(run));
+    return checks_judge(run->tuning->data, round, why);
 }
 
 static kiln_status check(struct run *run)
 {
-    struct data *data = run->tuning->data;
     struct buffer why = {0};
-    kiln_status status = restore_after(run, launch_and_compare(run, &why));
-    if (status == KILN_OK && why.size > 0) {
-        run->failure = KILN_RESULT_WRONG;
-        status = FAIL(KILN_ERROR_INVALID, "%s", why.data);
-    }
-    while (status == KILN_OK && data_wants_clearing_tried(data)) {
-        buffer_truncate(&why, 0);
-        status = restore_after(run, launch_and_compare(run, &why));
-        data_settle_clearing(data, status == KILN_OK && why.size == 0);
+    kiln_status status = KILN_OK;
+    for (enum round round = ROUND_AS_GIVEN; round != NO_MORE_ROUNDS && status == KILN_OK;
+         round = checks_after(run->tuning->data, round)) {
+        status = restore_after(run, launch_and_judge(run, round, &why));
+        if (status == KILN_OK && why.size > 0) {
+            run->failure = KILN_RESULT_WRONG;
+            status = FAIL(KILN_ERROR_INVALID, "%s%s", round == ROUND_CLEARED ? "with the output cleared first, " : "",
+                          why.data);
+        }
     }
     buffer_free(&why);
     return status;
@@ -178,11 +202,15 @@ static kiln_status run_in_turn(struct run *run, const struct function *function,
                                size_t count)
 {
     struct tuning *tuning = run->tuning;
+    struct reach reach = {.function = function, .trial = &run->trial};
+    const char *symbol;
+    TRY(kernel_find_symbol(run->candidate->kernel, function->module->image, &symbol));
+    TRY(pointer_uses_find(function->module->image, symbol, &reach.uses));
     TRY(take_turn(tuning));
     /* A fault of earlier work must not be laid at this one's door. */
     kiln_status status = stopwatch_wait(&tuning->stopwatch);
     if (status == KILN_OK)
-        status = data_begin(tuning->data, tuning->cache, function, &run->trial);
+        status = data_begin(tuning->data, tuning->cache, &reach);
     if (status == KILN_OK && (flags & TRIAL_CHECKS))
         status = check(run);
     for (size_t i = 0; i < count && status == KILN_OK; i++)
@@ -199,12 +227,12 @@ static bool is_kernels_fault(int result)
            (result >= DRV_ERROR_HARDWARE_STACK_ERROR && result <= DRV_ERROR_LAUNCH_FAILED);
 }
 
-static kiln_status report_fatal(struct run *run)
+static kiln_status report_fatal(struct run *run, const char *deed)
 {
     struct buffer name = {0};
     TRY(drop(run->tuning, run->candidate, KILN_RESULT_FATAL));
     space_describe(run->tuning->desc, run->candidate->choice, &name);
-    error_set("%s killed the context: %s. The next process that tunes will skip it", buffer_text(&name),
+    error_set("%s %s: %s. The next process that tunes will skip it", buffer_text(&name), deed,
               run->candidate->result.reason);
     buffer_free(&name);
     return KILN_ERROR_DRIVER;
@@ -216,17 +244,19 @@ static kiln_status judge_failure(struct run *run, kiln_status status)
     const struct target *target = &run->tuning->target;
     if (status == KILN_ERROR_CANCELLED || (!run->has_launched && !run->failure))
         return status;
+    if (run->failure == KILN_RESULT_FATAL)
+        return report_fatal(run, "hangs");
     int result = target->devices->driver.cuStreamSynchronize(target->stream);
     if (result == 0)
         return run->failure ? drop(run->tuning, run->candidate, run->failure) : status;
     status = driver_check(&target->devices->driver, "cuStreamSynchronize", result);
-    return run->has_launched && is_kernels_fault(result) ? report_fatal(run) : status;
+    return run->has_launched && is_kernels_fault(result) ? report_fatal(run, "killed the context") : status;
 }
 
-static kiln_status run_reference(struct tuning *tuning)
+static kiln_status run_reference(struct tuning *tuning, const struct function *function)
 {
     const kiln_tune_desc *desc = tuning->desc;
-    TRY(data_save_all(tuning->data));
+    TRY(data_save_all(tuning->data, tuning->cache, function));
     TRY(stopwatch_wait(&tuning->stopwatch));
     int answer = desc->reference(desc->user);
     /* Even for an interrupt, since the restore must come after all that it queued. */
@@ -242,14 +272,14 @@ static kiln_status run_reference(struct tuning *tuning)
     return status == KILN_OK ? restored : status;
 }
 
-static kiln_status open_bench(struct tuning *tuning)
+static kiln_status open_bench(struct tuning *tuning, const struct function *function)
 {
     if (tuning->data)
         return KILN_OK;
     TRY(stopwatch_open(&tuning->stopwatch, &tuning->target, tuning->device));
     TRY(data_create(&tuning->target, tuning->desc, &tuning->data));
     TRY(wait_for_streams(tuning, tuning->desc->streams, tuning->desc->stream_count));
-    return tuning->desc->reference ? run_reference(tuning) : KILN_OK;
+    return tuning->desc->reference ? run_reference(tuning, function) : KILN_OK;
 }
 
 static kiln_status set_aside(const struct run *run, int answer)
@@ -273,7 +303,6 @@ kiln_status trial_run(struct tuning *tuning, struct candidate *candidate, unsign
     struct function *function;
     *passed = false;
     TRY(tuning_check_interrupted(tuning));
-    TRY(open_bench(tuning));
     TRY(candidate_hold(tuning, candidate));
     if (candidate->is_excluded)
         return KILN_OK;
@@ -284,6 +313,7 @@ kiln_status trial_run(struct tuning *tuning, struct candidate *candidate, unsign
         return run.failure ? judge_failure(&run, status) : trial_drop_unbuilt(tuning, candidate, status);
     if (tuning->cache->record && !candidate->kernel->is_recorded)
         function->needs |= NEEDS_RECORDING;
+    TRY(open_bench(tuning, function));
 
     int answer = tuning->desc->prepare(tuning->desc->user, candidate->choice, candidate->kernel, &run.trial);
     if (answer == KILN_TUNE_EXCLUDE || answer == KILN_TUNE_DROP)

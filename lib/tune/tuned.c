@@ -22,6 +22,8 @@ struct checking checking_of(const kiln_tune_desc *desc)
         hasher_number(&hasher, bits_of(buffer->relative));
         hasher_number(&hasher, bits_of(buffer->absolute));
     }
+    if (desc->scratch_variable_count > 0)
+        hasher_strings(&hasher, desc->scratch_variables, desc->scratch_variable_count);
     checking.tolerances = hasher_finish(&hasher);
     return checking;
 }

@@ -44,6 +44,7 @@ struct tuning {
     struct candidate *first;      /* the first in the order of the search that no constraint excludes */
     struct candidate *winner;
     bool has_timed; /* some configuration is known to work */
+    double slowest; /* the longest time of any */
     bool is_complete;
 
     /* From the first trial on. */

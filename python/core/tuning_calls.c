@@ -99,17 +99,21 @@ static void *list_for(PyObject *tuple, size_t item_size, size_t *count)
     return list ? list : PyErr_NoMemory();
 }
 
+static bool read_texts(PyObject *given, const char *const **out, size_t *count)
+{
+    const char **texts = list_for(given, sizeof *texts, count);
+    *out = texts;
+    for (size_t i = 0; i < *count; i++)
+        if (!PyArg_Parse(PyTuple_GetItem(given, (Py_ssize_t)i), "s", &texts[i]))
+            return false;
+    return texts != NULL;
+}
+
 static bool read_axis(PyObject *row, kiln_axis *axis)
 {
     PyObject *given;
-    if (!PyArg_ParseTuple(row, "sO!", &axis->name, &PyTuple_Type, &given))
-        return false;
-    const char **values = list_for(given, sizeof *values, &axis->value_count);
-    axis->values = values;
-    for (size_t i = 0; i < axis->value_count; i++)
-        if (!PyArg_Parse(PyTuple_GetItem(given, (Py_ssize_t)i), "s", &values[i]))
-            return false;
-    return values != NULL;
+    return PyArg_ParseTuple(row, "sO!", &axis->name, &PyTuple_Type, &given) &&
+           read_texts(given, &axis->values, &axis->value_count);
 }
 
 static bool read_axes(PyObject *rows, kiln_tune_desc *desc)
@@ -157,6 +161,7 @@ static void free_lists(const kiln_tune_desc *desc)
         PyMem_Free((void *)desc->axes[i].values);
     PyMem_Free((void *)desc->axes);
     PyMem_Free((void *)desc->buffers);
+    PyMem_Free((void *)desc->scratch_variables);
     PyMem_Free((void *)desc->streams);
 }
 
@@ -199,20 +204,22 @@ static PyObject *tune(PyObject *module, PyObject *args)
         .desc = {.struct_size = sizeof search.desc, .choose = choose, .prepare = prepare, .progress = progress}};
     kiln_tune_desc *desc = &search.desc;
     kiln_cache *cache;
-    PyObject *axes, *buffers, *streams;
+    PyObject *axes, *buffers, *variables, *streams;
     Py_ssize_t key_size;
     unsigned long long stream;
     int has_reference;
-    if (!PyArg_ParseTuple(args, "O&Osy#O!O!O&KO!pII", as_cache, &cache, &search.object, &desc->name, &desc->key,
-                          &key_size, &PyTuple_Type, &axes, &PyTuple_Type, &buffers, as_target, &desc->target, &stream,
-                          &PyTuple_Type, &streams, &has_reference, &desc->budget_ms, &desc->flags))
+    if (!PyArg_ParseTuple(args, "O&Osy#O!O!O!O&KO!pII", as_cache, &cache, &search.object, &desc->name, &desc->key,
+                          &key_size, &PyTuple_Type, &axes, &PyTuple_Type, &buffers, &PyTuple_Type, &variables,
+                          as_target, &desc->target, &stream, &PyTuple_Type, &streams, &has_reference, &desc->budget_ms,
+                          &desc->flags))
         return NULL;
     desc->key_size = (size_t)key_size;
     desc->target.stream = (struct CUstream_st *)(uintptr_t)stream;
     desc->reference = has_reference ? reference : NULL;
     desc->user = &search;
-    bool tuned =
-        read_axes(axes, desc) && read_buffers(buffers, desc) && read_streams(streams, desc) && run(cache, &search);
+    bool tuned = read_axes(axes, desc) && read_buffers(buffers, desc) &&
+                 read_texts(variables, &desc->scratch_variables, &desc->scratch_variable_count) &&
+                 read_streams(streams, desc) && run(cache, &search);
     free_lists(desc);
     return tuned ? Py_NewRef(Py_None) : NULL;
 }

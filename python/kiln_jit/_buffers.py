@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from . import _dtypes
 from ._arrays import tensor_map_bytes
 from ._parameter import PARTIAL, Parameter, is_struct, pointee_of
+from ._variable import ProgramVariable
 
 _SCRATCH, _TOLERANCE, _READ_ONLY = 1, 2, 4  # as in kiln.h
 _GROUPS = "arguments", "writes", "scratch"
@@ -97,8 +98,11 @@ class Buffers:
 
     def __init__(self, values: list[Value], tolerance: tuple[float, float] | None, has_writes: bool) -> None:
         self._has_writes = has_writes
+        self.scratch_variables: tuple[str, ...] = ()
         for value in values:
-            if value.path[0] and not value.is_array and value.given is not None:
+            if _GROUPS[value.path[0]] == "scratch" and isinstance(value.given, ProgramVariable):
+                self.scratch_variables += (value.given.name,)
+            elif value.path[0] and not value.is_array and value.given is not None:
                 keyword = _GROUPS[value.path[0]]
                 raise TypeError(f"{keyword}= must give device arrays, but gave a {type(value.given).__qualname__}")
         arrays = [(value, *span(value)) for value in values if value.is_array]

@@ -67,7 +67,7 @@ class Search:
 
     def _tune(self, afresh: bool) -> None:
         tuner, (stream, *others) = self._tuner, self._streams
-        what = self._name, self._key, tuner._space.texts, self._buffers.rows
+        what = self._name, self._key, tuner._space.texts, self._buffers.rows, self._buffers.scratch_variables
         where = None if self.device == ANY_DEVICE else self.device, stream, tuple(others)
         how = tuner._reference is not None, tuner._budget_ms, _AFRESH if afresh else 0
         _core.tune(self._cache._handle(), self, *what, *where, *how)

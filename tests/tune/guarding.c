@@ -1,6 +1,8 @@
 /* The caller's data during a tuning, and how outputs are checked. */
 #include "script.h"
 
+#include "support/scratch.h"
+
 #include <string.h>
 
 TEST(each_launch_finds_the_data_as_the_caller_left_it)
@@ -58,6 +60,49 @@ TEST(the_programs_variables_are_restored)
     assert_true(script.steps[1].runs > 0 && script.steps[2].runs > 0);
     assert_ok(kiln_program_read(program, NULL, "calls", &calls, sizeof calls, 0));
     assert_int_equal(calls, 7);
+}
+
+static bool count_model(const struct sim_run *run)
+{
+    unsigned n = MODEL_ARG(run, 2, unsigned);
+    *(int *)run->global(run, "calls") += n == 1 ? 2 : 1;
+    run->take(run, script.steps[n].microseconds / 1e6);
+    return true;
+}
+
+TEST(a_variable_is_an_output_unless_it_is_named_as_scratch)
+{
+    sim->model("tally", count_model);
+    script.program.source =
+        "__device__ int calls;\n"
+        "template <int> __global__ void tally(float *, const float *, unsigned n, unsigned) { calls += n; }\n"
+        "template <int> __global__ void none(float *, const float *, unsigned, unsigned) {}";
+    SET_TIMES(100, 10, 50, 1);
+    for (int i = 0; i < 4; i++)
+        script.steps[i].kernel = scratch_printf("%s<%d>", i < 3 ? "tally" : "none", i);
+    assert_ok(tune());
+    assert_int_equal(winner(), 2);
+    assert_contains(result_for(1)->reason, "element 0 of the variable calls is 2, but the first that ran gave 1");
+    assert_contains(result_for(3)->reason, "it does not write the variable calls");
+    script.count = 3;
+    script.desc.scratch_variables = (const char *[]){"calls"};
+    script.desc.scratch_variable_count = 1;
+    assert_ok(tune());
+    assert_int_equal(winner(), 1);
+}
+
+TEST(what_is_written_through_a_pointer_to_const_is_restored)
+{
+    script.program.source = "__global__ void add_and_spoil(float *out, const float *in, unsigned n, unsigned m)\n"
+                            "{ *out += in[n]; ((float *)in)[m] = 1; }";
+    for (int i = 0; i < 4; i++)
+        script.steps[i].kernel = "add_and_spoil";
+    assert_ok(tune());
+    assert_int_equal(script.dirty_runs, 0);
+    assert_data_is_as_it_was();
+    script.desc.buffer_count = 1;
+    script.desc.flags = KILN_TUNE_AFRESH;
+    assert_fails(tune(), KILN_ERROR_INVALID, "may write through argument 1");
 }
 
 TEST(a_full_device_has_its_copies_kept_on_the_host)
@@ -159,6 +204,60 @@ TEST(such_an_output_is_told_from_an_input_that_is_not_const)
     assert_the_idle_one_is_dropped();
 }
 
+static void use_integers(const char *body)
+{
+    script.program.source =
+        scratch_printf("__global__ void add(int *out, int *in, unsigned n, unsigned m) { %s }", body);
+    script.overwrites = true;
+    script_allocate();
+    script.buffers[0].type = script.buffers[1].type = KILN_TYPE_INT32;
+    script.desc.flags = KILN_TUNE_AFRESH;
+}
+
+static int leave_the_answer(void *user)
+{
+    (void)user;
+    return KILN_TUNE_GO;
+}
+
+TEST(integers_that_hold_the_answer_hide_no_missing_write)
+{
+    const char *bodies[] = {"out[n] = in[m];", "atomicMax(out + n, in[m]);"};
+    SET_TIMES(100, 1, 90);
+    for (int i = 0; i < 4; i++) {
+        use_integers(bodies[i % 2]);
+        script.steps[0].is_idle = i >= 2;
+        script.steps[0].microseconds = i >= 2 ? 2 : 100;
+        script.steps[1].is_idle = true;
+        script.desc.reference = i >= 2 ? leave_the_answer : NULL;
+        assert_ok(tune());
+        assert_int_equal(winner(), 2);
+        assert_int_equal(result_for(1)->state, KILN_RESULT_WRONG);
+        assert_data_is_as_it_was();
+    }
+}
+
+TEST(a_part_of_the_answer_hides_no_missing_write)
+{
+    use_integers("out[n] = in[m];");
+    script.out[5] = 0;
+    SET_TIMES(100, 1, 90);
+    script.steps[1].left_out = 3;
+    assert_ok(tune());
+    assert_int_equal(winner(), 2);
+    assert_contains(result_for(1)->reason, "it writes 3 fewer elements of out");
+}
+
+TEST(clearing_does_not_pass_a_kernel_that_adds_to_what_the_output_held)
+{
+    script.overwrites = true;
+    script_allocate();
+    SET_TIMES(100, 1, 90);
+    script.steps[1].accumulates = true;
+    assert_ok(tune());
+    assert_int_equal(winner(), 2);
+}
+
 static double go_wrong_later(unsigned n)
 {
     script.steps[1].error = script.steps[1].error || n == 2 ? 1 : 0;
@@ -242,6 +341,31 @@ TEST(a_kernel_that_goes_on_and_on_can_be_interrupted)
     CU(cuCtxSynchronize());
     assert_int_equal(script.steps[1].runs, 1);
     assert_data_is_as_it_was();
+}
+
+/* The simulator frees nothing while a kernel runs. */
+static void *end_the_hang_at_a_free(void *user)
+{
+    sim->await_held();
+    script.steps[1].hangs = false;
+    sim->resume();
+    return user;
+}
+
+TEST(a_kernel_that_never_ends_is_named_and_then_skipped)
+{
+    pthread_t thread;
+    sim->hold("cuMemFreeAsync");
+    assert_int_equal(pthread_create(&thread, NULL, end_the_hang_at_a_free, NULL), 0);
+    SET_TIMES(100, 10, 90);
+    script.steps[1].hangs = true;
+    assert_fails(tune(), KILN_ERROR_DRIVER, "n=1 hangs: it had not ended after 10 s");
+    pthread_join(thread, NULL);
+    CU(cuCtxSynchronize());
+    assert_data_is_as_it_was();
+    assert_ok(tune());
+    assert_int_equal(winner(), 2);
+    assert_int_equal(result_for(1)->state, KILN_RESULT_FATAL);
 }
 
 static int interrupt_always(void *user)
@@ -355,16 +479,22 @@ int main(void)
         SCRIPT_TEST(buffers_may_overlap),
         SCRIPT_TEST(a_written_pointer_outside_the_buffers_is_refused),
         SCRIPT_TEST(the_programs_variables_are_restored),
+        SCRIPT_TEST(a_variable_is_an_output_unless_it_is_named_as_scratch),
+        SCRIPT_TEST(what_is_written_through_a_pointer_to_const_is_restored),
         SCRIPT_TEST(a_full_device_has_its_copies_kept_on_the_host),
         SCRIPT_TEST(rounding_is_forgiven_and_the_caller_can_say_how_much),
         SCRIPT_TEST(a_reference_overrules_the_first_and_what_was_stored_without_it),
         SCRIPT_TEST(a_reference_can_work_in_place_and_only_when_it_is_needed),
         SCRIPT_TEST(an_output_that_holds_the_answer_does_not_pass_a_kernel_that_writes_nothing),
         SCRIPT_TEST(such_an_output_is_told_from_an_input_that_is_not_const),
+        SCRIPT_TEST(integers_that_hold_the_answer_hide_no_missing_write),
+        SCRIPT_TEST(a_part_of_the_answer_hides_no_missing_write),
+        SCRIPT_TEST(clearing_does_not_pass_a_kernel_that_adds_to_what_the_output_held),
         SCRIPT_TEST(a_finalist_is_checked_again),
         SCRIPT_TEST(a_driver_call_that_fails_leaves_the_data_and_the_context_stack),
         SCRIPT_TEST(an_interrupt_at_any_time_leaves_the_data),
         SCRIPT_TEST(a_kernel_that_goes_on_and_on_can_be_interrupted),
+        SCRIPT_TEST(a_kernel_that_never_ends_is_named_and_then_skipped),
         SCRIPT_TEST(a_wait_for_the_compiler_can_be_interrupted),
         SCRIPT_TEST(threads_that_tune_together_do_not_time_each_others_kernels),
         SCRIPT_TEST(trials_run_on_the_targets_stream_and_where_the_buffers_are),

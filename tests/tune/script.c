@@ -31,8 +31,8 @@ static bool add_model(const struct sim_run *run)
     step->runs++;
     script.runs++;
     script.dirty_runs += out[1] != first_value(1) || in[0] != 1;
-    for (int i = 0; i < COUNT && !step->is_idle; i++)
-        out[i] = (script.overwrites ? in[i] : out[i]) + in[i];
+    for (int i = 0; i < COUNT - step->left_out && !step->is_idle; i++)
+        out[i] = (script.overwrites && !step->accumulates ? in[i] : out[i]) + in[i];
     out[COUNT - 1] += step->error;
     if (strstr(run->launch->symbol, "spoil"))
         in[0] = -1;

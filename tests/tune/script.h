@@ -13,7 +13,9 @@ struct step {
     const char *kernel;  /* NULL: "add" */
     unsigned threads;    /* 0: 32 */
     float error;         /* added to the last element */
+    int left_out;        /* elements at the end that it does not write */
     bool is_excluded, is_idle, kills, hangs;
+    bool accumulates; /* though the others overwrite */
     int prepare_answer;
     unsigned runs;
 };

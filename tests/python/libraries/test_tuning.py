@@ -27,6 +27,19 @@ template <int DELAY> __global__ void spread(Copy copy)
     copy.to[blockIdx.x][threadIdx.x] += copy.from[threadIdx.x];
 }
 
+// With 0, it leaves the last element out.
+template <int DELAY> __global__ void gather(int *out, int *values, int *places)
+{
+    idle(DELAY * 20000);
+    if (DELAY || threadIdx.x < 31)
+        out[threadIdx.x] = values[places[threadIdx.x]];
+}
+
+template <int DELAY> __global__ void sly(const float *x) { idle(DELAY * 20000), ((float *)x)[threadIdx.x]++; }
+
+__device__ int total, workspace;
+template <int DELAY> __global__ void sum() { idle(DELAY * 20000), total += DELAY ? 5 : 4, workspace = DELAY; }
+
 __device__ int launches;
 template <int DELAY> __global__ void count() { idle(DELAY * 20000), launches++; }
 """
@@ -111,6 +124,35 @@ def test_a_programs_variable(make, tunable, torch):
     torch.zeros(1, device="cuda")
     make(kernel=lambda c: tunable.kernel("count", c.delay), launch=lambda c: {"grid": 1, "block": 1})(device=0)
     assert tunable.variable("launches").read(device=0) == 1
+
+
+def test_a_variable_is_compared_unless_it_is_scratch(make, tunable, torch):
+    torch.zeros(1, device="cuda")
+    make(
+        space={"delay": [3, 0, 1]},
+        kernel=lambda c: tunable.kernel("sum", c.delay),
+        launch=lambda c: {"grid": 1, "block": 1},
+        scratch=lambda: tunable.variable("workspace"),
+    )(device=0)
+    assert [tunable.variable(name).read(device=0) for name in ("total", "workspace")] == [5, 1]
+
+
+@pytest.mark.parametrize("delays", [[2, 0, 1], [0, 2, 1]])
+def test_integers_that_hold_the_answer_hide_no_missing_write(make, tunable, torch, delays):
+    values, places = torch.arange(32, dtype=torch.int32, device="cuda"), torch.randperm(32, device="cuda").int()
+    tuner = make(
+        space={"delay": delays},
+        kernel=lambda c, *_: tunable.kernel("gather", c.delay),
+        reference=lambda out, values, places: out.copy_(values[places]),
+    )
+    tuning = tuner.tune(places.clone(), values, places)
+    assert tuning.best.delay == 1 and "writes 1 fewer" in tuning[-1]["reason"]
+
+
+def test_a_kernel_that_casts_const_away(make, tunable, torch):
+    x = torch.zeros(32, device="cuda")
+    make(kernel=lambda c, x: tunable.kernel("sly", c.delay))(x)
+    assert x.tolist() == [1] * 32
 
 
 def test_it_waits_for_each_librarys_stream(make, tunable, torch, cupy, late_copy):

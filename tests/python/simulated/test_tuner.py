@@ -3,6 +3,7 @@
 import ctypes
 import dataclasses
 import enum
+import functools
 import gc
 import os
 import pickle
@@ -68,6 +69,58 @@ def test_a_later_call_asks_only_for_the_key_and_the_launch(make, program):
     tuner(x, 31, 1)
     assert asked == ["key", "launch"] and sim.last_launch().grid == [31, 1, 1]
     assert memory(x).tolist() == [2] * 16 + [1] * 15 + [0]
+
+
+def test_a_winner_that_a_constraint_excludes_is_not_used_though_the_key_is_the_same(make):
+    tuner, x = make(where=lambda c, x, n, _: n % (c.threads // 16) == 0), zeros()
+    for n, threads in (16, 64), (20, 64), (18, 32), (22, 32):
+        tuner(x, n, 1)
+        assert sim.last_launch().block[0] == threads
+    assert memory(x).tolist() == [4] * 16 + [3] * 2 + [2] * 2 + [1] * 2 + [0] * 10
+    with pytest.raises(ValueError, match="allows no configuration"):
+        tuner(x, 17, 1)
+
+
+def choosers(program):
+    def named(n):
+        return program.kernel("scripted_add", n)
+
+    class Chooser:
+        def kernel(self, c, x, n, _):
+            return named(n)
+
+    return [
+        lambda c, x, n, _: named(n),
+        lambda c, *rest: named(rest[1]),
+        lambda *all: named(all[2]),
+        lambda c, x, n, _: next(named(n) for _ in "."),
+        lambda c, x, n, _: kiln.Program(SOURCE, cache=program.cache).kernel("scripted_add", n),
+        functools.partial(Chooser.kernel, None),
+        Chooser().kernel,
+    ]
+
+
+@pytest.mark.parametrize("which", range(7))
+def test_a_call_gets_its_own_kernel_though_the_key_is_the_same(make, program, which):
+    seen, x = [], zeros()
+    tuner = make(kernel=choosers(program)[which], progress=lambda *_: seen.append(1))
+    for n in 16, 17, 16, 17:
+        tuner(x, n, 1)
+        assert f"ILi{n}E" in str(sim.last_launch().symbol)
+    assert len(seen) == 2 * len(TIMES)
+
+
+def test_a_dtype_that_the_key_lacks_is_noticed_without_asking_for_the_kernel(make, program):
+    asked, source = [], "template <class T> __global__ void scripted_add_as(void *x, int n, int stride) {}"
+    program = kiln.Program(source, cache=program.cache)
+    tuner = make(kernel=lambda c, x, *_: asked.append(c) or program.kernel("scripted_add_as", x.dtype))
+    arrays = {"float": zeros(), "int": zeros()}
+    arrays["float"].dtype, arrays["int"].dtype = np.dtype("float32"), np.dtype("int32")
+    for name, x in arrays.items():
+        tuner(x, 32, 1)
+        asked.clear()
+        tuner(x, 32, 1)
+        assert not asked and tuner.tune(x, 32, 1).kernel.name == f"scripted_add_as<{name}>"
 
 
 def test_each_key_has_its_winner(make):
@@ -273,6 +326,13 @@ def test_scratch_is_restored_but_not_compared(make):
     x = zeros()
     make(scratch=lambda x, *_: x)(x, 32, 1)
     assert (memory(x) == 2).all()
+
+
+def test_a_variable_can_be_named_as_scratch(make, program):
+    tuner, x = make(scratch=lambda x, *_: [program.variable("partial")]), zeros()
+    tuner(x, 32, 1)
+    assert (memory(x) == 1).all()
+    assert make().tune(x, 32, 1).trials > 0  # what passed then was not checked as well
 
 
 def test_a_configuration_that_refuses_the_arguments_is_dropped(make, program):

@@ -1,0 +1,157 @@
+#include "tune/checks.h"
+
+static bool has_reference(const struct data *data, const struct guarded *output)
+{
+    return !output->is_variable && (data->has_reference || output->given.reference);
+}
+
+/* ---- Comparing ---- */
+
+static kiln_status compare_variable(struct data *data, struct guarded *output, struct buffer *why)
+{
+    /* If the first to pass left it alone, so must this one, whose program may have another value in it. */
+    if (data->has_passed && output->saved.copy && (!output->expected || output->is_unchanged))
+        TRY(guarded_expect(&data->inspection, output, output->saved.copy));
+    if (output->expected && output->saved.copy)
+        TRY(guarded_check(&data->inspection, output, "the first that ran gave", why));
+    else if (output->expected && !output->is_unchanged)
+        buffer_printf(why, "it does not write %s, but the first that ran did", output->given.name);
+    if (why->size > 0)
+        buffer_printf(why, "; if that may differ, name it as scratch");
+    return buffer_status(why);
+}
+
+static kiln_status compare(struct data *data, struct buffer *why)
+{
+    FOR_EACH_OUTPUT (data, output) {
+        if (output->is_variable)
+            TRY(compare_variable(data, output, why));
+        else if (output->expected)
+            TRY(guarded_check(&data->inspection, output,
+                              has_reference(data, output) ? "the reference has" : "the first that ran gave", why));
+        if (why->size > 0)
+            return KILN_OK;
+    }
+    FOR_EACH_OUTPUT (data, output)
+        if (!data->has_passed && output->saved.copy && !output->expected)
+            TRY(guarded_expect(&data->inspection, output, output->saved.address));
+    data->has_passed = true;
+    return KILN_OK;
+}
+
+/* ---- Clearing ---- */
+
+static bool is_only_compared(const struct data *data, const struct guarded *wanted)
+{
+    FOR_EACH_OUTPUT (data, output)
+        if (output != wanted && output->expected && !output->is_variable)
+            return false;
+    return true;
+}
+
+/* An input looks as if it held the answer too. Zeros in one of sizes or strides could send a kernel astray, so a buffer
+ * of integers must surely be an output. */
+static bool may_be_cleared(const struct data *data, const struct guarded *output)
+{
+    uint32_t element = output->tolerance.element;
+    bool is_number = element >= KILN_TYPE_BOOL && element != KILN_TYPE_ADDRESS && element != KILN_TYPE_UINT64;
+    if (output->is_variable || (output->reach & ~(unsigned)REACH_MAY_WRITE) == POINTER_READ)
+        return false;
+    return (output->reach & POINTER_WRITTEN) ||
+           (is_number && (element >= KILN_TYPE_FLOAT16 || output->given.reference || is_only_compared(data, output)));
+}
+
+static struct guarded *next_to_try(struct data *data)
+{
+    FOR_EACH_OUTPUT (data, output)
+        if (output->held_the_answer && output->clearing == CLEARING_UNTRIED && !output->was_cleared &&
+            may_be_cleared(data, output))
+            return output;
+    return NULL;
+}
+
+static kiln_status settle_clearing(struct data *data)
+{
+    struct guarded *tried = next_to_try(data);
+    struct buffer why = {0};
+    kiln_status status = compare(data, &why);
+    tried->was_cleared = true;
+    /* Beside a reference, it may be this configuration that is at fault, so the next is tried too. */
+    if (why.size == 0)
+        tried->clearing = CLEARING_HARMLESS;
+    else if (!has_reference(data, tried) || (tried->reach & POINTER_ESCAPES))
+        tried->clearing = CLEARING_HARMFUL;
+    buffer_free(&why);
+    return status;
+}
+
+/* ---- Poison ---- */
+
+static bool is_never_read(const struct data *data, const struct guarded *wanted)
+{
+    FOR_EACH_OUTPUT (data, other)
+        if (!other->is_variable && (other->reach & (POINTER_READ | POINTER_ESCAPES)) &&
+            other->saved.address < wanted->saved.address + wanted->saved.size &&
+            wanted->saved.address < other->saved.address + other->saved.size)
+            return false;
+    return true;
+}
+
+static bool is_to_be_poisoned(const struct data *data, const struct guarded *output)
+{
+    return !output->is_variable && output->expected && !(output->reach & POINTER_ESCAPES) &&
+           ((output->reach & POINTER_WRITTEN) || output->may_leave != SIZE_MAX) && is_never_read(data, output);
+}
+
+/* The first sets the mark. Beside a reference it is not taken to be right, so any that writes more lowers it. */
+static kiln_status count_unwritten(struct data *data, struct buffer *why)
+{
+    FOR_EACH_OUTPUT (data, output) {
+        size_t count;
+        if (!output->is_poisoned || why->size > 0)
+            continue;
+        TRY(guarded_count_unwritten(&data->inspection, output, &count));
+        if (count > output->may_leave)
+            buffer_printf(why, "it writes %zu fewer elements of %s than another configuration",
+                          count - output->may_leave, output->given.name);
+        else if (output->may_leave == SIZE_MAX || has_reference(data, output))
+            output->may_leave = count;
+    }
+    return buffer_status(why);
+}
+
+/* ---- The rounds ---- */
+
+kiln_status checks_prepare(struct data *data, enum round round)
+{
+    const struct guarded *tried = round == ROUND_TRYING ? next_to_try(data) : NULL;
+    FOR_EACH_OUTPUT (data, output) {
+        output->was_cleared &= round != ROUND_AS_GIVEN;
+        if (output == tried || (round == ROUND_CLEARED && output->clearing == CLEARING_HARMLESS))
+            TRY(saved_fill(data->inspection.target, &output->saved, 0));
+        else if (round == ROUND_POISONED && output->is_poisoned)
+            TRY(saved_fill(data->inspection.target, &output->saved, POISON));
+    }
+    return KILN_OK;
+}
+
+kiln_status checks_judge(struct data *data, enum round round, struct buffer *why)
+{
+    if (round == ROUND_TRYING)
+        return settle_clearing(data);
+    return round == ROUND_POISONED ? count_unwritten(data, why) : compare(data, why);
+}
+
+enum round checks_after(struct data *data, enum round round)
+{
+    bool clears = false, poisons = false;
+    if (round <= ROUND_TRYING && next_to_try(data))
+        return ROUND_TRYING;
+    FOR_EACH_OUTPUT (data, output) {
+        clears |= output->clearing == CLEARING_HARMLESS && !output->was_cleared;
+        poisons |= output->is_poisoned = is_to_be_poisoned(data, output);
+    }
+    if (round < ROUND_CLEARED && clears)
+        return ROUND_CLEARED;
+    return round < ROUND_POISONED && poisons ? ROUND_POISONED : NO_MORE_ROUNDS;
+}

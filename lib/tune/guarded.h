@@ -1,0 +1,43 @@
+/* One buffer or variable that a trial may write, and what is expected in it. */
+#pragma once
+
+#include "base/table.h"
+#include "tune/compare.h"
+#include "tune/saved.h"
+
+/* Outputs come to the host through a chunk of this size. */
+enum { CHUNK_BYTES = 8 << 20 };
+struct inspection {
+    const struct target *target;
+    char *chunk;
+};
+
+enum clearing { CLEARING_UNTRIED, CLEARING_HARMLESS, CLEARING_HARMFUL };
+
+struct guarded {
+    kiln_buffer given;
+    struct saved saved;
+    char *expected; /* NULL until it is known, and for scratch */
+    struct tolerance tolerance;
+    bool is_unchanged, held_the_answer; /* what is expected is what it held: exactly, or nearly and not all zero */
+
+    unsigned reach; /* of the present configuration */
+    enum clearing clearing;
+    bool was_cleared, is_poisoned; /* for the present configuration */
+    size_t may_leave;              /* how many elements may stay unwritten; SIZE_MAX until that is known */
+
+    char *label; /* what given.name points to, unless the caller gave one */
+    bool is_variable;
+    struct hash key; /* a variable's */
+    UT_hash_handle hh;
+    struct guarded *prev, *next;
+};
+
+/* It is saved. */
+kiln_status guarded_expect(const struct inspection *inspection, struct guarded *output, uint64_t from);
+void guarded_forget(struct guarded *output);
+/* `why` grows if it is not as expected, and says that `authority` has another value. */
+kiln_status guarded_check(const struct inspection *inspection, const struct guarded *output, const char *authority,
+                          struct buffer *why);
+/* How many of its elements still hold POISON. */
+kiln_status guarded_count_unwritten(const struct inspection *inspection, const struct guarded *output, size_t *count);

@@ -1,0 +1,80 @@
+#include "tune/reach.h"
+
+static uint64_t word_at(const kiln_arg *arg, size_t offset)
+{
+    uint64_t word;
+    memcpy(&word, (const char *)arg->value + offset, sizeof word);
+    return word;
+}
+
+/* Whether its type shows that it leads to no other memory than what it points to. */
+static bool is_plain(uint32_t type)
+{
+    uint32_t element = type & KILN_TYPE_ELEMENT_MASK;
+    return element >= KILN_TYPE_BOOL && element != KILN_TYPE_ADDRESS;
+}
+
+unsigned reach_of(const struct reach *reach, const kiln_buffer *buffer)
+{
+    const kiln_trial *trial = reach->trial;
+    unsigned flags = 0;
+    bool is_passed = false;
+    if (reach->function->info.count != trial->arg_count ||
+        (trial->extras && (trial->extras->copy_count || trial->extras->upload_count)))
+        return POINTER_ESCAPES | REACH_MAY_WRITE;
+    for (size_t i = 0; i < trial->arg_count; i++) {
+        const kiln_arg *arg = &trial->args[i];
+        uint32_t type = reach->function->info.slots[i].type;
+        for (size_t at = 0; at + sizeof(uint64_t) <= arg->size; at += sizeof(uint64_t)) {
+            bool leads = word_at(arg, at) - (uintptr_t)buffer->address < buffer->size;
+            flags |= leads ? pointer_uses_at(reach->uses, i, at) : 0;
+            flags |= !is_plain(type) || (leads && !(type & KILN_TYPE_CONST)) ? REACH_MAY_WRITE : 0;
+            is_passed |= leads;
+        }
+    }
+    flags |= is_passed ? 0 : POINTER_ESCAPES;
+    return flags & (POINTER_WRITTEN | POINTER_ESCAPES) ? flags | REACH_MAY_WRITE : flags;
+}
+
+static bool is_uploaded(const kiln_trial *trial, const kiln_arg *arg)
+{
+    for (size_t i = 0; trial->extras && i < trial->extras->upload_count; i++)
+        if (trial->extras->uploads[i].address == arg->value)
+            return true;
+    return false;
+}
+
+/* A pointer may lie just past the end. */
+static bool is_listed(const kiln_tune_desc *desc, uint64_t pointer)
+{
+    for (size_t i = 0; i < desc->buffer_count; i++)
+        if (pointer - (uintptr_t)desc->buffers[i].address <= desc->buffers[i].size)
+            return true;
+    return pointer == 0;
+}
+
+static bool is_writable_pointer(const struct reach *reach, size_t index)
+{
+    const kiln_arg *arg = &reach->trial->args[index];
+    uint32_t type = index < reach->function->info.count ? reach->function->info.slots[index].type : KILN_TYPE_UNKNOWN;
+    bool is_pointer = type ? type & KILN_TYPE_POINTER : arg->flags & (KILN_TYPE_POINTER | KILN_ARG_DEVICE_POINTER);
+    return is_pointer && arg->size == sizeof(uint64_t) &&
+           (!((type ? type : arg->flags) & KILN_TYPE_CONST) ||
+            (pointer_uses_at(reach->uses, index, 0) & POINTER_WRITTEN));
+}
+
+kiln_status reach_check_listed(const struct reach *reach, const kiln_tune_desc *desc)
+{
+    const kiln_trial *trial = reach->trial;
+    for (size_t i = 0; i < trial->arg_count; i++)
+        if (is_writable_pointer(reach, i) && !is_uploaded(trial, &trial->args[i]) &&
+            !is_listed(desc, word_at(&trial->args[i], 0)))
+            return FAIL(KILN_ERROR_INVALID,
+                        "the kernel may write through argument %zu, which lies in none of the tuning's buffers, and "
+                        "so could not be restored",
+                        i);
+    for (size_t i = 0; trial->extras && i < trial->extras->copy_count; i++)
+        if (trial->extras->copies[i].size && !is_listed(desc, (uintptr_t)trial->extras->copies[i].to))
+            return FAIL(KILN_ERROR_INVALID, "copy %zu goes to none of the tuning's buffers", i);
+    return KILN_OK;
+}

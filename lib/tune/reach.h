@@ -1,0 +1,18 @@
+/* What one launch may do with a tuning's buffers, by its kernel's types and by its code. */
+#pragma once
+
+#include "context/function.h"
+#include "image/pointer_uses.h"
+
+struct reach {
+    const struct function *function;
+    const char *uses; /* its note; or NULL */
+    const kiln_trial *trial;
+};
+
+/* Beside the POINTER_ flags. */
+enum { REACH_MAY_WRITE = 1 << 3 };
+
+unsigned reach_of(const struct reach *reach, const kiln_buffer *buffer);
+/* Fails if it is seen to write anywhere else than in the buffers. */
+kiln_status reach_check_listed(const struct reach *reach, const kiln_tune_desc *desc);

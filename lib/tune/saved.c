@@ -1,0 +1,49 @@
+#include "tune/saved.h"
+
+#include <stdlib.h>
+
+static kiln_status copy(const struct target *target, uint64_t to, uint64_t from, size_t size)
+{
+    return DRIVER_CALL(&target->devices->driver, cuMemcpyAsync, to, from, size, target->stream);
+}
+
+kiln_status saved_download(const struct target *target, void *to, uint64_t from, size_t size)
+{
+    TRY(copy(target, (uintptr_t)to, from, size));
+    return DRIVER_CALL(&target->devices->driver, cuStreamSynchronize, target->stream);
+}
+
+void saved_discard(const struct target *target, struct saved *saved)
+{
+    if (saved->copy && saved->is_on_host) {
+        target->devices->driver.cuStreamSynchronize(target->stream);
+        free((void *)(uintptr_t)saved->copy);
+    } else if (saved->copy) {
+        target->devices->driver.cuMemFreeAsync(saved->copy, target->stream);
+    }
+    saved->copy = 0;
+}
+
+kiln_status saved_make(const struct target *target, struct saved *saved)
+{
+    unsigned long long room = 0;
+    kiln_status status = DRIVER_CALL(&target->devices->driver, cuMemAllocAsync, &room, saved->size, target->stream);
+    saved->is_on_host = status == KILN_ERROR_NO_MEMORY;
+    if (!saved->is_on_host)
+        TRY(status);
+    saved->copy = saved->is_on_host ? (uintptr_t)malloc(saved->size) : room;
+    status = saved->copy ? copy(target, saved->copy, saved->address, saved->size) : FAIL_NO_MEMORY();
+    if (status != KILN_OK)
+        saved_discard(target, saved);
+    return status;
+}
+
+kiln_status saved_put_back(const struct target *target, const struct saved *saved)
+{
+    return saved->copy ? copy(target, saved->address, saved->copy, saved->size) : KILN_OK;
+}
+
+kiln_status saved_fill(const struct target *target, const struct saved *saved, unsigned char byte)
+{
+    return DRIVER_CALL(&target->devices->driver, cuMemsetD8Async, saved->address, byte, saved->size, target->stream);
+}
