@@ -101,6 +101,11 @@ static bool has_prefix(const struct device_function *function, const char *prefi
     return strncmp(function->name, prefix, strlen(prefix)) == 0;
 }
 
+static bool is_named(const struct device_function *function, const char *name)
+{
+    return function->name_size == strlen(name) && has_prefix(function, name);
+}
+
 static bool has_part(const struct device_function *function, const char *part)
 {
     return memmem(function->name, function->name_size, part, strlen(part)) != NULL;
@@ -109,7 +114,8 @@ static bool has_part(const struct device_function *function, const char *part)
 /* The first round treats each caller alike, whoever else calls the function. But a remark does not say which round
  * it is from, and a call through a pointer misses the first without a word. So only CUB and libcu++, which call
  * directly, are believed. The first round puts off what has no side effect. Of those, CUB's own and the casts of
- * libcu++ are let through: tests/jobs/random_batches.c holds that they change nothing. */
+ * libcu++ are let through, and placement new, which only returns its argument: tests/jobs/random_batches.c holds that
+ * they change nothing. */
 static bool may_be_shared(const struct device_function *function)
 {
     bool is_cub = has_prefix(function, "_ZN3cub") || has_prefix(function, "_ZNK3cub");
@@ -117,7 +123,7 @@ static bool may_be_shared(const struct device_function *function)
         has_prefix(function, "_ZN4cuda") || has_prefix(function, "_ZNK4cuda") ||
         (has_prefix(function, "_ZN") && has_part(function, "_INTERNAL_") && has_part(function, "4cuda3ptx"));
     bool is_cast = has_part(function, "7forwardI") || has_part(function, "4moveI");
-    return is_cub || has_part(function, "__cccl_default_is_constant_evaluated") ||
+    return is_cub || is_named(function, "_ZnwmPv") || has_part(function, "__cccl_default_is_constant_evaluated") ||
            (is_libcudacxx && (!function->was_put_off || is_cast));
 }
 

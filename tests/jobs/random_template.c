@@ -15,7 +15,7 @@ struct feature {
 };
 
 /* Those that a batch should survive come first, and are chosen more often: a wrongly kept batch is among them. */
-enum { PRIVATE_FEATURES = 14 };
+enum { PRIVATE_FEATURES = 16 };
 
 static const struct feature features[] = {
     {"", "x = x * @F + @F;"},
@@ -38,6 +38,8 @@ static const struct feature features[] = {
     {"template <int M> @Q float g#(float a, float b, int n) { @B return a; }\n"
      "template <int M> @Q float f#(float *m, float a, float b, int n) { @S @S return g#<M>(a, b, n); }",
      "x = f#<N>(p, x, @F, @I) + f#<N>(p + 1, @F, x, @I);"},
+    {"", "{ float t[4] = {}; new (&t[@I & 3]) float(x * @F); x = t[0] + t[N & 3] + *new (p + @I) float(x * @F); }"},
+    {"", "{ __shared__ float s[64]; x = *new (N & 1 ? s : p + @I) float(x * @F) + @F; __syncthreads(); x += s[i]; }"},
 
     /* Helpers. */
     {"", "x += sinf(x * @F);"},
@@ -226,6 +228,7 @@ static const struct feature collectives[] = {
     {"BlockScan<T, B, (cub::BlockScanAlgorithm)A>", "C(s).ExclusiveSum(v, v);"},
     {"BlockScan<T, B, (cub::BlockScanAlgorithm)A>", "C(s).InclusiveSum(v[0], v[0], v[1]);"},
     {"BlockLoad<T, B, 2, (cub::BlockLoadAlgorithm)(A + 1)>", "C(s).Load(p + @I, v, @I + 40, v[0]);"},
+    {"BlockLoad<T, B, 2, (cub::BlockLoadAlgorithm)(4 + A % 2)>", "C(s).Load(p + @I, v, @I + 40, v[0]);"},
     {"BlockRadixSort<T, B, 2>", "C(s).Sort(v, @I, @I + 6);"},
 };
 
