@@ -1,8 +1,8 @@
 #include "jobs/burst.h"
 
-/* Parses compete for memory. On 16 cores, 4 parses of CUB at once each took 1.1 times as long as one, and 16 took 1.8
- * times. So past a few batches, each must have enough instantiations to be worth its parse. */
-enum { FEW_BATCHES = 4, WORTH_A_PARSE = 8, WORTH_A_PCH = 4 };
+/* Parses compete for memory. On 16 cores, 4 parses of CUB at once each took 1.1 times as long as one, and 16 took 1.1
+ * to 1.8 times, by the host. So past a few batches, each must have enough instantiations to be worth its parse. */
+enum { FEW_BATCHES = 4, WORTH_A_PARSE = 5, WORTH_A_PCH = 4 };
 
 static size_t divide_up(size_t a, size_t b)
 {

@@ -19,7 +19,8 @@ static unsigned batches_for(size_t count, unsigned compilers, unsigned free_comp
 
 TEST(heavy_source_is_parsed_by_few_of_the_free_compilers)
 {
-    assert_int_equal(batches_for(32, 16, 16, HEAVY), 4);
+    assert_int_equal(batches_for(20, 16, 16, HEAVY), 4);
+    assert_int_equal(batches_for(32, 16, 16, HEAVY), 6);
     assert_int_equal(batches_for(2, 16, 16, HEAVY), 1);
 }
 
