@@ -19,6 +19,7 @@ struct attempt {
     struct job *jobs[MAX_BATCH];
     struct claim *claims[MAX_BATCH];
     size_t count;
+    enum pch_demand demand;
     enum output output; /* the recipe's, unless a module proves to need a link */
 
     struct compile_result result;
@@ -113,7 +114,7 @@ static kiln_status compile_once(struct attempt *attempt, struct watch *watch, co
                                       .cancelled = attempt->cancelled};
     if (request.batch && (result->must_split = batch_check_request(&request)))
         return KILN_OK;
-    TRY(dispatch_compile(attempt->scheduler->dispatcher, &request, result));
+    TRY(dispatch_compile(attempt->scheduler->dispatcher, &request, attempt->demand, result));
 
     struct compile_report report = report_on(attempt->output, result);
     TRY(verify_build(watch, &report, &attempt->verdict, &attempt->manifest));
@@ -356,7 +357,8 @@ static void build_claimed(struct attempt *attempt)
 
 void attempt_build(struct scheduler *scheduler, struct batch *batch)
 {
-    struct attempt attempt = {.scheduler = scheduler, .toolkit = scheduler->toolkit, .cancelled = &batch->cancelled};
+    struct attempt attempt = {
+        .scheduler = scheduler, .toolkit = scheduler->toolkit, .cancelled = &batch->cancelled, .demand = batch->demand};
     ASSERT_NO_LOCKS();
     for (size_t i = 0; i < batch->count; i++)
         claim(&attempt, batch->jobs[i]);

@@ -7,6 +7,8 @@
 #define LULL (2 * MILLISECOND)
 #define LONGEST_GATHERING (25 * MILLISECOND)
 
+enum { JOBS_LOOKED_AT = 1024 };
+
 static bool is_due(uint64_t time, uint64_t now, uint64_t *wake_at)
 {
     if (time > now && time < *wake_at)
@@ -34,11 +36,15 @@ struct job *batching_take_lookup(struct scheduler *scheduler, uint64_t now, uint
 
 /* ---- Which job ---- */
 
+static bool have_one_source(const struct job *a, const struct job *b)
+{
+    return a->recipe->source == b->recipe->source && arch_equal(a->arch, b->arch);
+}
+
 /* Siblings are instantiations of one program for one architecture, which may share a compile. */
 static bool are_siblings(const struct job *a, const struct job *b)
 {
-    return a != b && a->max_batch > 1 && b->max_batch > 1 && a->recipe->source == b->recipe->source &&
-           arch_equal(a->arch, b->arch);
+    return a != b && a->max_batch > 1 && b->max_batch > 1 && have_one_source(a, b);
 }
 
 static bool has_sibling_in(const struct scheduler *scheduler, const struct job *job, enum stage stage)
@@ -150,6 +156,27 @@ static void add_to_batch(struct scheduler *scheduler, struct batch *batch, struc
     job_move(scheduler, job, STAGE_BUILDING);
 }
 
+/* Jobs that are being built count, since their batch may be split. The oldest job of a burst waits for no header, so
+ * that the first result is no later than if it were alone. Nor does a batch, which needs only its one parse. */
+static enum pch_demand demand_of(const struct scheduler *scheduler, const struct batch *batch)
+{
+    const struct job *first = batch->jobs[0];
+    unsigned count = 0;
+    bool is_oldest = true;
+    if (!first->recipe->instantiation)
+        return DEMAND_UNKNOWN;
+    for (enum stage stage = STAGE_QUEUED; stage <= STAGE_BUILDING; stage++) {
+        const struct job *job = scheduler->stages[stage];
+        for (unsigned i = 0; job && i < JOBS_LOOKED_AT; i++, job = job->next) {
+            count += have_one_source(first, job);
+            is_oldest &= !have_one_source(first, job) || job->created_at >= first->created_at;
+        }
+    }
+    if (count <= scheduler->capacity)
+        return DEMAND_UNKNOWN;
+    return batch->count == 1 && !is_oldest ? DEMAND_HEADER_FIRST : DEMAND_BURST;
+}
+
 void batching_fill(struct scheduler *scheduler, struct job *first, struct batch *batch)
 {
     ASSERT_LOCKED(&scheduler->lock);
@@ -167,6 +194,8 @@ void batching_fill(struct scheduler *scheduler, struct job *first, struct batch 
         if (are_siblings(first, job) && job->max_batch >= size)
             add_to_batch(scheduler, batch, job);
     }
+    /* One that is merely left over from its plan has no reason to wait for a header. */
+    batch->demand = !program || batch->count > 1 ? demand_of(scheduler, batch) : DEMAND_UNKNOWN;
 }
 
 void batching_learn(struct scheduler *scheduler, const struct batch *batch)

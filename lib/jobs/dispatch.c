@@ -109,9 +109,10 @@ static kiln_status compile_with_header(struct pch_use *use, const struct pool_po
 }
 
 kiln_status dispatch_compile(struct dispatcher *dispatcher, const struct compile_request *request,
-                             struct compile_result *result)
+                             enum pch_demand demand, struct compile_result *result)
 {
-    struct pch_use use = {.table = &dispatcher->pchs, .request = request, .capacity = dispatch_capacity(dispatcher)};
+    struct pch_use use = {
+        .table = &dispatcher->pchs, .request = request, .demand = demand, .capacity = dispatch_capacity(dispatcher)};
     const struct pool_policy policy = {use.capacity, pch_use_tick, &use};
     enum pch_outcome outcome = PCH_UNTRIED;
     bool may_use_header = wants_workers(dispatcher), in_worker = true;

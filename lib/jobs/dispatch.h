@@ -5,6 +5,7 @@
 #pragma once
 
 #include "compile/request.h"
+#include "pch/pch_demand.h"
 
 struct dispatcher;
 
@@ -27,9 +28,9 @@ bool dispatch_has_pch(struct dispatcher *dispatcher, struct source *source, cons
 
 /* KILN_OK means that the compiler gave its verdict, for or against, which the same input will always get.
  * Any other status is a transient failure: a crash, the time limit, a cancellation or a lack of resources.
- * The result starts zeroed, and is freed in either case. */
+ * The result starts zeroed, and is freed in either case. The demand changes only when a precompiled header is made. */
 kiln_status dispatch_compile(struct dispatcher *dispatcher, const struct compile_request *request,
-                             struct compile_result *result);
+                             enum pch_demand demand, struct compile_result *result);
 
 /* As dispatch_compile. The image carries the lowered names and the logs of all the inputs. */
 kiln_status dispatch_link(struct dispatcher *dispatcher, const struct link_request *request,

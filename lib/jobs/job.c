@@ -9,12 +9,28 @@ static void job_end(struct scheduler *scheduler, struct job *job, struct image *
 
 /* ---- Its place in its stage ---- */
 
-/* At the end of the urgent jobs, or of the others. */
+/* Of the background jobs that are queued, the first that was asked for after this one; or NULL. */
+static struct job *first_younger(const struct scheduler *scheduler, const struct job *job)
+{
+    struct job *younger = NULL;
+    while (younger != scheduler->first_background[STAGE_QUEUED]) {
+        struct job *before = (younger ? younger : scheduler->stages[STAGE_QUEUED])->prev;
+        if (before->created_at <= job->created_at)
+            break;
+        younger = before;
+    }
+    return younger;
+}
+
+/* At the end of the urgent jobs, or of the others. Those queue for a compiler in the order that they were asked for,
+ * however long their lookups took, and also after their batch is split. */
 static void enter_stage(struct scheduler *scheduler, struct job *job, enum stage stage)
 {
-    struct job *successor = job->urgent ? scheduler->first_background[stage] : NULL;
+    struct job *successor = job->urgent             ? scheduler->first_background[stage]
+                            : stage == STAGE_QUEUED ? first_younger(scheduler, job)
+                                                    : NULL;
     DL_PREPEND_ELEM(scheduler->stages[stage], successor, job);
-    if (!job->urgent && !scheduler->first_background[stage])
+    if (!job->urgent && successor == scheduler->first_background[stage])
         scheduler->first_background[stage] = job;
     job->stage = stage;
 }

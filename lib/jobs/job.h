@@ -6,6 +6,7 @@
 
 #include "jobs/recipe.h"
 #include "jobs/scheduler_private.h"
+#include "pch/pch_demand.h"
 
 enum { MAX_BATCH = 32 };
 
@@ -44,6 +45,7 @@ struct batch {
     struct job *jobs[MAX_BATCH];
     size_t count, live; /* live: not ended */
     atomic_bool cancelled;
+    enum pch_demand demand;
     bool failed_check; /* as the attempt showed */
 };
 

@@ -31,6 +31,7 @@ struct pch_table {
     struct pch_note *notes;
     uint64_t turns;
     struct pch_thread *thread; /* the last one; only one runs at a time */
+    unsigned choosing;         /* compiles that are looking for a header, or waiting for one */
     unsigned compiling, unused_count;
     bool loading; /* one header at a time comes from the disk, so that a burst loads it once */
     uint64_t bytes;

@@ -10,6 +10,7 @@ struct pch_thread {
     struct pch_making making;
     uint64_t started, ended; /* the latter is 0 until the header is ready, or has failed */
     bool finished;           /* with the disk too */
+    struct hash burst;       /* tells which burst it was started for; or 0 */
     atomic_bool cancelled;
 };
 

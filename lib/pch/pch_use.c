@@ -112,6 +112,54 @@ bool pch_exists_for(struct pch_table *table, struct source *source, const struct
     return found;
 }
 
+/* ---- For a burst ---- */
+
+static bool includes_heavy_library(const struct landmark *include)
+{
+    static const char *const libraries[] = {"cub/", "cuda/", "thrust/", "cooperative_groups", "cute/", "cutlass/"};
+    for (size_t i = 0; include && include->name && i < COUNT_OF(libraries); i++)
+        if (include->name_size >= strlen(libraries[i]) && string_starts_with(include->name, libraries[i]))
+            return true;
+    return false;
+}
+
+/* Later includes are left out, since they may differ in the next program. */
+static size_t prefix_for_burst(const struct pch_use *use)
+{
+    size_t index = use->prefixes.count;
+    while (index-- > 0 && !includes_heavy_library(use->prefixes.list[index].include))
+        continue;
+    return index;
+}
+
+/* Its note counts the headers that were ordered for this very source since one last served it. */
+static struct hash burst_key(const struct pch_use *use)
+{
+    const struct hash parts[] = {key_of(use, use->for_burst), source_identity(watch_source(use->request->watch))};
+    return hash_bytes(parts, sizeof parts);
+}
+
+/* With the lock held. Whether the table's last thread was started for a burst of this compile's source. */
+static bool has_burst_maker(const struct pch_use *use)
+{
+    return use->for_burst != NO_PREFIX && use->table->thread && hash_equal(use->table->thread->burst, burst_key(use));
+}
+
+/* With the lock held. Returns a thread to join, or NULL. */
+static struct pch_thread *start_burst_maker(struct pch_use *use)
+{
+    struct pch_table *table = use->table;
+    if (use->capacity == 1 || pch_table_note(table, key_of(use, use->for_burst))->failures > 0 ||
+        pch_table_note(table, burst_key(use))->times_seen > 0)
+        return NULL;
+    struct pch_thread *previous = start_maker(use, use->for_burst);
+    if (use->started_thread) {
+        table->thread->burst = burst_key(use);
+        pch_table_note(table, burst_key(use))->times_seen++;
+    }
+    return previous;
+}
+
 /* ---- Before a compile ---- */
 
 static bool is_cancelled(const struct pch_use *use)
@@ -120,7 +168,7 @@ static bool is_cancelled(const struct pch_use *use)
 }
 
 /* Making takes about a third longer than a plain compile, and a compile with the header a fifth as long. So waiting
- * pays from half way, or when a plain compile would have to share a core. */
+ * pays from half way, or when a plain compile would have to share a core. In a burst it pays from the start. */
 static bool is_worth_waiting_for(struct pch_use *use, size_t index)
 {
     struct pch_table *table = use->table;
@@ -129,6 +177,8 @@ static bool is_worth_waiting_for(struct pch_use *use, size_t index)
         return false;
     uint64_t elapsed = clock_now() - maker->started,
              plain_ns = pch_table_note(table, maker->making.order.key)->plain_ns;
+    if (has_burst_maker(use) && use->demand == DEMAND_HEADER_FIRST)
+        return plain_ns == 0 || elapsed <= 4 * plain_ns;
     return elapsed <= 4 * plain_ns && (elapsed > plain_ns / 2 || table->compiling + 1 >= use->capacity);
 }
 
@@ -155,6 +205,16 @@ static struct pch_entry *find_or_load(struct pch_use *use, size_t index, const s
     return entry || !pch_disk_is_listed(on_disk, order.key) ? entry : pch_table_load(table, &order, prefix);
 }
 
+/* With the lock held. */
+static void choose_header(struct pch_use *use, const struct buffer *on_disk)
+{
+    for (size_t i = use->prefixes.count; i-- > 0 && !use->header;) {
+        struct pch_entry *entry = find_or_load(use, i, on_disk);
+        use->header = entry ? &entry->pch : NULL;
+        use->first_wanted = entry ? i + 1 : 0;
+    }
+}
+
 void pch_use_begin(struct pch_use *use)
 {
     struct pch_table *table = use->table;
@@ -166,13 +226,18 @@ void pch_use_begin(struct pch_use *use)
     mutex_lock(&table->lock);
     if (use->prefixes.count > 0 && !table->notes && !(table->notes = calloc(PCH_NOTE_COUNT, sizeof *table->notes)))
         use->prefixes.count = 0;
-    for (size_t i = use->prefixes.count; i-- > 0 && !use->header;) {
-        struct pch_entry *entry = find_or_load(use, i, &on_disk);
-        use->header = entry ? &entry->pch : NULL;
-        use->first_wanted = entry ? i + 1 : 0;
-    }
+    table->choosing++;
+    use->for_burst = prefix_for_burst(use);
+    use->start = clock_now();
+    choose_header(use, &on_disk);
+    bool orders = use->demand == DEMAND_HEADER_FIRST && !use->header && use->for_burst != NO_PREFIX;
+    struct pch_thread *previous = orders ? start_burst_maker(use) : NULL;
+    if (use->started_thread)
+        choose_header(use, &on_disk);
+    table->choosing--;
     table->compiling++;
     pch_table_unlock(table);
+    pch_thread_join(previous);
     buffer_free(&on_disk);
     use->start = clock_now();
 }
@@ -234,12 +299,15 @@ void pch_use_tick(void *user)
         return;
     pch_prefixes_weigh(prefixes, use->request->watch);
     size_t guess = longest_of(use, HEAVY_BYTES);
-    if (guess == NO_PREFIX || !is_sure_of_longest(use, guess) || !disk_allows_guess(use))
+    bool is_burst = use->demand != DEMAND_UNKNOWN && use->for_burst != NO_PREFIX && use->for_burst >= guess;
+    if (guess == NO_PREFIX || !(is_burst || is_sure_of_longest(use, guess)) || !disk_allows_guess(use))
         return;
 
     mutex_lock(&table->lock);
-    bool starts = table->compiling < use->capacity && table_allows_guess(use, guess);
-    struct pch_thread *previous = starts ? start_maker(use, guess) : NULL;
+    /* Batches may all be kept, and then no compile follows them. Any other burst is worth sharing a core for. */
+    bool is_needed = use->demand != DEMAND_UNKNOWN && !use->request->batch && use->capacity > 1;
+    bool starts = (is_needed || table->compiling < use->capacity) && table_allows_guess(use, guess);
+    struct pch_thread *previous = !starts ? NULL : is_burst ? start_burst_maker(use) : start_maker(use, guess);
     mutex_unlock(&table->lock);
     pch_thread_join(previous);
 }
@@ -339,7 +407,8 @@ static void take_back_guess(struct pch_use *use, size_t wanted)
 {
     struct pch_table *table = use->table;
     struct pch_thread *guess = table->thread;
-    if (!use->started_thread || (wanted != NO_PREFIX && hash_equal(guess->making.order.key, key_of(use, wanted))))
+    if (!use->started_thread || has_burst_maker(use) ||
+        (wanted != NO_PREFIX && hash_equal(guess->making.order.key, key_of(use, wanted))))
         return;
     guess->cancelled = true;
     while (wanted != NO_PREFIX && table->thread == guess && !guess->finished)
@@ -361,7 +430,10 @@ static struct pch_thread *plan_next(struct pch_use *use, struct recurrence *foun
     }
     if (wanted == NO_PREFIX)
         return NULL;
-    struct pch_thread *previous = use->started_thread ? NULL : start_maker(use, wanted);
+    bool is_ordered = use->started_thread;
+    if (has_burst_maker(use))
+        is_ordered = wanted <= use->for_burst && (!table->thread->ended || table->thread->ended > use->start);
+    struct pch_thread *previous = is_ordered ? NULL : start_maker(use, wanted);
     if (table->common->options.directory && (found->must_be_saved || table->common->waits_for_pch))
         wait_until_saved(use);
     return previous;
@@ -389,6 +461,8 @@ static void give_back(struct pch_use *use, enum pch_outcome outcome, bool is_bro
         entry->was_used = true;
         entry->last_used = clock_now();
         pch_table_note(table, entry->pch.label.key)->failures = 0;
+        if (use->for_burst != NO_PREFIX)
+            pch_table_note(table, burst_key(use))->times_seen = 0;
         DL_DELETE(table->entries, entry);
         DL_PREPEND(table->entries, entry);
     } else if (is_broken && !entry->dropped) {
@@ -430,10 +504,13 @@ void pch_use_end(struct pch_use *use, enum pch_outcome outcome, bool compiled)
         recall_from_table(use, &found);
         previous = plan_next(use, &found);
     }
-    /* If the only compile that wanted this header was cancelled, stop making it. The header may be what hung. */
-    if (use->started_thread && is_cancelled(use) && table->compiling == 0 &&
+    /* If every compile that wanted this header was cancelled, stop making it. The header may be what hung. */
+    if ((use->started_thread || has_burst_maker(use)) && is_cancelled(use) && table->compiling + table->choosing == 0 &&
         pch_table_note(table, table->thread->making.order.key)->plain_ns == 0)
         table->thread->cancelled = true;
+    /* The rest of the burst wait for the header only a few times as long as this took. */
+    if (has_burst_maker(use) && !use->header && !is_cancelled(use))
+        pch_table_note(table, table->thread->making.order.key)->plain_ns = clock_now() - use->start;
     pch_table_unlock(table);
     pch_thread_join(previous);
 

@@ -3,22 +3,28 @@
  * Making one costs more than a plain compile, so it is done in the background, and only for a prefix that has come
  * before. The exception is a guess that a heavy source will come again. Once sources of its family have proved to
  * differ, there are no more guesses. A process that ends too soon leaves only a mark on disk, and the next one that
- * finds the mark waits for its header. */
+ * finds the mark waits for its header.
+ *
+ * A burst cannot wait for a compile to show what is heavy. Its header ends with the last include of a library that is
+ * known to be. */
 #pragma once
 
+#include "pch/pch_demand.h"
 #include "pch/pch_layout.h"
 #include "pch/pch_table.h"
 
-/* One compile's dealings with the table. The caller sets the first three fields, and zeroes the rest. */
+/* One compile's dealings with the table. The caller sets the first four fields, and zeroes the rest. */
 struct pch_use {
     struct pch_table *table;
     const struct compile_request *request;
+    enum pch_demand demand;
     unsigned capacity; /* how many compiles can run at once */
 
     struct pch *header;       /* for this compile, or NULL */
     struct pch_layout layout; /* of the source, for that header */
     struct pch_prefixes prefixes;
     size_t first_wanted;  /* the prefixes from this one on are longer than the header's */
+    size_t for_burst;     /* the prefix that a burst's header stands for, or SIZE_MAX */
     const char *obstacle; /* why no compile gets a header, or NULL */
     uint64_t start;
     enum { GUESS_UNDECIDED, GUESS_ALLOWED, GUESS_FORBIDDEN } guessing;

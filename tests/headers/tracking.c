@@ -69,7 +69,7 @@ static void compile(struct run *run)
         .input = &input,
         .watch = run->watch,
         .arch = {.sm = 80, .ptx = !options->passed_count || options->passed[0].text[1] != 'X'}};
-    assert_ok(dispatch_compile(dispatcher, &request, &run->result));
+    assert_ok(dispatch_compile(dispatcher, &request, DEMAND_UNKNOWN, &run->result));
     assert_non_null(run->result.image);
     run->value = request.arch.ptx ? stored_value(run->result.image->code) : 0;
 }

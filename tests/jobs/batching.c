@@ -2,7 +2,8 @@
 #include "rigs/jobs/rig.h"
 
 #include "cache/objects.h"
-#include "jobs/job.h"
+#include "cuda/nvrtc.h"
+#include "jobs/job_steps.h"
 #include "support/scratch.h"
 
 #include <glob.h>
@@ -242,6 +243,82 @@ TEST(helpers_that_no_two_kernels_share_do_not_split_a_batch)
     assert_int_equal(build_queued(1, text, good, endings), 1);
 }
 
+TEST(placement_new_does_not_split_a_batch)
+{
+    static const char text[] = "template <int N> __global__ void k(int *p) { new (p + N) int(*p); }\n";
+    struct ending endings[COUNT] = {0};
+    assert_int_equal(build_queued(1, text, good, endings), 1);
+}
+
+/* Split, the first batch of 32 is older than the job that it had no room for. */
+TEST(builds_start_in_the_order_that_they_were_asked_for)
+{
+    static const char text[] = "template <int N> __global__ void k() { printf(\"%d\", N); }\n";
+    struct rig rig;
+    kiln_kernel *kernels[2 * MAX_BATCH];
+
+    rig_open(&rig, 1);
+    for (size_t i = 0; i < COUNT_OF(kernels); i++)
+        kernels[i] = kernel_from(rig.cache, text, scratch_printf("k<%zu>", i));
+    rig_start_together(&rig, kernels, COUNT_OF(kernels), ARCH);
+    rig_await(&rig, 2 + COUNT);
+    kiln_cache_destroy(rig.cache);
+    const char *rest = rig.started;
+    for (int i = 0; i < COUNT; i++)
+        assert_non_null(rest = strstr(rest, scratch_printf("k<%d> of test.cu for " ARCH ", in a batch of 1\n", i)));
+    for (size_t i = 0; i < COUNT_OF(kernels); i++)
+        kiln_kernel_release(kernels[i]);
+}
+
+/* Builds COUNT instantiations that cannot be batched on two compilers, and returns how many had a header. */
+static uint64_t pch_hits_in_burst(struct rig *rig, int value)
+{
+    kiln_program *program;
+    kiln_kernel *kernels[2 + COUNT];
+    uint64_t hits = stats_of(rig->cache).pch_hits;
+    int arrivals = rig->arrivals;
+
+    assert_ok(kiln_program_create(
+        rig->cache,
+        KILN_PROGRAM_DESC(.source = "#include <cuda/std/tuple>\n#include \"value.h\"\n"
+                                    "template <int N> __global__ void k() { printf(\"%d\", N + VALUE); }\n",
+                          .headers = &(kiln_header){"value.h", scratch_printf("#define VALUE %d\n", value), 0},
+                          .header_count = 1),
+        &program));
+    rig_hold(rig);
+    for (int i = 0; i < 2 + COUNT; i++) {
+        if (i < 2)
+            kernels[i] = kernel_from(rig->cache, scratch_printf("__global__ void k() {} // %d %d", value, i), "k");
+        else
+            assert_ok(kiln_kernel_get(program, good[i - 2], &kernels[i]));
+        assert_ok(kiln_kernel_compile_async(kernels[i], ARCH));
+        rig_await(rig, arrivals + (i < 2 ? i + 1 : 2));
+    }
+    rig_await_queued(rig, COUNT);
+    rig_resume(rig);
+    for (int i = 0; i < 2 + COUNT; i++) {
+        assert_ok(kiln_kernel_compile(kernels[i], ARCH));
+        kiln_kernel_release(kernels[i]);
+    }
+    kiln_program_release(program);
+    return stats_of(rig->cache).pch_hits - hits;
+}
+
+TEST(burst_that_cannot_be_batched_waits_for_a_header_which_the_next_program_shares)
+{
+    struct rig rig;
+    const struct toolkit *toolkit;
+    rig_open(&rig, 2);
+    assert_ok(lookup_find_toolkit(rig.cache->scheduler, &toolkit));
+    if (toolkit->version < NVRTC_WITH_PCH || toolkit->header_note) {
+        kiln_cache_destroy(rig.cache);
+        skip();
+    }
+    assert_in_range(pch_hits_in_burst(&rig, 1), COUNT - 1, COUNT);
+    assert_int_equal(pch_hits_in_burst(&rig, 2), COUNT);
+    kiln_cache_destroy(rig.cache);
+}
+
 static uint64_t compiles_for(const char *body)
 {
     char text[512];
@@ -455,6 +532,9 @@ int main(void)
         cmocka_unit_test(batch_that_would_plainly_be_thrown_away_is_not_compiled),
         cmocka_unit_test(call_that_the_compiler_drops_does_not_split_a_batch),
         cmocka_unit_test(helpers_that_no_two_kernels_share_do_not_split_a_batch),
+        cmocka_unit_test(placement_new_does_not_split_a_batch),
+        SCRATCH_TEST(builds_start_in_the_order_that_they_were_asked_for),
+        SCRATCH_TEST(burst_that_cannot_be_batched_waits_for_a_header_which_the_next_program_shares),
         cmocka_unit_test(shared_memory_at_file_scope_is_not_laid_out_for_another_instantiation),
         cmocka_unit_test(line_number_in_a_name_does_not_depend_on_the_other_names),
         cmocka_unit_test(program_that_cannot_be_batched_is_remembered),

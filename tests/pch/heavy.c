@@ -80,12 +80,38 @@ TEST(cancelling_a_build_stops_the_header_being_made_for_it)
     kiln_cache_destroy(cache);
 }
 
+TEST(cancelling_a_burst_stops_the_header_that_it_waits_for)
+{
+    kiln_cache *cache;
+    kiln_kernel *kernels[8];
+    kiln_build *builds[8];
+    skip_without_pch();
+    const char *source = scratch_printf("#include \"%s\"\n#include <cuda/std/tuple>\n"
+                                        "template <int N> __global__ void each() { printf(\"%%d\", N); }\n",
+                                        scratch_write("endless.h", slow_source(ENDLESS)));
+    assert_ok(kiln_cache_create(KILN_CACHE_OPTIONS(.directory = "", .max_compiles = 3), &cache));
+    for (int i = 0; i < 8; i++)
+        kernels[i] = new_kernel(cache, source, scratch_printf("each<%d>", i));
+    for (int i = 0; i < 8; i++)
+        assert_ok(kiln_build_start(kernels[i], "sm_80", NULL, NULL, &builds[i]));
+    await(descendants_of(getpid()).count >= 4); /* a compile, the header's maker, and a server for each */
+    for (int i = 0; i < 8; i++)
+        kiln_build_cancel(builds[i]);
+    await(descendants_of(getpid()).count == 1);
+    for (int i = 0; i < 8; i++) {
+        kiln_build_release(builds[i]);
+        kiln_kernel_release(kernels[i]);
+    }
+    kiln_cache_destroy(cache);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         RIG_TEST(programs_with_different_generated_headers_share_cub),
         RIG_TEST(a_header_hidden_in_a_precompiled_one_still_reaches_the_key),
         RIG_TEST(cancelling_a_build_stops_the_header_being_made_for_it),
+        RIG_TEST(cancelling_a_burst_stops_the_header_that_it_waits_for),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -49,7 +49,7 @@ kiln_status compile(struct compile_request request)
     if (!request.arch.sm)
         request.arch = SM_80;
     compile_result_free(&rig.result);
-    return dispatch_compile(rig.dispatcher, &request, &rig.result);
+    return dispatch_compile(rig.dispatcher, &request, DEMAND_UNKNOWN, &rig.result);
 }
 
 kiln_status compile_text(const char *text)
@@ -84,7 +84,7 @@ static void *compile_in_background(void *argument)
     struct compile_result result = {0};
     const struct compile_request request = {
         .toolkit = rig.toolkit, .input = &background->input, .arch = SM_80, .cancelled = &background->cancelled};
-    background->status = dispatch_compile(rig.dispatcher, &request, &result);
+    background->status = dispatch_compile(rig.dispatcher, &request, DEMAND_UNKNOWN, &result);
     background->has_image = result.image;
     snprintf(background->message, sizeof background->message, "%s", kiln_error_message());
     compile_result_free(&result);
