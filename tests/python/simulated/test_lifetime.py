@@ -126,10 +126,7 @@ except KeyboardInterrupt:
 """
 
 
-@pytest.mark.parametrize(
-    "wait", ["kernel.compile('sm_90')", "kernel(None, grid=1, block=1)", "kernel.compile_async('sm_90').result()"]
-)
-def test_ctrl_c_interrupts_a_compile(wait):
+def assert_ctrl_c_interrupts(wait):
     with subprocess.Popen(**sim.script(WAITER.replace("WAIT", wait)), stdout=subprocess.PIPE) as child:
         try:
             assert child.stdout.readline() == "compiling\n"
@@ -137,6 +134,13 @@ def test_ctrl_c_interrupts_a_compile(wait):
             assert (child.communicate(timeout=120)[0], child.returncode) == ("interrupted\n", 0)
         finally:
             child.kill()
+
+
+@pytest.mark.parametrize(
+    "wait", ["kernel.compile('sm_90')", "kernel(None, grid=1, block=1)", "kernel.compile_async('sm_90').result()"]
+)
+def test_ctrl_c_interrupts_a_compile(wait):
+    assert_ctrl_c_interrupts(wait)
 
 
 def test_exit_with_builds_in_flight():

@@ -18,7 +18,7 @@ import kiln_jit as kiln
 import numpy as np
 import pytest
 import sim
-from test_lifetime import ENDLESS
+from test_lifetime import assert_ctrl_c_interrupts
 from tunable import SOURCE, TIMES, memory, script, tuner_for, tuner_in, zeros
 
 
@@ -498,26 +498,7 @@ def test_ctrl_c_during_the_trials_leaves_the_data_and_resumes(make):
 
 
 def test_ctrl_c_during_a_compile():
-    waiter = f"""if True:
-        import kiln_jit as kiln, signal, threading, time, tunable
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-        def announce():
-            while not kiln.Cache.default().stats()["memory_misses"]:
-                time.sleep(0.01)
-            print("compiling", flush=True)
-        try:
-            threading.Thread(target=announce).start()
-            tunable.tuner_for(kiln.Program({ENDLESS!r}), "k", key=lambda x: 0)(tunable.zeros())
-        except KeyboardInterrupt:
-            print("interrupted")
-    """
-    with subprocess.Popen(**sim.script(waiter), stdout=subprocess.PIPE) as child:
-        try:
-            assert child.stdout.readline() == "compiling\n"
-            child.send_signal(signal.SIGINT)
-            assert (child.communicate(timeout=120)[0], child.returncode) == ("interrupted\n", 0)
-        finally:
-            child.kill()
+    assert_ctrl_c_interrupts("import tunable; tunable.tuner_for(kernel.program, 'k', key=lambda x: 0)(tunable.zeros())")
 
 
 # ---- Threads, forks and lifetimes ----
