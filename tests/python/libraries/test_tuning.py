@@ -146,7 +146,7 @@ def test_integers_that_hold_the_answer_hide_no_missing_write(make, tunable, torc
         reference=lambda out, values, places: out.copy_(values[places]),
     )
     tuning = tuner.tune(places.clone(), values, places)
-    assert tuning.best.delay == 1 and "writes 1 fewer" in tuning[-1]["reason"]
+    assert tuning.best.delay == 1 and "element 31 of arguments[0]" in tuning[-1]["reason"]
 
 
 def test_a_kernel_that_casts_const_away(make, tunable, torch):
