@@ -1,5 +1,9 @@
 #include "context/binding.h"
 
+#include "image/cubin_edit.h"
+
+enum { WORTH_FORGETTING = 16 }; /* needless variables */
+
 struct pair {
     struct copy *own, *source;
     size_t size;
@@ -40,18 +44,41 @@ kiln_status binding_find_addresses(struct binding *binding, const struct driver 
     return name_table_sort(&binding->borrowed);
 }
 
+static bool copy_cubin(struct binding *binding, const void *cubin, size_t size)
+{
+    buffer_truncate(&binding->cubin, 0);
+    buffer_append(&binding->cubin, cubin, size);
+    return !binding->cubin.failed;
+}
+
 /* The driver gives each undefined symbol the address that it is told. */
-static int load_bound(struct binding *binding, const struct driver *driver, const void *cubin, size_t size,
-                      cu_module *handle)
+static int load_copy(struct binding *binding, const struct driver *driver, cu_module *handle)
 {
     int options[] = {DRV_JIT_GLOBAL_SYMBOL_NAMES, DRV_JIT_GLOBAL_SYMBOL_ADDRESSES, DRV_JIT_GLOBAL_SYMBOL_COUNT};
     void *values[] = {binding->names.data, binding->addresses.data, (void *)(binding->names.size / sizeof(char *))};
-    buffer_truncate(&binding->cubin, 0);
-    buffer_append(&binding->cubin, cubin, size);
-    if (binding->cubin.failed)
-        return DRV_ERROR_OUT_OF_MEMORY;
-    globals_undefine(binding->cubin.data, size, &binding->borrowed);
+    if (binding->names.size == 0)
+        return driver->cuModuleLoadData(handle, binding->cubin.data);
+    cubin_undefine(binding->cubin.data, binding->cubin.size, &binding->borrowed);
     return driver->cuModuleLoadDataEx(handle, binding->cubin.data, COUNT_OF(options), options, values);
+}
+
+static int load_bound(struct binding *binding, const struct driver *driver, const void *cubin, size_t size,
+                      cu_module *handle)
+{
+    return copy_cubin(binding, cubin, size) ? load_copy(binding, driver, handle) : DRV_ERROR_OUT_OF_MEMORY;
+}
+
+/* Whether the copy is now one that loads faster. */
+static bool copy_without_needless(struct binding *binding, const struct image *image)
+{
+    struct name_table needless = {0};
+    bool is_made = image->symbols[SYMBOL_VARIABLE].lowered.size > 0 &&
+                   globals_list_needless(image, &needless) == KILN_OK &&
+                   needless.pairs.size >= WORTH_FORGETTING * sizeof(struct name_pair) &&
+                   copy_cubin(binding, image->code, image->code_size) &&
+                   cubin_forget(binding->cubin.data, binding->cubin.size, &needless);
+    buffer_free(&needless.pairs);
+    return is_made;
 }
 
 /* It does not do that for PTX, so its linker makes a cubin first. */
@@ -81,6 +108,10 @@ int binding_load(struct binding *binding, const struct driver *driver, const str
 {
     if (image->kind == KILN_CODE_PTX)
         return load_ptx(binding, driver, image, handle, log);
+    /* No driver is known to refuse such a copy, but none promises to take it. */
+    int result = copy_without_needless(binding, image) ? load_copy(binding, driver, handle) : DRV_ERROR_INVALID_IMAGE;
+    if (result != DRV_ERROR_INVALID_IMAGE)
+        return result;
     return binding->names.size > 0 ? load_bound(binding, driver, image->code, image->code_size, handle)
                                    : driver->cuModuleLoadData(handle, image->code);
 }

@@ -26,17 +26,31 @@ static bool is_compilers(const char *symbol)
            string_starts_with(symbol, "_ZT") || (mark && strcmp(mark, "$0") == 0);
 }
 
-/* NVRTC makes a variable of every constant in these. */
+static bool starts_with_any(const char *name, const char *const *prefixes)
+{
+    while (*prefixes && !string_starts_with(name, *prefixes))
+        prefixes++;
+    return *prefixes != NULL;
+}
+
+/* NVRTC makes a variable of every constant in these, and no user declares one there. */
+static bool is_of_template_library(const char *name)
+{
+    return starts_with_any(name, (const char *[]){"cuda::std::", "cuda::__", "cuda::ptx::", "cuda::device::", "cub::",
+                                                  "thrust::", "cute::", NULL});
+}
+
+/* The same for a member of a template, whose name takes too long to demangle. */
+static bool is_template_librarys_symbol(const char *symbol)
+{
+    return starts_with_any(symbol, (const char *[]){"_ZN4cuda3std", "_ZN3cub", "_ZN6thrust", "_ZN4cute", NULL});
+}
+
 static bool is_librarys(const char *name)
 {
-    static const char *const prefixes[] = {"cuda::std::", "cuda::__",  "cuda::ptx::", "cuda::device::",
-                                           "cub::",       "thrust::",  "std::",       "cooperative_groups::",
-                                           "cute::",      "cutlass::", "nv::",        "cudartError",
-                                           "__CNPRT_",    "__nv_",     NULL};
-    const char *const *prefix = prefixes;
-    while (*prefix && !string_starts_with(name, *prefix))
-        prefix++;
-    return *prefix != NULL;
+    return is_of_template_library(name) ||
+           starts_with_any(name, (const char *[]){"std::", "cooperative_groups::", "cutlass::", "nv::", "cudartError",
+                                                  "__CNPRT_", "__nv_", NULL});
 }
 
 /* ---- The notes ---- */
@@ -289,21 +303,16 @@ kiln_status global_describe(const struct image *image, const char *symbol, struc
     return status;
 }
 
-/* ---- Binding ---- */
-
-void globals_undefine(char *cubin, size_t size, const struct name_table *symbols)
+kiln_status globals_list_needless(const struct image *image, struct name_table *out)
 {
-    struct elf elf;
-    Elf64_Sym symbol;
-    const char *name;
-    if (!elf_open(&elf, cubin, size))
-        return;
-    for (size_t i = 0; elf_symbol(&elf, i, &symbol, &name); i++) {
-        if (!name || !symbol_is_variable(&symbol) || !name_table_find(symbols, name, NULL))
-            continue;
-        symbol.st_shndx = SHN_UNDEF;
-        symbol.st_value = 0;
-        symbol.st_info = ELF64_ST_INFO(STB_GLOBAL, ELF64_ST_TYPE(symbol.st_info));
-        memcpy(cubin + elf.symbols.sh_offset + i * sizeof symbol, &symbol, sizeof symbol);
-    }
+    struct census census = {.image = image};
+    unsigned flags;
+    kiln_status status = read_uses(image, NULL, &census.uses);
+    FOR_EACH_SYMBOL (&image->symbols[SYMBOL_VARIABLE], symbol, qualified)
+        if (status == KILN_OK && (is_of_template_library(qualified) || is_template_librarys_symbol(symbol)) &&
+            !find_use(&census.uses, symbol, &flags))
+            name_table_add(out, symbol, NULL);
+    census_free(&census);
+    TRY(status);
+    return name_table_sort(out);
 }

@@ -60,9 +60,8 @@ kiln_status globals_list(const struct image *image, const char *kernel_or_null, 
 kiln_status globals_kernel_traits(const struct image *image, const char *kernel, unsigned *out);
 /* For one of the image's variables, whether it is reached or not. */
 kiln_status global_describe(const struct image *image, const char *symbol, struct global *out);
+/* Fills an empty table with the constants of libcu++ and its like that no kernel reaches. */
+kiln_status globals_list_needless(const struct image *image, struct name_table *out);
 
 /* For messages. */
 void global_append_name(const char *symbol, struct buffer *out);
-
-/* In a copy of a cubin, turns these variables into ones that the driver has to be given the addresses of. */
-void globals_undefine(char *cubin, size_t size, const struct name_table *symbols);

@@ -1,5 +1,5 @@
-lib_sources += files('code_spots.c', 'cubin_info.c', 'demangle.c', 'elf.c', 'equivalent.c', 'fatbin.c', 'fields.c',
-  'globals.c', 'image.c', 'image_table.c',
+lib_sources += files('code_spots.c', 'cubin_edit.c', 'cubin_info.c', 'demangle.c', 'elf.c', 'equivalent.c', 'fatbin.c',
+  'fields.c', 'globals.c', 'image.c', 'image_table.c',
   'name_table.c', 'parameters.c', 'pointer_uses.c',
   'ptx.c', 'ready.c', 'resources.c', 'symbol_list.c', 'symbol_table.c', 'symbols.c',
   'types.c', 'variable_type.c')

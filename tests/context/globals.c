@@ -5,6 +5,7 @@
 #include "support/scratch.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 static kiln_program *tables(void)
 {
@@ -114,6 +115,42 @@ TEST(variables_in_unnamed_namespaces_and_behind_pointers_are_shared)
     if (!sim)
         assert_int_equal(result_in(primary, get, 0), 7);
     assert_int_equal(address_in(get, "a::cells"), address_in(set, "a::cells"));
+}
+
+static const char with_library[] =
+    "#include <cuda/std/limits>\n#include <cuda/std/utility>\n"
+    "__device__ int total;\n"
+    "__device__ __noinline__ int at(const int &x, const int &y, int i) { return *(i ? &x : &y); }\n"
+    "template <int N> __global__ void accrue(int *out, int i) {\n"
+    "    *out = total += at(cuda::std::numeric_limits<int>::digits, *out, i); }";
+
+static bool has_unused_constant(kiln_kernel *kernel)
+{
+    kiln_code code = {.struct_size = sizeof code};
+    void *address;
+    assert_ok(kiln_kernel_code(kernel, NULL, &code));
+    const char *symbol = memmem(code.data, code.size, "8is_exactE", strlen("8is_exactE"));
+    assert_non_null(symbol);
+    while (symbol[-1])
+        symbol--;
+    return kiln_kernel_global(kernel, NULL, symbol, &address, NULL) == KILN_OK;
+}
+
+TEST(constants_of_a_library_are_hidden_from_the_driver_unless_a_kernel_uses_them)
+{
+    kiln_program *program = program_of(KILN_PROGRAM_DESC(.source = with_library));
+    kiln_kernel *first = kernel_in(program, "accrue<1>"), *second = kernel_in(program, "accrue<2>");
+    kiln_code code = {.struct_size = sizeof code};
+    assert_int_equal(result_in(primary, first, 1), sim ? 0 : 31);
+    assert_int_equal(result_in(primary, second, 1), sim ? 0 : 62);
+    assert_int_equal(address_in(first, "total"), address_in(second, "total"));
+    assert_ok(kiln_kernel_code(first, NULL, &code));
+    assert_int_equal(has_unused_constant(first), memmem(code.data, code.size, ".nv.merc", 8) != NULL);
+    if (!sim)
+        return;
+    sim->fail_calls("cuModuleLoadData", 0, 1, CUDA_ERROR_INVALID_IMAGE);
+    assert_true(
+        has_unused_constant(kernel_of(KILN_PROGRAM_DESC(.source = with_library, .name = "other"), "accrue<1>")));
 }
 
 TEST(each_context_has_its_own_copy)
@@ -497,6 +534,7 @@ int main(void)
         RIG_TEST(linked_kernels_share_them),
         RIG_TEST(kernels_that_are_ptx_share_them),
         RIG_TEST(variables_in_unnamed_namespaces_and_behind_pointers_are_shared),
+        RIG_TEST(constants_of_a_library_are_hidden_from_the_driver_unless_a_kernel_uses_them),
         RIG_TEST(each_context_has_its_own_copy),
         RIG_TEST(program_with_another_name_has_a_private_copy_and_needs_no_compile),
         RIG_TEST(threads_that_load_at_once_end_up_with_one_copy),
