@@ -714,7 +714,7 @@ typedef struct kiln_buffer {
  * choose or prepare, or the end of the call. */
 typedef struct kiln_trial {
     kiln_launch_shape shape;
-    uint32_t flags; /* KILN_LAUNCH_COOPERATIVE, KILN_LAUNCH_PROGRAMMATIC or KILN_LAUNCH_ALLOW_EMPTY */
+    uint32_t flags; /* as in kiln_launch_config, but it always waits, and an empty grid drops it */
     uint32_t reserved;
     const kiln_arg *args;
     size_t arg_count;

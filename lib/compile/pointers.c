@@ -10,7 +10,12 @@
 #include <limits.h>
 #include <stdlib.h>
 
-enum { EVERY_USE = POINTER_READ | POINTER_WRITTEN | POINTER_ESCAPES, IS_LISTED = 1 << 3, WHOLE = -1, WORD = 8 };
+enum {
+    EVERY_USE = POINTER_READ | POINTER_WRITTEN | POINTER_ESCAPES | POINTER_SWAPPED,
+    IS_LISTED = 1 << 4,
+    WHOLE = -1,
+    WORD = 8
+};
 
 /* A part of a parameter. The node of a parameter, and of a copy of its address, has a symbol whose `visit` is its
  * number. */
@@ -84,6 +89,8 @@ static unsigned use_of_address(struct ptx_text opcode)
         return POINTER_READ;
     if (ptx_starts_with(opcode, "st") || ptx_starts_with(opcode, "wmma.store") || ptx_starts_with(opcode, "cp.async"))
         return POINTER_WRITTEN;
+    if (ptx_has(opcode, ".cas") || ptx_has(opcode, ".exch"))
+        return POINTER_READ | POINTER_WRITTEN | POINTER_SWAPPED;
     bool updates = ptx_starts_with(opcode, "atom") || ptx_starts_with(opcode, "red") || ptx_starts_with(opcode, "cp.");
     return updates ? POINTER_READ | POINTER_WRITTEN : POINTER_ESCAPES;
 }

@@ -10,6 +10,7 @@ enum {
     POINTER_READ = 1 << 0,
     POINTER_WRITTEN = 1 << 1,
     POINTER_ESCAPES = 1 << 2, /* to where it was not followed, so anything may be done through it */
+    POINTER_SWAPPED = 1 << 3, /* by an atomic exchange, as in a hash table or a lock */
 };
 
 /* *note lives as long as the image. It is NULL if the kernel's code was not read. */

@@ -7,13 +7,21 @@ static bool has_reference(const struct data *data, const struct guarded *output)
 
 /* ---- Comparing ---- */
 
+static const char *authority_for(const struct data *data, const struct guarded *output)
+{
+    if (!has_reference(data, output))
+        return "the first that ran gave";
+    return output->is_unchanged && !output->given.reference ? "the reference, which must work in place, left it at"
+                                                            : "the reference has";
+}
+
 static kiln_status compare_variable(struct data *data, struct guarded *output, struct buffer *why)
 {
     /* If the first to pass left it alone, so must this one, whose program may have another value in it. */
     if (data->has_passed && output->saved.copy && (!output->expected || output->is_unchanged))
         TRY(guarded_expect(&data->inspection, output, output->saved.copy));
     if (output->expected && output->saved.copy)
-        TRY(guarded_check(&data->inspection, output, "the first that ran gave", why));
+        TRY(guarded_check(&data->inspection, output, authority_for(data, output), why));
     else if (output->expected && !output->is_unchanged)
         buffer_printf(why, "it does not write %s, but the first that ran did", output->given.name);
     if (why->size > 0)
@@ -27,8 +35,7 @@ static kiln_status compare(struct data *data, struct buffer *why)
         if (output->is_variable)
             TRY(compare_variable(data, output, why));
         else if (output->expected)
-            TRY(guarded_check(&data->inspection, output,
-                              has_reference(data, output) ? "the reference has" : "the first that ran gave", why));
+            TRY(guarded_check(&data->inspection, output, authority_for(data, output), why));
         if (why->size > 0)
             return KILN_OK;
     }
@@ -49,23 +56,25 @@ static bool is_only_compared(const struct data *data, const struct guarded *want
     return true;
 }
 
-/* An input looks as if it held the answer too. Zeros in one of sizes or strides could send a kernel astray, so a buffer
- * of integers must surely be an output. */
+/* An input looks as if it held the answer too. Zeros in one of sizes, or in a hash table, could send a kernel astray.
+ * So a buffer of integers must surely be an output, and is cleared only if nothing else would show anything. */
 static bool may_be_cleared(const struct data *data, const struct guarded *output)
 {
     uint32_t element = output->tolerance.element;
     bool is_number = element >= KILN_TYPE_BOOL && element != KILN_TYPE_ADDRESS && element != KILN_TYPE_UINT64;
-    if (output->is_variable || (output->reach & ~(unsigned)REACH_MAY_WRITE) == POINTER_READ)
+    if (output->is_variable || (output->reach & ~(unsigned)REACH_MAY_WRITE) == POINTER_READ ||
+        (output->reach & POINTER_SWAPPED))
         return false;
-    return (output->reach & POINTER_WRITTEN) ||
-           (is_number && (element >= KILN_TYPE_FLOAT16 || output->given.reference || is_only_compared(data, output)));
+    if (is_number && element >= KILN_TYPE_FLOAT16)
+        return output->held_a_part;
+    return output->held_the_answer && ((output->reach & POINTER_WRITTEN) ||
+                                       (is_number && (output->given.reference || is_only_compared(data, output))));
 }
 
 static struct guarded *next_to_try(struct data *data)
 {
     FOR_EACH_OUTPUT (data, output)
-        if (output->held_the_answer && output->clearing == CLEARING_UNTRIED && !output->was_cleared &&
-            may_be_cleared(data, output))
+        if (output->clearing == CLEARING_UNTRIED && !output->was_cleared && may_be_cleared(data, output))
             return output;
     return NULL;
 }
@@ -127,6 +136,7 @@ kiln_status checks_prepare(struct data *data, enum round round)
     const struct guarded *tried = round == ROUND_TRYING ? next_to_try(data) : NULL;
     FOR_EACH_OUTPUT (data, output) {
         output->was_cleared &= round != ROUND_AS_GIVEN;
+        output->missed = round == ROUND_AS_GIVEN ? NULL : output->missed;
         if (output == tried || (round == ROUND_CLEARED && output->clearing == CLEARING_HARMLESS))
             TRY(saved_fill(data->inspection.target, &output->saved, 0));
         else if (round == ROUND_POISONED && output->is_poisoned)
@@ -154,4 +164,29 @@ enum round checks_after(struct data *data, enum round round)
     if (round < ROUND_CLEARED && clears)
         return ROUND_CLEARED;
     return round < ROUND_POISONED && poisons ? ROUND_POISONED : NO_MORE_ROUNDS;
+}
+
+/* A buffer that is written anew may hold this configuration's own result, and another round has vouched for it. */
+kiln_status checks_conclude(const struct data *data, struct buffer *why)
+{
+    FOR_EACH_OUTPUT (data, output) {
+        if (!output->missed || output->is_poisoned || output->clearing == CLEARING_HARMLESS || why->size > 0)
+            continue;
+        uint32_t element = output->tolerance.element;
+        buffer_printf(why, "element %zu of %s is left at ", output->missed->offset / number_size(element),
+                      output->given.name);
+        describe_element(element, output->missed->before, why);
+        buffer_printf(why, ", but %s ", authority_for(data, output));
+        describe_element(element, output->expected + output->missed->offset, why);
+    }
+    return buffer_status(why);
+}
+
+bool checks_are_blind(const struct data *data)
+{
+    FOR_EACH_OUTPUT (data, output)
+        if (output->expected &&
+            (!output->is_unchanged || output->clearing == CLEARING_HARMLESS || output->may_leave != SIZE_MAX))
+            return false;
+    return true;
 }

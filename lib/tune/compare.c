@@ -24,6 +24,16 @@ struct tolerance tolerance_of(const kiln_buffer *buffer, double typical)
     return (struct tolerance){element, relative, relative * typical};
 }
 
+struct tolerance tolerance_of_rounding(uint32_t element, double typical)
+{
+    double relative = element == KILN_TYPE_FLOAT64    ? 1e-13
+                      : element == KILN_TYPE_FLOAT32  ? 1e-5
+                      : element == KILN_TYPE_FLOAT16  ? 0x1p-9
+                      : element == KILN_TYPE_BFLOAT16 ? 0x1p-7
+                                                      : 1;
+    return (struct tolerance){element, relative, relative * typical};
+}
+
 size_t number_size(uint32_t element)
 {
     switch (element) {
@@ -161,9 +171,14 @@ size_t count_poisoned(struct tolerance tolerance, const char *actual, const char
     size_t step = number_size(tolerance.element), count = 0;
     bool may_be_near = tolerance.element < KILN_TYPE_FLOAT16 && tolerance.relative + tolerance.absolute > 0;
     /* Where it is the very answer, it counts for every configuration alike. */
-    for (size_t at = 0; at + step <= size; at += step)
-        if (actual[at] == POISON && memcmp(actual + at, poison, step) == 0)
+    for (size_t at = 0; at + step <= size; at += step) {
+        if (actual[at] != POISON) {
+            const char *next = memchr(actual + at, POISON, size - at);
+            at = next ? (size_t)(next - actual) / step * step : size;
+        }
+        if (at + step <= size && memcmp(actual + at, poison, step) == 0)
             count += !may_be_near || compare_elements(tolerance, actual + at, expected + at, step) == 0;
+    }
     return count;
 }
 

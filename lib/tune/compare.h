@@ -10,6 +10,8 @@ struct tolerance {
 
 /* The caller's, or else the one that suits the type, where a typical element has this magnitude. */
 struct tolerance tolerance_of(const kiln_buffer *buffer, double typical);
+/* Within which a change may be no more than the rounding of a few operations. */
+struct tolerance tolerance_of_rounding(uint32_t element, double typical);
 /* 1 for what is no number. */
 size_t number_size(uint32_t element);
 

@@ -129,6 +129,7 @@ static kiln_status save_buffer(struct data *data, struct guarded *output)
     else if (data->has_reference || data->has_passed)
         TRY(guarded_expect(&data->inspection, output, output->saved.address));
     output->held_the_answer &= !data->has_passed;
+    output->held_a_part &= !data->has_passed;
     return KILN_OK;
 }
 

@@ -14,16 +14,25 @@ struct inspection {
 
 enum clearing { CLEARING_UNTRIED, CLEARING_HARMLESS, CLEARING_HARMFUL };
 
+/* An element that should change by less than the tolerance, but by more than rounding. */
+struct witness {
+    size_t offset;
+    char before[8];
+};
+
 struct guarded {
     kiln_buffer given;
     struct saved saved;
     char *expected; /* NULL until it is known, and for scratch */
     struct tolerance tolerance;
     bool is_unchanged, held_the_answer; /* what is expected is what it held: exactly, or nearly and not all zero */
+    bool held_a_part;                   /* a sample found that true of a fair number of elements */
+    struct buffer witnesses;            /* from that sample, in order */
 
     unsigned reach; /* of the present configuration */
     enum clearing clearing;
     bool was_cleared, is_poisoned; /* for the present configuration */
+    const struct witness *missed;  /* one that the present configuration left as it was; or NULL */
     size_t may_leave;              /* how many elements may stay unwritten; SIZE_MAX until that is known */
 
     char *label; /* what given.name points to, unless the caller gave one */
@@ -36,8 +45,8 @@ struct guarded {
 /* It is saved. */
 kiln_status guarded_expect(const struct inspection *inspection, struct guarded *output, uint64_t from);
 void guarded_forget(struct guarded *output);
-/* `why` grows if it is not as expected, and says that `authority` has another value. */
-kiln_status guarded_check(const struct inspection *inspection, const struct guarded *output, const char *authority,
+/* `why` grows if it is not as expected, and says that `authority` has another value. It sets `missed`. */
+kiln_status guarded_check(const struct inspection *inspection, struct guarded *output, const char *authority,
                           struct buffer *why);
 /* How many of its elements still hold POISON. */
 kiln_status guarded_count_unwritten(const struct inspection *inspection, const struct guarded *output, size_t *count);

@@ -11,7 +11,7 @@ struct reach {
 };
 
 /* Beside the POINTER_ flags. */
-enum { REACH_MAY_WRITE = 1 << 3 };
+enum { REACH_MAY_WRITE = 1 << 4 };
 
 unsigned reach_of(const struct reach *reach, const kiln_buffer *buffer);
 /* Fails if it is seen to write anywhere else than in the buffers. */

@@ -66,6 +66,11 @@ static kiln_status launch(struct run *run)
 {
     const kiln_trial *trial = &run->trial;
     kiln_kernel *kernel = run->candidate->kernel;
+    /* It would be the fastest, and might become what the others are held to. */
+    if (run->config.grid.x == 0) {
+        run->failure = KILN_RESULT_NO_LAUNCH;
+        return FAIL(KILN_ERROR_INVALID, "its grid is empty");
+    }
     kiln_status status = trial->extras
                              ? kiln_launch_with(kernel, &run->config, trial->args, trial->arg_count, &run->extras)
                              : kiln_launch(kernel, &run->config, trial->args, trial->arg_count);
@@ -117,18 +122,32 @@ static kiln_status launch_and_judge(struct run *run, enum round round, struct bu
     return checks_judge(run->tuning->data, round, why);
 }
 
+static kiln_status find_fault(struct run *run, struct buffer *why)
+{
+    struct data *data = run->tuning->data;
+    for (enum round round = ROUND_AS_GIVEN; round != NO_MORE_ROUNDS; round = checks_after(data, round)) {
+        TRY(restore_after(run, launch_and_judge(run, round, why)));
+        if (why->size > 0) {
+            buffer_printf(why, "%s", round == ROUND_CLEARED ? ", once the output is cleared beforehand" : "");
+            return buffer_status(why);
+        }
+    }
+    return checks_conclude(data, why);
+}
+
 static kiln_status check(struct run *run)
 {
+    struct tuning *tuning = run->tuning;
     struct buffer why = {0};
-    kiln_status status = KILN_OK;
-    for (enum round round = ROUND_AS_GIVEN; round != NO_MORE_ROUNDS && status == KILN_OK;
-         round = checks_after(run->tuning->data, round)) {
-        status = restore_after(run, launch_and_judge(run, round, &why));
-        if (status == KILN_OK && why.size > 0) {
-            run->failure = KILN_RESULT_WRONG;
-            status = FAIL(KILN_ERROR_INVALID, "%s%s", round == ROUND_CLEARED ? "with the output cleared first, " : "",
-                          why.data);
-        }
+    kiln_status status = find_fault(run, &why);
+    if (status == KILN_OK && why.size > 0) {
+        run->failure = KILN_RESULT_WRONG;
+        status = FAIL(KILN_ERROR_INVALID, "%s%s", why.data,
+                      run->candidate == tuning->first_passed
+                          ? ". It passed before, so its output differs from run to run; if it may, name that as scratch"
+                          : "");
+    } else if (status == KILN_OK && !tuning->first_passed) {
+        tuning->first_passed = run->candidate;
     }
     buffer_free(&why);
     return status;
@@ -334,6 +353,7 @@ void trials_finish(struct tuning *tuning)
                      driver->cuStreamWaitEvent(tuning->desc->streams[i], tuning->stopwatch.idle, 0) == 0;
     if (!is_ordered)
         driver->cuStreamSynchronize(tuning->target.stream);
+    tuning->was_blind = tuning->first_passed && checks_are_blind(tuning->data);
     data_destroy(tuning->data);
     tuning->data = NULL;
     stopwatch_close(&tuning->stopwatch);

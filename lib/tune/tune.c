@@ -64,6 +64,7 @@ static kiln_status fail_for_all(struct tuning *tuning)
 {
     struct buffer text = {0};
     size_t count = 0, unbuilt = 0;
+    const char *last = "";
     candidates_sort(tuning);
     FOR_EACH_CANDIDATE (tuning, candidate) {
         unbuilt += candidate->result.state == KILN_RESULT_NO_BUILD;
@@ -71,8 +72,10 @@ static kiln_status fail_for_all(struct tuning *tuning)
             continue;
         buffer_printf(&text, "\n");
         space_describe(tuning->desc, candidate->choice, &text);
-        buffer_printf(&text, ": %s%s", candidate->result.state == KILN_RESULT_FATAL ? "it killed a context: " : "",
-                      candidate->result.reason);
+        buffer_printf(&text, ": %s%s",
+                      candidate->result.state == KILN_RESULT_FATAL ? "it killed a context, or hung: " : "",
+                      strcmp(candidate->result.reason, last) == 0 ? "the same" : candidate->result.reason);
+        last = candidate->result.reason;
     }
     if (count == 0)
         error_set("the constraints exclude all configurations that were asked about");
@@ -81,6 +84,29 @@ static kiln_status fail_for_all(struct tuning *tuning)
                   buffer_text(&text));
     buffer_free(&text);
     return count > 0 && unbuilt == count ? KILN_ERROR_COMPILE : KILN_ERROR_INVALID;
+}
+
+/* Either means that the winner is likely not the one that the caller is after, and only the caller can tell. */
+static void warn_of_doubts(const struct tuning *tuning)
+{
+    const struct candidate *example = NULL;
+    size_t wrong = 0, timed = 0;
+    FOR_EACH_CANDIDATE (tuning, candidate) {
+        timed += candidate_is_timed(candidate);
+        wrong += candidate->result.state == KILN_RESULT_WRONG;
+        example = !example && candidate->result.state == KILN_RESULT_WRONG ? candidate : example;
+    }
+    if (example && wrong > timed)
+        common_log(&tuning->cache->common, KILN_LOG_WARNING,
+                   "tuning %s dropped %zu of %zu configurations as wrong, as in: %s. If they are right, give a "
+                   "tolerance, or name what may differ as scratch",
+                   name_of(tuning->desc), wrong, wrong + timed, example->result.reason);
+    if (tuning->was_blind && timed > 1)
+        common_log(
+            &tuning->cache->common, KILN_LOG_WARNING,
+            "tuning %s could not check its configurations, since the kernel changed nothing that is compared. If "
+            "any may be wrong, tune afresh on data like the real",
+            name_of(tuning->desc));
 }
 
 static kiln_status measure(struct target *target, void *user)
@@ -95,6 +121,7 @@ static kiln_status measure(struct target *target, void *user)
     if (!tuning->winner)
         return fail_for_all(tuning);
     stored_save_verdict(tuning);
+    warn_of_doubts(tuning);
     return KILN_OK;
 }
 

@@ -50,7 +50,9 @@ struct tuning {
     /* From the first trial on. */
     struct stopwatch stopwatch;
     struct data *data;
-    bool has_unlisted_streams; /* in a trial's extras */
+    const struct candidate *first_passed; /* its checks */
+    bool was_blind;                       /* those would have passed anything */
+    bool has_unlisted_streams;            /* in a trial's extras */
     uint64_t trials;
 };
 

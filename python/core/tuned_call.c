@@ -65,6 +65,14 @@ static PyObject *run(struct launch *launch, PyObject *kernel, const struct call 
     return result;
 }
 
+static bool read_keywords(const struct call *call, struct keywords *keywords)
+{
+    for (Py_ssize_t i = 0; call->keys && i < Py_SIZE(call->keys); i++)
+        if (RARE(!keywords_read_of_call(PyTuple_GetItem(call->keys, i), call->objects[call->count + i], keywords)))
+            return false;
+    return true;
+}
+
 /* Gives None, or else the device that the call is for, if that must be the winner's and is not. */
 __attribute__((flatten, hot, noinline)) static PyObject *launch_winner(const struct call *call, PyObject *winner,
                                                                        bool checks_device)
@@ -73,10 +81,8 @@ __attribute__((flatten, hot, noinline)) static PyObject *launch_winner(const str
     keywords_start(&launch.keywords);
     launch.keywords.is_tuned = checks_device;
     launch.keywords.tuned_device = (int)PyLong_AsLong(PyTuple_GetItem(winner, 2));
-    for (Py_ssize_t i = 0; call->keys && i < Py_SIZE(call->keys); i++)
-        if (RARE(!keywords_read_of_call(PyTuple_GetItem(call->keys, i), call->objects[call->count + i],
-                                        &launch.keywords)))
-            return NULL;
+    if (!read_keywords(call, &launch.keywords))
+        return NULL;
 
     PyObject *shape = ask_about(call, call->dispatcher->launch, PyTuple_GetItem(winner, 0)), *given = NULL,
              *result = NULL;
@@ -138,6 +144,22 @@ static PyObject *launch_for_key(const struct call *call, PyObject *key)
     return outcome;
 }
 
+/* An argument that was given by keyword is missing to key=, whose error would not name the cause. */
+COLD static void blame_keywords(const struct call *call)
+{
+    struct keywords keywords;
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    keywords_start(&keywords);
+    if (read_keywords(call, &keywords)) {
+        PyErr_Restore(type, value, traceback);
+        return;
+    }
+    Py_XDECREF(type);
+    Py_XDECREF(value);
+    Py_XDECREF(traceback);
+}
+
 __attribute__((hot)) static PyObject *dispatch(PyObject *self, PyObject *const *objects, size_t flagged_count,
                                                PyObject *keys)
 {
@@ -149,6 +171,8 @@ __attribute__((hot)) static PyObject *dispatch(PyObject *self, PyObject *const *
         return ask_tuner(&call, "_trace", Py_None, Py_None);
     PyObject *key = PyObject_Vectorcall(dispatcher->key, objects, flagged_count, NULL);
     PyObject *result = key ? launch_for_key(&call, key) : NULL;
+    if (RARE(!key) && keys && PyErr_ExceptionMatches(PyExc_TypeError))
+        blame_keywords(&call);
     Py_XDECREF(key);
     return result;
 }

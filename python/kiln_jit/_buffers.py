@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from bisect import bisect_right
-from collections.abc import Iterable
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from . import _dtypes
@@ -68,6 +68,15 @@ class _Ranges:
         index = bisect_right(self._starts, start)
         return start == end or (index > 0 and end <= self._ends[index - 1])
 
+    def cut(self, start: int, end: int) -> Iterator[tuple[int, int, bool]]:
+        """The pieces of a span, each with whether it is covered."""
+        for index in range(bisect_right(self._ends, start), bisect_left(self._starts, end)):
+            inside = max(start, self._starts[index]), min(end, self._ends[index])
+            yield start, inside[0], False
+            yield *inside, True
+            start = inside[1]
+        yield start, end, False
+
 
 def _label(whole: str, path: list[Any]) -> str:
     return whole + "".join(f".{step}" if isinstance(step, str) else f"[{step}]" for step in path)
@@ -112,11 +121,18 @@ class Buffers:
         rows: dict[tuple[int, ...], tuple[Any, ...]] = {}
         for value, start, end in arrays:
             word = _dtypes.word_of(value.dtype) or 0
-            flags = _READ_ONLY if value.is_only_read else _SCRATCH if scratch.cover(start, end) else 0
-            flags |= _TOLERANCE if tolerance and not flags and "float" in (_dtypes.element_name(word) or "") else 0
-            if end > start:
-                row = start, end - start, word, flags
-                rows.setdefault(row, (*row, *(tolerance or (0, 0)), _label(_GROUPS[value.path[0]], value.path[1:])))
+            compared = _TOLERANCE if tolerance and "float" in (_dtypes.element_name(word) or "") else 0
+            label = _label(_GROUPS[value.path[0]], value.path[1:])
+            for first, last, is_scratch in scratch.cut(start, end):
+                row = (
+                    first,
+                    last - first,
+                    word,
+                    _READ_ONLY if value.is_only_read else _SCRATCH if is_scratch else compared,
+                )
+                piece = label if first == start else f"{label} from byte {first - start} on"
+                if last > first:
+                    rows.setdefault(row, (*row, *(tolerance or (0, 0)), piece))
         self.rows = tuple(rows.values())
 
     def check(self, kernel: str, values: Iterable[Value]) -> None:

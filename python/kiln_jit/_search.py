@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 # As in kiln.h.
 _TIMED = 1
-_STATES = {_TIMED: "timed", 2: "did not compile", 3: "did not launch", 4: "wrong", 5: "killed the context"}
+_STATES = {_TIMED: "timed", 2: "did not compile", 3: "did not launch", 4: "wrong", 5: "killed the context or hung"}
 _STORED, _FINALIST = 1, 2
 _AFRESH = 1
 

@@ -26,7 +26,7 @@ class Tuning(list[dict[str, Any]]):
     `pandas.DataFrame(tuning)` takes it, and `print` shows the fastest and the dropped. Each dict has the axes, and:
 
     - "microseconds": on the device, with a cold L2 cache; None if it was dropped.
-    - "state": "timed", "did not compile", "did not launch", "wrong" or "killed the context".
+    - "state": "timed", "did not compile", "did not launch", "wrong" or "killed the context or hung".
     - "reason": why it was dropped, or "".
     - "stored": whether the result came from a store.
     - "finalist": whether the time is from the final race.

@@ -34,6 +34,7 @@ TEST(each_pointer_has_the_uses_that_the_code_makes_of_it)
         {"atomicAdd(q + i, *p);", READ, READ | WRITTEN},
         {"asm volatile(\"cp.async.ca.shared.global [%0], [%1], 4;\" :: \"r\"(i), \"l\"(p + i));", READ, 0},
         {"asm volatile(\"{ .reg .b64 t; add.u64 t, %0, 8; st.u32 [t], 1; }\" :: \"l\"(p));", WRITTEN, 0},
+        {"atomicCAS((int *)q, -1, i);", 0, READ | WRITTEN | POINTER_SWAPPED},
         {"poke(p);", ESCAPES, 0},
         {"*at = (long)p;", ESCAPES, 0},
         {"*(float *)__shfl_sync(~0u, (unsigned long long)(p + i), 1) = 1;", ESCAPES, 0},

@@ -98,7 +98,7 @@ TEST(what_is_written_through_a_pointer_to_const_is_restored)
     for (int i = 0; i < 4; i++)
         script.steps[i].kernel = "add_and_spoil";
     assert_ok(tune());
-    assert_int_equal(script.dirty_runs, 0);
+    assert_int_equal(script.dirty_runs, 1); /* that which tries whether it may be cleared */
     assert_data_is_as_it_was();
     script.desc.buffer_count = 1;
     script.desc.flags = KILN_TUNE_AFRESH;
@@ -246,6 +246,49 @@ TEST(a_part_of_the_answer_hides_no_missing_write)
     assert_ok(tune());
     assert_int_equal(winner(), 2);
     assert_contains(result_for(1)->reason, "it writes 3 fewer elements of out");
+}
+
+TEST(an_output_that_is_read_and_holds_most_of_the_answer_hides_no_missing_write)
+{
+    script.overwrites = true;
+    script_allocate();
+    script.out[5] = 0;
+    SET_TIMES(100, 1, 90);
+    script.steps[1].left_out = 3;
+    assert_ok(tune());
+    assert_int_equal(winner(), 2);
+    assert_contains(result_for(1)->reason, "element 997 of out is 0");
+}
+
+TEST(an_update_below_the_tolerance_may_not_be_left_out)
+{
+    for (int i = 0; i < COUNT; i++)
+        script.in[i] = 0.05F;
+    SET_TIMES(100, 1, 90);
+    script.steps[1].left_out = 3;
+    assert_ok(tune());
+    assert_int_equal(winner(), 2);
+    assert_contains(result_for(1)->reason, "element 997 of out is left at 3, but the first that ran gave 3.05");
+}
+
+TEST(a_hash_table_is_never_cleared)
+{
+    use_integers("atomicCAS(out + n, -1, in[m]);");
+    assert_ok(tune());
+    assert_int_equal(script.dirty_runs, 0);
+}
+
+static double differ_each_time(unsigned n)
+{
+    script.steps[n].error++;
+    return 0;
+}
+
+TEST(a_kernel_that_differs_from_run_to_run_is_said_to)
+{
+    script.count = 1;
+    script.noise = differ_each_time;
+    assert_fails(tune(), KILN_ERROR_INVALID, "differs from run to run");
 }
 
 TEST(clearing_does_not_pass_a_kernel_that_adds_to_what_the_output_held)
@@ -489,6 +532,10 @@ int main(void)
         SCRIPT_TEST(such_an_output_is_told_from_an_input_that_is_not_const),
         SCRIPT_TEST(integers_that_hold_the_answer_hide_no_missing_write),
         SCRIPT_TEST(a_part_of_the_answer_hides_no_missing_write),
+        SCRIPT_TEST(an_output_that_is_read_and_holds_most_of_the_answer_hides_no_missing_write),
+        SCRIPT_TEST(an_update_below_the_tolerance_may_not_be_left_out),
+        SCRIPT_TEST(a_hash_table_is_never_cleared),
+        SCRIPT_TEST(a_kernel_that_differs_from_run_to_run_is_said_to),
         SCRIPT_TEST(clearing_does_not_pass_a_kernel_that_adds_to_what_the_output_held),
         SCRIPT_TEST(a_finalist_is_checked_again),
         SCRIPT_TEST(a_driver_call_that_fails_leaves_the_data_and_the_context_stack),

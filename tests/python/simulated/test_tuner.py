@@ -7,6 +7,7 @@ import functools
 import gc
 import os
 import pickle
+import re
 import signal
 import subprocess
 import sys
@@ -328,6 +329,36 @@ def test_scratch_is_restored_but_not_compared(make):
     assert (memory(x) == 2).all()
 
 
+def test_a_part_of_an_array_can_be_scratch(make):
+    script(amounts={64: 2})
+    x, parts = zeros(), [sim.InterfaceArray(shape=(8,)) for _ in range(2)]
+    parts[0].address, parts[1].address = x.address, x.address + 64
+    tuner = make(scratch=lambda *_: parts)
+    assert tuner.best(x, 8, 1).threads == 64
+    assert "element 0 of arguments[0] from byte 32 on" in tuner.tune(x, 32, 1)[-1]["reason"]
+
+
+def test_an_empty_grid_is_dropped_beside_others(make):
+    tuner, x = make(launch=lambda c, x, n, _: {"grid": (1, c.threads // 128), "block": c.threads}), zeros()
+    tuner(x, 32, 1)
+    assert (memory(x) == 1).all()
+    assert [row["reason"] for row in tuner.tune(x, 32, 1)] == ["", "its grid is empty", "its grid is empty"]
+
+
+@pytest.mark.parametrize(
+    ("amounts", "words"), [({32: 2}, "dropped 2 of 3 .* scratch"), (dict.fromkeys(TIMES, 0), "changed nothing")]
+)
+def test_a_doubtful_tuning_warns(make, caplog, amounts, words):
+    script(amounts=amounts)
+    make().tune(zeros(), 32, 1)
+    assert re.search(words, caplog.text)
+
+
+def test_a_reference_that_returns_its_result_is_told_so(make):
+    with pytest.raises(ValueError, match="must work in place.*\n.*the same"):
+        make(reference=lambda x, *_: memory(x) + 1)(zeros(), 32, 1)
+
+
 def test_a_variable_can_be_named_as_scratch(make, program):
     tuner, x = make(scratch=lambda x, *_: [program.variable("partial")]), zeros()
     tuner(x, 32, 1)
@@ -358,7 +389,7 @@ def test_a_configuration_that_kills_the_context_is_skipped_next_time(tmp_path):
             tuner(x, 32, 1)
     """)
     sim.run(f"""{start}
-        assert [row["state"] for row in tuner.tune(x, 32, 1)] == ["timed", "timed", "killed the context"]
+        assert [row["state"] for row in tuner.tune(x, 32, 1)] == ["timed", "timed", "killed the context or hung"]
     """)
 
 
@@ -614,6 +645,8 @@ def test_bad_keywords_before_and_after_tuning(make):
     for _ in range(2):
         with pytest.raises(TypeError, match="no keyword 'grid'"):
             tuner(x, 32, 1, grid=1)
+        with pytest.raises(TypeError, match="no keyword 'n'"):
+            tuner(x, n=32)
         tuner(x, 32, 1)
     with pytest.raises(AttributeError, match="cannot be changed"):
         tuner.best(x, 32, 1).threads = 1
