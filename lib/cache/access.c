@@ -239,6 +239,15 @@ kiln_status access_write(struct module *module, struct target *target, const str
     return visit_end(&visit, status);
 }
 
+/* With the lock held. The host is about to see what this copy holds. */
+static void note_shown(struct copy *copy)
+{
+    for (struct module_globals *each = copy->was_shown ? NULL : copy->module->program->modules; each; each = each->next)
+        if (each->traits & KERNEL_CALLS_GIVEN_CODE)
+            module_mark_functions(module_of_globals(each), NEEDS_CODE_CHECK);
+    copy->was_shown = true;
+}
+
 static kiln_status read_variable(struct visit *visit, const struct global *global, struct memory_move *transfer)
 {
     kiln_cache *cache = visit->program->cache;
@@ -247,6 +256,8 @@ static kiln_status read_variable(struct visit *visit, const struct global *globa
     const struct variable *variable = variable_find(&visit->program->globals, global->key, visit->turn.context);
     kiln_status status = variable_check_whole(variable);
     struct copy *home = variable->copies;
+    if (status == KILN_OK)
+        note_shown(home);
     mutex_unlock(&cache->lock);
     TRY(status);
     TRY(copy_address(&cache->devices.driver, home, &transfer->from));
@@ -272,6 +283,8 @@ static kiln_status expose(struct visit *visit, const struct global *global, uint
     struct variable *variable = variable_find(&visit->program->globals, global->key, visit->turn.context);
     bool was_exposed = variable->is_exposed;
     kiln_status status = variable_expose(variable, &visit->module->globals, &given);
+    if (status == KILN_OK)
+        note_shown(given);
     for (struct copy *copy = variable->copies; copy && !was_exposed; copy = copy->next)
         if (copy_source_for_launch(copy, false))
             module_mark_functions(module_of_globals(copy->module), NEEDS_CONSTANTS);
@@ -331,6 +344,17 @@ kiln_status access_give_out(struct function *function)
     kiln_status status = module_globals_give_out(&function->module->globals);
     if (status == KILN_OK)
         function->needs &= (unsigned char)~NEEDS_GIVING_OUT;
+    mutex_unlock(&cache->lock);
+    return status;
+}
+
+kiln_status access_check_code(struct function *function)
+{
+    kiln_cache *cache = program_of(function->module)->cache;
+    cache_lock(cache);
+    kiln_status status = module_globals_check_code(&function->module->globals);
+    if (status == KILN_OK)
+        function->needs &= (unsigned char)~NEEDS_CODE_CHECK;
     mutex_unlock(&cache->lock);
     return status;
 }

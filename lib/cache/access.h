@@ -25,7 +25,8 @@ kiln_status access_read(struct module *module, struct target *target, const stru
 kiln_status access_expose(struct module *module, struct target *target, const struct global *global, uint64_t *address);
 kiln_status access_catch_up(struct module *module, struct target *target, const struct global *global_or_null);
 
-/* For NEEDS_WRITES, NEEDS_GIVING_OUT, and NEEDS_CONSTANTS or a capture. */
+/* For NEEDS_WRITES, NEEDS_GIVING_OUT, NEEDS_CODE_CHECK, and NEEDS_CONSTANTS or a capture. */
 kiln_status access_make_ready(struct function *function, struct target *target);
 kiln_status access_give_out(struct function *function);
+kiln_status access_check_code(struct function *function);
 kiln_status access_copy_constants(const struct function *function, const struct target *target, bool is_captured);

@@ -10,10 +10,10 @@
 enum {
     TAKES = KERNEL_STORES_CODE | KERNEL_LENDS,
     CALLS = KERNEL_CALLS_GIVEN_CODE,
+    POINTS = KERNEL_POINTS_TO_CONSTANT,
     UNSEEN_SHIFT = 8,
-    REACHED = TAKES | CALLS,
-    POINTS = KERNEL_POINTS_TO_CONSTANT, /* in either part, since the one may hand the pointer to the other */
-    EVERY_MARK = REACHED | REACHED << UNSEEN_SHIFT | POINTS,
+    REACHED = TAKES | CALLS | POINTS,
+    EVERY_MARK = REACHED | REACHED << UNSEEN_SHIFT,
 };
 
 struct cubin_reading {
@@ -85,7 +85,7 @@ static void read_call_graph(struct cubin_reading *reading)
         } else if (list == LIST_OF_TAKINGS && is_function(reading, second)) {
             graph_mark(graph, function, TAKES);
         } else if (list == LIST_OF_TAKINGS) {
-            graph_connect(graph, function, symbol_node(reading, second), POINTS);
+            graph_connect(graph, function, symbol_node(reading, second), POINTS | POINTS << UNSEEN_SHIFT);
         }
     }
 }
@@ -171,29 +171,22 @@ static void mark_virtual_tables(struct cubin_reading *reading)
 
 /* ---- Pointers to a __constant__ ---- */
 
-static bool leads_to_constant(const struct elf *elf, const Elf64_Shdr *relocations)
-{
-    Elf64_Rel relocation;
-    Elf64_Sym symbol;
-    const char *name;
-    for (size_t i = 0; elf_relocation(elf, relocations, i, &relocation); i++)
-        if (elf_symbol(elf, ELF64_R_SYM(relocation.r_info), &symbol, &name) && symbol_is_variable(&symbol) &&
-            symbol_place_in(elf, &symbol).is_constant)
-            return true;
-    return false;
-}
-
-/* Any function may find one in a variable that starts with it. */
 static void mark_pointers(struct cubin_reading *reading)
 {
     Elf64_Shdr section;
     const char *name;
-    for (size_t i = 0; (name = elf_section(&reading->elf, i, &section)); i++) {
+    for (size_t i = 0; (name = elf_section(&reading->elf, i, &section)); i++)
         if (string_starts_with(name, ".text.") && instructions_point_to_constant(&reading->elf, &section))
             graph_mark(&reading->graph, section_node(reading, i), POINTS);
-        else if (code_spots_is_of_first_values(&section, name) && leads_to_constant(&reading->elf, &section))
-            reading->common_marks |= POINTS;
-    }
+}
+
+/* Any function that is not seen may find one in a __constant__ that starts with it. */
+static unsigned finding_of_pointers(const struct ptx_module *seen)
+{
+    for (const struct ptx_symbol *each = seen->symbols; each; each = each->hh.next)
+        if (each->is_constant && each->points_to_constant)
+            return POINTS;
+    return 0;
 }
 
 /* ---- The whole ---- */
@@ -217,12 +210,15 @@ static void mark_unseen(struct cubin_reading *reading)
 {
     Elf64_Sym symbol;
     const char *name;
+    unsigned finds = finding_of_pointers(reading->seen);
     graph_spread(&reading->graph);
     for (size_t i = 0; elf_symbol(&reading->elf, i, &symbol, &name); i++) {
         if (!name || ELF64_ST_TYPE(symbol.st_info) != STT_FUNC || is_seen(reading, name))
             continue;
         struct node *function = symbol_node(reading, i);
-        graph_mark(&reading->graph, function, (function->marks & REACHED) << UNSEEN_SHIFT);
+        /* It may take an address in order to compare it. */
+        unsigned compares = reading->is_link && (function->marks & TAKES) ? CALLS : 0;
+        graph_mark(&reading->graph, function, ((function->marks & REACHED) | finds | compares) << UNSEEN_SHIFT);
     }
     graph_spread(&reading->graph);
 }
@@ -234,8 +230,7 @@ static void write_notes(struct cubin_reading *reading, struct buffer *notes)
     for (size_t i = 0; elf_symbol(&reading->elf, i, &symbol, &name); i++) {
         if (!name || !symbol_is_kernel(&symbol))
             continue;
-        unsigned marks = symbol_node(reading, i)->marks | reading->common_marks;
-        unsigned traits = (marks >> UNSEEN_SHIFT & REACHED) | (marks & POINTS);
+        unsigned traits = (symbol_node(reading, i)->marks | reading->common_marks) >> UNSEEN_SHIFT & REACHED;
         traits |= reading->is_link && !is_seen(reading, name) ? KERNEL_CALLS_OUT : 0;
         if (traits)
             buffer_printf(notes, USES_PREFIX "%s%c%c" TRAITS_SYMBOL " %c", name, '\0', '0' + traits, '\0');

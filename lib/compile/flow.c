@@ -33,6 +33,7 @@ struct flow {
     struct node handed_out;                            /* to code that is not here */
     struct node targets, passed[MAX_LISTED], returned; /* of all indirect calls */
     struct flow_store *stores;
+    struct buffer comparisons; /* for each, a node that has the marks of both sides */
 
     const struct ptx_symbol *function; /* that is being read */
     size_t blocks;
@@ -152,7 +153,7 @@ static void follow_call(struct flow *flow, struct ptx_text operands)
         call_known(flow, &call, callee);
     else if (word_list_has("malloc __nv_aligned_device_malloc ", call.target.at, ptx_size(call.target)))
         graph_connect(&flow->graph, result_of(flow, &call), &flow->memory, GLOBAL_WRITTEN | IS_CODE | IS_OWN);
-    else if (!word_list_has("free vprintf __assertfail ", call.target.at, ptx_size(call.target)))
+    else if (!ptx_is_system_call(call.target))
         call_out(flow, &call);
 }
 
@@ -213,6 +214,14 @@ static void follow_other_access(struct flow *flow, struct ptx_text opcode, struc
         note_store(flow, NULL, node_for(flow, name));
 }
 
+static void follow_comparison(struct flow *flow, struct ptx_text sides)
+{
+    struct node *both = graph_node(&flow->graph, (uintptr_t)sides.at, (struct ptx_text){sides.at, sides.at});
+    FOR_EACH_PTX_NAME (sides, name)
+        graph_connect(&flow->graph, both, node_for(flow, name), IS_GIVEN | IS_CODE);
+    buffer_append(&flow->comparisons, &both, sizeof both);
+}
+
 static void follow_instruction(struct flow *flow, struct ptx_text opcode, struct ptx_text operands)
 {
     struct ptx_text rest = operands, first = ptx_take_operand(&rest);
@@ -225,6 +234,8 @@ static void follow_instruction(struct flow *flow, struct ptx_text opcode, struct
         follow_load(flow, opcode, first, rest);
     else if (ptx_starts_with(opcode, "st."))
         follow_store(flow, opcode, first, rest);
+    else if (ptx_starts_with(opcode, "setp.") && ptx_is_wide(opcode))
+        follow_comparison(flow, rest);
     else if (passed_by_arithmetic(opcode) && memchr(operands.at, '[', ptx_size(operands)))
         follow_other_access(flow, opcode, first, rest);
     else
@@ -277,12 +288,22 @@ static void judge_stores(struct flow *flow)
     }
 }
 
+/* To ask whether a given address is some function's needs it to mean the same here, as a call does. */
+static void judge_comparisons(struct flow *flow)
+{
+    struct node *const *nodes = (struct node *const *)flow->comparisons.data;
+    for (size_t i = 0; i < flow->comparisons.size / sizeof *nodes; i++)
+        if ((nodes[i]->marks & IS_GIVEN) && (nodes[i]->marks & IS_CODE))
+            flow->traits |= KERNEL_CALLS_GIVEN_CODE;
+}
+
 kiln_status flow_finish(struct flow *flow, struct buffer *items, unsigned *traits)
 {
     read_functions(flow);
     graph_spread(&flow->graph);
     judge_stores(flow);
     graph_spread(&flow->graph);
+    judge_comparisons(flow);
     flow->traits |= flow->targets.marks & IS_GIVEN ? KERNEL_CALLS_GIVEN_CODE : 0;
     /* What a fragment hands to another is judged when they are linked. */
     if (!flow->is_relocatable && (flow->handed_out.marks & IS_CODE))
@@ -292,9 +313,10 @@ kiln_status flow_finish(struct flow *flow, struct buffer *items, unsigned *trait
         buffer_printf(items, "%c" TRAITS_SYMBOL " ", '0' + flow->traits);
     graph_list_variables(&flow->graph, 0, items);
 
-    flow->graph.arena.failed |= flow->unread.failed;
+    flow->graph.arena.failed |= flow->unread.failed || flow->comparisons.failed;
     kiln_status status = graph_finish(&flow->graph);
     buffer_free(&flow->unread);
+    buffer_free(&flow->comparisons);
     free(flow);
     return status;
 }

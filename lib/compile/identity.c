@@ -22,7 +22,7 @@ enum {
 
 /* An instruction whose meaning depends on which of its operands are addresses. */
 struct step {
-    enum step_kind { STEP_SUM, STEP_DIFFERENCE, STEP_COMPARISON, STEP_LOAD, STEP_STORE } kind;
+    enum step_kind { STEP_SUM, STEP_DIFFERENCE, STEP_COMPARISON, STEP_LOAD, STEP_STORE, STEP_HANDING_OUT } kind;
     struct node *result, *first, *second; /* a load or a store has its value, and then its address */
 };
 
@@ -118,12 +118,28 @@ static void admit_indirect_calls(struct search *search)
     search->has_indirect_call = true;
 }
 
+/* Code that is not read may keep or compare whatever its arguments lead to. */
+static void hand_out(struct search *search, struct ptx_text arguments)
+{
+    struct node *all =
+        graph_node(&search->graph, (uintptr_t)arguments.at, (struct ptx_text){arguments.at, arguments.at});
+    aliases_access(&search->aliases, &(struct memory_access){.address = all, .value = all, .offset = ANY_OFFSET});
+    FOR_EACH_PTX_NAME (arguments, argument) {
+        struct node *node = node_for(search, argument);
+        aliases_point(&search->aliases, node, node);
+        aliases_derive(&search->aliases, all, node, 0);
+    }
+    add_step(search, STEP_HANDING_OUT, NULL, all, all);
+}
+
 static void follow_call(struct search *search, struct ptx_text operands)
 {
     struct ptx_call call = ptx_read_call(operands);
     struct ptx_symbol *callee = ptx_is_name(call.target) ? ptx_module_find(search->module, call.target) : NULL;
     struct node *result = call.result.at ? node_for(search, call.result) : &search->graph.spare;
     size_t index = 0;
+    if (callee ? !callee->body.at && !ptx_is_system_call(call.target) : search->module->is_partial)
+        hand_out(search, call.arguments);
     if (!callee) {
         admit_indirect_calls(search);
         aliases_point(&search->aliases, result, &search->returned);
@@ -346,6 +362,8 @@ static void judge(struct search *search)
         struct node *first = step->first, *second = step->second;
         if (step->kind == STEP_STORE && ((second->marks & (IS_GIVEN | IS_OWN)) || !aliases_has_place(second)))
             mark_if_own(search, first, GLOBAL_LENT);
+        if (step->kind == STEP_HANDING_OUT)
+            mark_if_own(search, first, GLOBAL_LENT | GLOBAL_COMPARED);
         if (step->kind == STEP_DIFFERENCE || step->kind == STEP_COMPARISON) {
             mark_if_own(search, first, second->marks & IS_GIVEN ? GLOBAL_COMPARED : 0);
             mark_if_own(search, second, first->marks & IS_GIVEN ? GLOBAL_COMPARED : 0);

@@ -1,6 +1,7 @@
 #include "compile/ptx_module.h"
 
 #include "image/ptx.h"
+#include "text/word_list.h"
 
 #include <ctype.h>
 
@@ -104,6 +105,11 @@ struct ptx_call ptx_read_call(struct ptx_text operands)
     const char *end = memchr(operands.at, ')', ptx_size(operands));
     call.arguments = (struct ptx_text){operands.at, end ? end : operands.at};
     return call;
+}
+
+bool ptx_is_system_call(struct ptx_text target)
+{
+    return word_list_has("malloc __nv_aligned_device_malloc free vprintf __assertfail ", target.at, ptx_size(target));
 }
 
 /* ---- Symbols ---- */

@@ -28,7 +28,8 @@ struct ptx_symbol {
 struct ptx_module {
     struct arena arena;
     struct ptx_symbol *symbols;
-    bool has_clash; /* some function is ambiguous */
+    bool is_partial; /* the link has other code too */
+    bool has_clash;  /* some function is ambiguous */
 };
 
 /* It points into the text. Free it on failure too. */
@@ -58,6 +59,8 @@ struct ptx_call {
 };
 
 struct ptx_call ptx_read_call(struct ptx_text operands);
+/* Whether it is one of the driver's functions, which keep none of their arguments. */
+bool ptx_is_system_call(struct ptx_text target);
 
 static inline size_t ptx_size(struct ptx_text text)
 {

@@ -4,6 +4,7 @@
 #include "compile/cubin_calls.h"
 #include "compile/flow.h"
 #include "compile/identity.h"
+#include "image/code_spots.h"
 #include "image/globals.h"
 
 /* Most kernels use no variable and call nothing. */
@@ -102,11 +103,12 @@ kiln_status uses_find(const char *ptx, bool is_relocatable, struct buffer *notes
 
 /* ---- Links ---- */
 
-kiln_status uses_find_in_link(const struct buffer *cubin, const char *ptx, enum coverage coverage, struct buffer *notes)
+static kiln_status note_link(const struct buffer *cubin, const char *ptx, enum coverage coverage, struct buffer *notes)
 {
     struct ptx_module module;
     kiln_status status = ptx_module_read(ptx, &module);
     bool is_whole = coverage == COVERS_ALL && module.symbols && !module.has_clash;
+    module.is_partial = !is_whole;
     if (status == KILN_OK)
         status = write_notes(&module, false, is_whole, notes);
     for (struct ptx_symbol *each = coverage == COVERS_PART_BEFORE_LTO ? module.symbols : NULL; each;
@@ -115,6 +117,21 @@ kiln_status uses_find_in_link(const struct buffer *cubin, const char *ptx, enum 
     if (status == KILN_OK && !is_whole)
         status = cubin_calls_note(cubin->data, cubin->size, &module, notes);
     ptx_module_free(&module);
+    return status;
+}
+
+/* A kernel may read a pointer from a variable that only ready-made code defines. */
+kiln_status uses_find_in_link(const struct buffer *cubin, const char *ptx, enum coverage coverage, struct buffer *notes)
+{
+    struct buffer all = {0};
+    struct elf elf;
+    if (coverage == COVERS_ALL || !elf_open(&elf, cubin->data, cubin->size))
+        return note_link(cubin, ptx, coverage, notes);
+    kiln_status status = code_spots_declare_pointers(&elf, &all);
+    buffer_printf(&all, "%s", ptx);
+    if (status == KILN_OK && (status = buffer_status(&all)) == KILN_OK)
+        status = note_link(cubin, buffer_text(&all), coverage, notes);
+    buffer_free(&all);
     return status;
 }
 

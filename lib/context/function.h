@@ -24,7 +24,8 @@ enum {
     NEEDS_CONSTANTS = 1 << 2,  /* each launch must first copy a __constant__ from its home */
     NEEDS_GIVING_OUT = 1 << 3, /* kiln_kernel_function must first see to its module's __constant__ variables */
     NEEDS_RECORDING = 1 << 4,  /* it was loaded for a trial, so its first real use has yet to be recorded */
-    NEEDS_OF_LAUNCH = NEEDS_SETTINGS | NEEDS_WRITES | NEEDS_CONSTANTS | NEEDS_RECORDING,
+    NEEDS_CODE_CHECK = 1 << 5, /* it calls through an address, and the host may have read another module's */
+    NEEDS_OF_LAUNCH = NEEDS_SETTINGS | NEEDS_WRITES | NEEDS_CONSTANTS | NEEDS_RECORDING | NEEDS_CODE_CHECK,
 };
 
 /* It is rewritten only while its context_id is FUNCTION_VACANT, and leaves its list only when the kernel is freed. So a

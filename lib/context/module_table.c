@@ -55,7 +55,8 @@ kiln_status module_add_function(struct module *module, struct function_list *lis
     function->shared_raised = false;
     function->needs = NEEDS_SETTINGS |
                       (module->globals.copies || module->globals.program->last_write ? NEEDS_WRITES : 0) |
-                      (module->globals.has_constants ? NEEDS_GIVING_OUT : 0);
+                      (module->globals.has_constants ? NEEDS_GIVING_OUT : 0) |
+                      (module->globals.traits & KERNEL_CALLS_GIVEN_CODE ? NEEDS_CODE_CHECK : 0);
     function->is_given_out = false;
     function->last_capture = 0;
     function->module = module;

@@ -109,7 +109,9 @@ static kiln_status check_identity(const struct variable *variable, const struct 
             return refuse(copy->symbol,
                           copy->is_constant
                               ? "is __constant__, so it has another address in each module, and a pointer to it may "
-                                "pass from one to another and compare unequal; make it __device__, or " REMEDY
+                                "pass from one to another and compare unequal; make it __device__, give a link PTX in "
+                                "the place of a "
+                                "cubin or a library, or " REMEDY
                               : "has another address in each module, and a pointer to it may pass from one to another "
                                 "and compare unequal; " REMEDY);
     return KILN_OK;
@@ -189,14 +191,35 @@ kiln_status module_globals_admit(struct module_globals *module, unsigned traits)
                     "%s, and a kernel in another module of the program %s. A function's address means nothing in "
                     "another module, as in an object with virtual functions; list the instantiations in the program's "
                     "kernels, so that they are in one",
-                    traits & KERNEL_CALLS_GIVEN_CODE ? "it calls through an address that it is given"
+                    traits & KERNEL_CALLS_GIVEN_CODE ? "it calls or compares an address that it is given"
                                                      : "it stores a function's address",
                     traits & KERNEL_CALLS_GIVEN_CODE ? "stores a function's address"
-                                                     : "calls through an address that it is given");
+                                                     : "calls or compares an address that it is given");
     module->traits |= traits;
     module->is_anchor |= (traits & KERNEL_LENDS) != 0;
     for (const struct copy *copy = traits & KERNEL_WRITES ? module->copies : NULL; copy; copy = copy->next_of_module)
         module->is_anchor |= !copy->is_borrowed && (copy->variable->flags & (GLOBAL_WRITTEN | GLOBAL_UNSEEN));
+    return KILN_OK;
+}
+
+static bool gave_code(const struct module_globals *module)
+{
+    const struct copy *copy = module->copies;
+    while (copy && !(copy->was_shown && (copy->variable->flags & GLOBAL_HOLDS_CODE)))
+        copy = copy->next_of_module;
+    return copy != NULL;
+}
+
+kiln_status module_globals_check_code(const struct module_globals *module)
+{
+    if (gave_code(module))
+        return KILN_OK;
+    for (const struct module_globals *other = module->program->modules; other; other = other->next)
+        if (other->context == module->context && gave_code(other))
+            return FAIL(KILN_ERROR_LIMIT,
+                        "it calls through an address that it is given, and the host has read a function's address from "
+                        "another module of the program, where alone it means anything; read it from this kernel's "
+                        "variable, or list the instantiations in the program's kernels");
     return KILN_OK;
 }
 

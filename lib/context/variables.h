@@ -50,6 +50,7 @@ struct copy {
     _Atomic uint64_t address; /* 0 until it is needed */
     unsigned identity;        /* the GLOBAL_IDENTITY flags of the address that the module has for it */
     bool is_used;             /* by the module's kernels */
+    bool was_shown;           /* the host has read it, or has its address */
     bool is_borrowed, is_constant;
     struct copy *next_of_module, *prev, *next;
 };
@@ -84,6 +85,8 @@ kiln_status variable_join(struct module_globals *module, const struct global *gl
                           struct copy **source);
 /* A kernel with these KERNEL_ flags is about to be used. Fails if a function's address could then cross modules. */
 kiln_status module_globals_admit(struct module_globals *module, unsigned traits);
+/* Before a launch: fails if any function's address that the host can have given it is another module's. */
+kiln_status module_globals_check_code(const struct module_globals *module);
 
 /* In a turn, before the host writes it. Fails if it is split. */
 kiln_status variable_set(struct variable *variable);

@@ -58,7 +58,7 @@ static bool is_librarys(const char *name)
 struct uses {
     bool are_known;
     unsigned common_flags;   /* of every variable that is reached */
-    unsigned constant_flags; /* what GLOBAL_HIDDEN comes to for a __constant__ */
+    unsigned constant_flags; /* of every __constant__, in the place of GLOBAL_HIDDEN */
     struct buffer text;
     struct name_table by_symbol; /* to the item's digit */
 };
@@ -211,7 +211,7 @@ static struct global describe(struct census *census, const char *symbol, const s
     key.low += ordinal_of(symbol);
     census->name.failed |= variable_type_read(census->image, symbol, &type) != KILN_OK;
     flags |= (place->is_constant ? GLOBAL_CONSTANT : 0) | (type.word & KILN_TYPE_CONST ? GLOBAL_CONST : 0);
-    if (place->is_constant && (flags & GLOBAL_HIDDEN))
+    if (place->is_constant)
         flags = (flags & ~(unsigned)GLOBAL_HIDDEN) | census->uses.constant_flags;
     if (flags & (GLOBAL_CONSTANT | GLOBAL_CONST))
         flags &= ~(unsigned)(GLOBAL_WRITTEN | GLOBAL_UNSEEN);

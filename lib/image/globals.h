@@ -38,12 +38,12 @@ enum {
 #define TRAITS_SYMBOL "#" /* in place of a variable's */
 
 enum {
-    KERNEL_STORES_CODE = 1 << 0,        /* it leaves a function's address where another kernel can find it */
-    KERNEL_CALLS_GIVEN_CODE = 1 << 1,   /* it calls through an address that another kernel may have left */
-    KERNEL_LENDS = 1 << 2,              /* it leaves any address within its module there */
-    KERNEL_CALLS_OUT = 1 << 3,          /* into code that was not read with it, and so may reach anything */
-    KERNEL_WRITES = 1 << 4,             /* some variable; this follows from the other items */
-    KERNEL_POINTS_TO_CONSTANT = 1 << 5, /* it makes a pointer to some __constant__, which such code may keep */
+    KERNEL_STORES_CODE = 1 << 0,      /* it leaves a function's address where another kernel can find it */
+    KERNEL_CALLS_GIVEN_CODE = 1 << 1, /* it calls or compares a function's address that another kernel may have left */
+    KERNEL_LENDS = 1 << 2,            /* it leaves any address within its module there */
+    KERNEL_CALLS_OUT = 1 << 3,        /* into code that was not read with it, and so may reach anything */
+    KERNEL_WRITES = 1 << 4,           /* some variable; this follows from the other items */
+    KERNEL_POINTS_TO_CONSTANT = 1 << 5, /* such code makes a pointer to some __constant__, and may keep it */
 };
 
 struct global {

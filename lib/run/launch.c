@@ -38,6 +38,8 @@ static kiln_status launch_function(const struct launch *launch, kiln_kernel *ker
         TRY(function_check_args(function, launch->args, launch->arg_count));
     else if (!launch->params && function->info.count > 0)
         return FAIL(KILN_ERROR_INVALID, "params is NULL, but the kernel takes %u", function->info.count);
+    if (function->needs & NEEDS_CODE_CHECK)
+        TRY(access_check_code(function));
     TRY(target_enter(target));
     TRY(target_is_capturing(target, &is_captured));
     if (is_captured)

@@ -225,6 +225,54 @@ TEST(address_is_followed_from_one_fragment_to_another)
     }
 }
 
+/* ---- Functions ---- */
+
+#define OPERATIONS                                                                                                     \
+    "typedef int (*op)(); __device__ int seven() { return 7; } __device__ int eight() { return 8; }\n"                 \
+    "#define SLOT (*(op *)(o + 2))\n"
+
+TEST(comparing_a_functions_address_is_as_calling_it)
+{
+    for (size_t i = 0; i < COUNT_OF(ways); i++) {
+        kiln_program *program =
+            built(OPERATIONS "template <int> __global__ void keep(int *o, int i) { SLOT = i ? seven : eight; }\n"
+                             "template <int> __global__ void ask(int *o, int) { *o = SLOT == seven; }\n"
+                             "template <int> __global__ void is_set(int *o, int) { *o = SLOT != nullptr; }",
+                  ways[i]);
+        assert_ok(run(program, "keep<1>", 1));
+        assert_gives(program, "is_set<1>", 0, 1);
+        assert_fails(run(program, "ask<1>", 0), KILN_ERROR_LIMIT, "means nothing in another module");
+    }
+}
+
+static void pass_own_address(kiln_program *program, const char *kernel)
+{
+    CU(cuMemcpyAsync(buffer + 8, (CUdeviceptr)address_in(program, kernel), 8, NULL));
+}
+
+TEST(functions_address_that_the_host_has_read_serves_only_its_own_module)
+{
+    const char *text = OPERATIONS "__device__ op table = seven;\n"
+                                  "template <int> __global__ void call(int *o, int) { *o = SLOT(); }\n"
+                                  "template <int> __global__ void idle(int *o, int i) { *o = i; }";
+    kiln_program *program;
+    for (size_t i = 0; i < COUNT_OF(ways); i++) {
+        void *function;
+        program = built(text, ways[i]);
+        assert_ok(kiln_program_read(program, NULL, "table", &function, sizeof function, 0));
+        assert_fails(run(program, "call<1>", 0), KILN_ERROR_LIMIT, "the host has read a function's address");
+        assert_gives(program, "idle<1>", 3, 3);
+    }
+
+    program = program_of(KILN_PROGRAM_DESC(.source = text, .name = "other"));
+    assert_ok(kiln_preload((kiln_kernel *[]){kernel_in(program, "call<2>")}, 1, NULL));
+    pass_own_address(program, "call<1>");
+    assert_gives(program, "call<1>", 0, 7);
+    assert_fails(run(program, "call<2>", 0), KILN_ERROR_LIMIT, "read it from this kernel's variable");
+    pass_own_address(program, "call<2>");
+    assert_gives(program, "call<2>", 0, 7);
+}
+
 /* ---- Links with ready-made code ---- */
 
 #define SHAPES                                                                                                         \
@@ -337,24 +385,67 @@ TEST(link_that_inlines_a_library_lets_no_address_change_its_meaning)
                     KILN_LINK_LTO);
 }
 
+static kiln_program *link_with_cubin(const char *text, const char *ready)
+{
+    struct bytes cubin = nvcc(ready, "-cubin -rdc=true -arch=sm_@", "ready.cubin");
+    return link_with(text, (kiln_fragment){.data = cubin.data, .size = cubin.size, .kind = KILN_CODE_CUBIN}, 0);
+}
+
 TEST(constant_that_only_ready_made_code_handles_has_one_address_or_is_refused)
 {
     static const char *const owners[] = {CONSTANT_TABLE "__device__ const int *own(int i) { return table + i; }",
                                          CONSTANT_TABLE "__constant__ const int *rows[] = {table, table + 1};\n"
                                                         "__device__ const int *own(int i) { return rows[i]; }"};
     for (size_t i = 0; i < COUNT_OF(owners); i++) {
-        struct bytes cubin = nvcc(owners[i], "-cubin -rdc=true -arch=sm_@", "owner.cubin");
-        kiln_program *program =
-            link_with("__device__ const int *own(int);\n"
-                      "template <int> __global__ void lend(int *o, int i) { *(const int **)(o + 2) = own(i); }\n"
-                      "template <int> __global__ void follow(int *o, int) { *o = **(const int **)(o + 2); }\n"
-                      "template <int> __global__ void ask(int *o, int i) { *o = *(const int **)(o + 2) == own(i); }",
-                      (kiln_fragment){.data = cubin.data, .size = cubin.size, .kind = KILN_CODE_CUBIN}, 0);
+        kiln_program *program = link_with_cubin(
+            "__device__ const int *own(int);\n"
+            "template <int> __global__ void lend(int *o, int i) { *(const int **)(o + 2) = own(i); }\n"
+            "template <int> __global__ void follow(int *o, int) { *o = **(const int **)(o + 2); }\n"
+            "template <int> __global__ void ask(int *o, int i) { *o = *(const int **)(o + 2) == own(i); }",
+            owners[i]);
         assert_ok(run(program, "lend<1>", 1));
         assert_ok(kiln_cache_trim(cache));
         assert_gives(program, "follow<1>", 0, 11);
         assert_fails(run(program, "ask<1>", 1), KILN_ERROR_LIMIT, "table is __constant__, so it has another address");
     }
+}
+
+TEST(pointer_that_a_ready_made_variable_starts_with_is_followed)
+{
+    const char *kernels = "template <int> __global__ void get(int *o, int) { *o = *cursor; }\n"
+                          "template <int> __global__ void lend(int *o, int) { *(const int **)(o + 2) = cursor; }\n"
+                          "template <int> __global__ void ask(int *o, int) { *o = *(const int **)(o + 2) == cursor; }\n"
+                          "template <int> __global__ void place(int *o, int) { *o = cursor - table; }";
+    for (int i = 0; i < 2; i++) {
+        const char *space = i ? "__device__" : "__constant__";
+        kiln_program *program = link_with_cubin(
+            scratch_printf("extern __constant__ int table[4]; extern %s const int *cursor;\n%s", space, kernels),
+            scratch_printf(CONSTANT_TABLE "%s const int *cursor = table + 1;", space));
+        assert_ok(run(program, "lend<1>", 0));
+        assert_gives(program, "get<1>", 0, 11);
+        assert_gives(program, "get<2>", 0, 11);
+        assert_fails(run(program, i ? "place<1>" : "ask<1>", 0), KILN_ERROR_LIMIT, "table is __constant__");
+    }
+}
+
+TEST(pointer_to_a_constant_matters_only_if_it_gets_to_ready_made_code)
+{
+    const char *text =
+        CONSTANT_TABLE "struct Span { int size; const int *data; }; __device__ int twice(int), first(const Span &);\n"
+                       "extern __device__ int (*reader)(const int *);\n"
+                       "__device__ __noinline__ int at(const int *p, int i) { return p[i]; }\n"
+                       "template <int> __global__ void own(int *o, int i) { *o = twice(at(table, i)) + at(o, 1); }\n"
+                       "template <int> __global__ void wrap(int *o, int i) { *o = first({4, table + i}); }\n"
+                       "template <int> __global__ void indirect(int *o, int i) { *o = reader(table + i); }";
+    const char *ready = "struct Span { int size; const int *data; }; __device__ int twice(int i) { return 2 * i; }\n"
+                        "__device__ int first(const Span &s) { return *s.data; }\n"
+                        "__device__ int get(const int *p) { return *p; } __device__ int (*reader)(const int *) = get;";
+    kiln_program *program = link_with_cubin(text, ready);
+    assert_gives(program, "own<1>", 1, 22);
+    assert_gives(program, "own<2>", 2, 24);
+    assert_gives(program, "wrap<1>", 1, 11);
+    assert_fails(run(program, "wrap<2>", 0), KILN_ERROR_LIMIT, "give a link PTX");
+    assert_fails(run(program, "indirect<1>", 0), KILN_ERROR_LIMIT, "table is __constant__");
 }
 
 TEST(kernels_that_launch_kernels_are_not_refused)
@@ -467,11 +558,15 @@ int main(void)
         ADDRESS_TEST(host_gets_the_address_of_a_constant_from_the_one_module_that_compares_it),
         ADDRESS_TEST(address_that_a_variable_starts_with_is_that_of_the_first_module),
         ADDRESS_TEST(address_is_followed_from_one_fragment_to_another),
+        ADDRESS_TEST(comparing_a_functions_address_is_as_calling_it),
+        ADDRESS_TEST(functions_address_that_the_host_has_read_serves_only_its_own_module),
         ADDRESS_TEST(link_with_a_cubin_lets_no_address_change_its_meaning),
         ADDRESS_TEST(link_with_ptx_lets_no_address_change_its_meaning),
         ADDRESS_TEST(link_with_a_library_and_lto_lets_no_address_change_its_meaning),
         ADDRESS_TEST(link_that_inlines_a_library_lets_no_address_change_its_meaning),
         ADDRESS_TEST(constant_that_only_ready_made_code_handles_has_one_address_or_is_refused),
+        ADDRESS_TEST(pointer_that_a_ready_made_variable_starts_with_is_followed),
+        ADDRESS_TEST(pointer_to_a_constant_matters_only_if_it_gets_to_ready_made_code),
         ADDRESS_TEST(kernels_that_launch_kernels_are_not_refused),
         ADDRESS_TEST(code_with_no_notes_lets_no_function_cross),
         ADDRESS_TEST(link_with_lto_lets_no_function_cross_though_it_leaves_none_out_of_line),
