@@ -1,8 +1,17 @@
 #include "tune/checks.h"
 
+/* Each try compares everything, and a list of arrays may be long. */
+enum { MOST_GUESSES = 8 };
+
 static bool has_reference(const struct data *data, const struct guarded *output)
 {
     return !output->is_variable && (data->has_reference || output->given.reference);
+}
+
+static bool is_floating(const struct guarded *output)
+{
+    uint32_t element = output->tolerance.element;
+    return element >= KILN_TYPE_FLOAT16 && element != KILN_TYPE_ADDRESS;
 }
 
 /* ---- Comparing ---- */
@@ -11,8 +20,9 @@ static const char *authority_for(const struct data *data, const struct guarded *
 {
     if (!has_reference(data, output))
         return "the first that ran gave";
-    return output->is_unchanged && !output->given.reference ? "the reference, which must work in place, left it at"
-                                                            : "the reference has";
+    return output->is_unchanged && !output->given.reference && !data->has_passed
+               ? "the reference, which must work in place, left it at"
+               : "the reference has";
 }
 
 static kiln_status compare_variable(struct data *data, struct guarded *output, struct buffer *why)
@@ -63,9 +73,9 @@ static bool may_be_cleared(const struct data *data, const struct guarded *output
     uint32_t element = output->tolerance.element;
     bool is_number = element >= KILN_TYPE_BOOL && element != KILN_TYPE_ADDRESS && element != KILN_TYPE_UINT64;
     if (output->is_variable || (output->reach & ~(unsigned)REACH_MAY_WRITE) == POINTER_READ ||
-        (output->reach & POINTER_SWAPPED))
+        (output->reach & POINTER_SWAPPED) || ((output->reach & POINTER_ESCAPES) && data->guesses == MOST_GUESSES))
         return false;
-    if (is_number && element >= KILN_TYPE_FLOAT16)
+    if (is_floating(output))
         return output->held_a_part;
     return output->held_the_answer && ((output->reach & POINTER_WRITTEN) ||
                                        (is_number && (output->given.reference || is_only_compared(data, output))));
@@ -85,6 +95,7 @@ static kiln_status settle_clearing(struct data *data)
     struct buffer why = {0};
     kiln_status status = compare(data, &why);
     tried->was_cleared = true;
+    data->guesses += (tried->reach & POINTER_ESCAPES) != 0;
     /* Beside a reference, it may be this configuration that is at fault, so the next is tried too. */
     if (why.size == 0)
         tried->clearing = CLEARING_HARMLESS;
@@ -106,10 +117,24 @@ static bool is_never_read(const struct data *data, const struct guarded *wanted)
     return true;
 }
 
-static bool is_to_be_poisoned(const struct data *data, const struct guarded *output)
+static bool changes_nothing(const struct data *data)
 {
-    return !output->is_variable && output->expected && !(output->reach & POINTER_ESCAPES) &&
-           ((output->reach & POINTER_WRITTEN) || output->may_leave != SIZE_MAX) && is_never_read(data, output);
+    FOR_EACH_OUTPUT (data, output)
+        if (output->expected && !output->is_unchanged)
+            return false;
+    return true;
+}
+
+/* 0 if it gets none. Tuning on zeros shows nothing of a buffer that is also read, so that gets a harmless number. */
+static char poison_for(const struct data *data, const struct guarded *output)
+{
+    const char vast_or_nan = 0x7f, small_or_one = 0x3c; /* in each floating-point type */
+    if (output->is_variable || !output->expected || (output->reach & (POINTER_ESCAPES | POINTER_SWAPPED)) ||
+        (!(output->reach & POINTER_WRITTEN) && output->may_leave == SIZE_MAX))
+        return 0;
+    if (is_never_read(data, output))
+        return vast_or_nan;
+    return output->stays_zero && is_floating(output) && changes_nothing(data) ? small_or_one : 0;
 }
 
 /* The first sets the mark. Beside a reference it is not taken to be right, so any that writes more lowers it. */
@@ -117,7 +142,7 @@ static kiln_status count_unwritten(struct data *data, struct buffer *why)
 {
     FOR_EACH_OUTPUT (data, output) {
         size_t count;
-        if (!output->is_poisoned || why->size > 0)
+        if (!output->poison || why->size > 0)
             continue;
         TRY(guarded_count_unwritten(&data->inspection, output, &count));
         if (count > output->may_leave)
@@ -139,8 +164,8 @@ kiln_status checks_prepare(struct data *data, enum round round)
         output->missed = round == ROUND_AS_GIVEN ? NULL : output->missed;
         if (output == tried || (round == ROUND_CLEARED && output->clearing == CLEARING_HARMLESS))
             TRY(saved_fill(data->inspection.target, &output->saved, 0));
-        else if (round == ROUND_POISONED && output->is_poisoned)
-            TRY(saved_fill(data->inspection.target, &output->saved, POISON));
+        else if (round == ROUND_POISONED && output->poison)
+            TRY(saved_fill(data->inspection.target, &output->saved, (unsigned char)output->poison));
     }
     return KILN_OK;
 }
@@ -159,7 +184,8 @@ enum round checks_after(struct data *data, enum round round)
         return ROUND_TRYING;
     FOR_EACH_OUTPUT (data, output) {
         clears |= output->clearing == CLEARING_HARMLESS && !output->was_cleared;
-        poisons |= output->is_poisoned = is_to_be_poisoned(data, output);
+        output->poison = poison_for(data, output);
+        poisons |= output->poison != 0;
     }
     if (round < ROUND_CLEARED && clears)
         return ROUND_CLEARED;
@@ -170,7 +196,7 @@ enum round checks_after(struct data *data, enum round round)
 kiln_status checks_conclude(const struct data *data, struct buffer *why)
 {
     FOR_EACH_OUTPUT (data, output) {
-        if (!output->missed || output->is_poisoned || output->clearing == CLEARING_HARMLESS || why->size > 0)
+        if (!output->missed || output->poison || output->clearing == CLEARING_HARMLESS || why->size > 0)
             continue;
         uint32_t element = output->tolerance.element;
         buffer_printf(why, "element %zu of %s is left at ", output->missed->offset / number_size(element),
@@ -185,8 +211,8 @@ kiln_status checks_conclude(const struct data *data, struct buffer *why)
 bool checks_are_blind(const struct data *data)
 {
     FOR_EACH_OUTPUT (data, output)
-        if (output->expected &&
-            (!output->is_unchanged || output->clearing == CLEARING_HARMLESS || output->may_leave != SIZE_MAX))
+        if (output->clearing == CLEARING_HARMLESS ||
+            output->may_leave < output->saved.size / number_size(output->tolerance.element))
             return false;
-    return true;
+    return changes_nothing(data);
 }

@@ -8,7 +8,7 @@ enum round {
     ROUND_AS_GIVEN, /* the first configuration to pass it sets what is expected */
     ROUND_TRYING,   /* whether the same answer comes of clearing one more buffer that held some of it */
     ROUND_CLEARED,  /* those for which it does */
-    ROUND_POISONED, /* the buffers that the code writes and never reads, to see how much of them it leaves */
+    ROUND_POISONED, /* the buffers whose contents do not matter, to see how much of them it leaves */
     NO_MORE_ROUNDS,
 };
 

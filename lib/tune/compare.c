@@ -165,18 +165,18 @@ size_t compare_elements(struct tolerance tolerance, const char *actual, const ch
     return size;
 }
 
-size_t count_poisoned(struct tolerance tolerance, const char *actual, const char *expected, size_t size)
+size_t count_filled(struct tolerance tolerance, char byte, const char *actual, const char *expected, size_t size)
 {
-    static const char poison[8] = {POISON, POISON, POISON, POISON, POISON, POISON, POISON, POISON};
+    const char filled[8] = {byte, byte, byte, byte, byte, byte, byte, byte};
     size_t step = number_size(tolerance.element), count = 0;
     bool may_be_near = tolerance.element < KILN_TYPE_FLOAT16 && tolerance.relative + tolerance.absolute > 0;
     /* Where it is the very answer, it counts for every configuration alike. */
     for (size_t at = 0; at + step <= size; at += step) {
-        if (actual[at] != POISON) {
-            const char *next = memchr(actual + at, POISON, size - at);
+        if (actual[at] != byte) {
+            const char *next = memchr(actual + at, byte, size - at);
             at = next ? (size_t)(next - actual) / step * step : size;
         }
-        if (at + step <= size && memcmp(actual + at, poison, step) == 0)
+        if (at + step <= size && memcmp(actual + at, filled, step) == 0)
             count += !may_be_near || compare_elements(tolerance, actual + at, expected + at, step) == 0;
     }
     return count;

@@ -17,10 +17,8 @@ size_t number_size(uint32_t element);
 
 /* The offset of the first element that is too far from the expected one, or else the size. NaN equals NaN. */
 size_t compare_elements(struct tolerance tolerance, const char *actual, const char *expected, size_t size);
-/* A byte that makes a NaN or a vast number of any floating-point type. */
-enum { POISON = 0x7f };
-/* How many elements are all POISON, less any integers that the tolerance lets pass. */
-size_t count_poisoned(struct tolerance tolerance, const char *actual, const char *expected, size_t size);
+/* How many elements have this in all their bytes, less any integers that the tolerance lets pass. */
+size_t count_filled(struct tolerance tolerance, char byte, const char *actual, const char *expected, size_t size);
 void describe_element(uint32_t element, const char *at, struct buffer *out);
 
 /* Magnitudes from all over a buffer. What a kernel left alone may be garbage, so that is kept apart. */

@@ -11,6 +11,7 @@ struct data {
     const kiln_tune_desc *desc;
     struct guarded *outputs;   /* the buffers, and then the variables that have been met */
     struct guarded *variables; /* the uthash table of the latter */
+    unsigned guesses;          /* how many buffers were tried cleared, with no telling whether they are outputs */
     bool has_reference;        /* it has run */
     bool has_passed;           /* some configuration has */
     bool is_dirty;             /* a restore has failed */

@@ -60,6 +60,7 @@ static kiln_status find_what_it_held(const struct inspection *inspection, struct
            tail = size > LAST_SAMPLES * step ? size - LAST_SAMPLES * step : 0;
     size_t offset = 0, sampled = 0, held = 0;
     output->held_the_answer = typical > 0;
+    output->stays_zero = output->is_unchanged && typical == 0;
     for (size_t at = 0; at < size; at += CHUNK_BYTES) {
         size_t chunk = chunk_at(output, at);
         TRY(fetch(inspection, output, output->saved.copy, at));
@@ -83,7 +84,7 @@ void guarded_forget(struct guarded *output)
     buffer_free(&output->witnesses);
     output->expected = NULL;
     output->missed = NULL;
-    output->is_unchanged = output->held_the_answer = output->held_a_part = false;
+    output->is_unchanged = output->held_the_answer = output->held_a_part = output->stays_zero = false;
 }
 
 kiln_status guarded_expect(const struct inspection *inspection, struct guarded *output, uint64_t from)
@@ -131,7 +132,8 @@ kiln_status guarded_count_unwritten(const struct inspection *inspection, const s
     *count = 0;
     for (size_t at = 0; at < output->saved.size; at += CHUNK_BYTES) {
         TRY(fetch(inspection, output, output->saved.address, at));
-        *count += count_poisoned(output->tolerance, inspection->chunk, output->expected + at, chunk_at(output, at));
+        *count += count_filled(output->tolerance, output->poison, inspection->chunk, output->expected + at,
+                               chunk_at(output, at));
     }
     return KILN_OK;
 }

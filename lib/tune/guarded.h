@@ -27,13 +27,15 @@ struct guarded {
     struct tolerance tolerance;
     bool is_unchanged, held_the_answer; /* what is expected is what it held: exactly, or nearly and not all zero */
     bool held_a_part;                   /* a sample found that true of a fair number of elements */
-    struct buffer witnesses;            /* from that sample, in order */
+    bool stays_zero;                    /* it held only zeros, and is expected to */
+    struct buffer witnesses;            /* from the sample, in order */
 
     unsigned reach; /* of the present configuration */
     enum clearing clearing;
-    bool was_cleared, is_poisoned; /* for the present configuration */
-    const struct witness *missed;  /* one that the present configuration left as it was; or NULL */
-    size_t may_leave;              /* how many elements may stay unwritten; SIZE_MAX until that is known */
+    bool was_cleared;             /* for the present configuration */
+    char poison;                  /* the byte that it is filled with for that one; or 0 */
+    const struct witness *missed; /* one that the present configuration left as it was; or NULL */
+    size_t may_leave;             /* how many elements may stay unwritten; SIZE_MAX until that is known */
 
     char *label; /* what given.name points to, unless the caller gave one */
     bool is_variable;
@@ -48,5 +50,5 @@ void guarded_forget(struct guarded *output);
 /* `why` grows if it is not as expected, and says that `authority` has another value. It sets `missed`. */
 kiln_status guarded_check(const struct inspection *inspection, struct guarded *output, const char *authority,
                           struct buffer *why);
-/* How many of its elements still hold POISON. */
+/* How many of its elements still hold its poison. */
 kiln_status guarded_count_unwritten(const struct inspection *inspection, const struct guarded *output, size_t *count);

@@ -271,6 +271,35 @@ TEST(an_update_below_the_tolerance_may_not_be_left_out)
     assert_contains(result_for(1)->reason, "element 997 of out is left at 3, but the first that ran gave 3.05");
 }
 
+TEST(tuning_on_zeros_hides_no_missing_write)
+{
+    script.overwrites = true;
+    memset(script.in, 0, sizeof(float[COUNT]));
+    memset(script.out, 0, sizeof(float[COUNT]));
+    SET_TIMES(100, 1, 90);
+    script.steps[1].left_out = 3;
+    assert_ok(tune());
+    assert_int_equal(winner(), 2);
+    assert_memory_equal(script.out, script.in, sizeof(float[COUNT]));
+}
+
+TEST(many_buffers_take_no_more_launches_than_a_few)
+{
+    static kiln_buffer buffers[100];
+    unsigned runs[2];
+    memcpy(buffers, script.buffers, sizeof(kiln_buffer[2]));
+    for (int i = 2; i < 100; i++)
+        buffers[i] = (kiln_buffer){script.in + i, sizeof(float), .type = KILN_TYPE_FLOAT32};
+    script.desc.buffers = buffers;
+    script.desc.flags = KILN_TUNE_AFRESH;
+    for (int i = 0; i < 2; i++) {
+        script.desc.buffer_count = i ? 100 : 20;
+        assert_ok(tune());
+        runs[i] = script.runs;
+    }
+    assert_int_equal(runs[0], runs[1]);
+}
+
 TEST(a_hash_table_is_never_cleared)
 {
     use_integers("atomicCAS(out + n, -1, in[m]);");
@@ -534,6 +563,8 @@ int main(void)
         SCRIPT_TEST(a_part_of_the_answer_hides_no_missing_write),
         SCRIPT_TEST(an_output_that_is_read_and_holds_most_of_the_answer_hides_no_missing_write),
         SCRIPT_TEST(an_update_below_the_tolerance_may_not_be_left_out),
+        SCRIPT_TEST(tuning_on_zeros_hides_no_missing_write),
+        SCRIPT_TEST(many_buffers_take_no_more_launches_than_a_few),
         SCRIPT_TEST(a_hash_table_is_never_cleared),
         SCRIPT_TEST(a_kernel_that_differs_from_run_to_run_is_said_to),
         SCRIPT_TEST(clearing_does_not_pass_a_kernel_that_adds_to_what_the_output_held),
