@@ -1,6 +1,8 @@
 /* Which of a kernel and its fallback a launch runs. */
 #include "run/run.h"
 
+#include "cache/lifetime.h"
+#include "cache/writes.h"
 #include "image/types.h"
 
 kiln_launch_config fallback_config(const kiln_launch_config *config)
@@ -47,13 +49,6 @@ static bool counts_differ(const struct function_info *a, const struct function_i
     return a->count != b->count && (a->known || (a->count > 0 && b->count > 0));
 }
 
-bool fallback_is_plainly_alike(const kiln_kernel *fallback, const struct function *function)
-{
-    const struct function *other = function_find(&fallback->functions, function->context_id);
-    return !other || (other->info.count == function->info.count &&
-                      count_alike(&other->info, &function->info) == function->info.count);
-}
-
 static kiln_status compare_parameters(const kiln_kernel *fallback, const struct function *function)
 {
     const struct function *other = function_find(&fallback->functions, function->context_id);
@@ -71,7 +66,61 @@ static kiln_status compare_parameters(const kiln_kernel *fallback, const struct 
                 type_name(its->slots[index].type).text, its->slots[index].size);
 }
 
+/* ---- Their tables ---- */
+
+static bool may_have_other_tables(const kiln_kernel *fallback, const struct function *function)
+{
+    const struct module_globals *module = &function->module->globals;
+    return module->copies && module->program != &fallback->unit->program->globals;
+}
+
+/* With the lock held. */
+static bool is_set_in(const kiln_program *program, const struct variable *own, const char *name)
+{
+    const struct variable *its = variable_find(&program->globals, own->key.name, own->key.context);
+    if (its)
+        return its->is_set && its->size == own->size && its->start == own->start;
+    for (const struct write *write = program->writes; write; write = write->next)
+        if ((write->context == EVERY_CONTEXT || write->context == own->key.context) &&
+            strcmp(write->request.name, name) == 0)
+            return true;
+    return false;
+}
+
+/* The swap would go from a table that was filled to one that was not. */
+static kiln_status compare_tables(const kiln_kernel *fallback, const struct function *function)
+{
+    struct buffer name = {0};
+    bool differs = false;
+    if (!may_have_other_tables(fallback, function))
+        return KILN_OK;
+    cache_lock(fallback->cache);
+    for (const struct copy *copy = function->module->globals.copies; copy && !differs; copy = copy->next_of_module) {
+        if (!copy->is_used || copy->variable->is_set || (copy->variable->flags & (GLOBAL_WRITTEN | GLOBAL_CONST)))
+            continue;
+        buffer_truncate(&name, 0);
+        global_append_name(copy->symbol, &name);
+        differs = is_set_in(fallback->unit->program, copy->variable, buffer_text(&name));
+    }
+    mutex_unlock(&fallback->cache->lock);
+    kiln_status status = differs ? FAIL(KILN_ERROR_INVALID,
+                                        "the variable %s was set only in the program of its fallback %s. Each program "
+                                        "has its own, so write it in both",
+                                        buffer_text(&name), fallback->spelling)
+                                 : buffer_status(&name);
+    buffer_free(&name);
+    return status;
+}
+
 /* ---- Choosing ---- */
+
+bool fallback_is_plainly_alike(const kiln_kernel *fallback, const struct function *function)
+{
+    const struct function *other = function_find(&fallback->functions, function->context_id);
+    return !may_have_other_tables(fallback, function) &&
+           (!other || (other->info.count == function->info.count &&
+                       count_alike(&other->info, &function->info) == function->info.count));
+}
 
 /* For a caller who may wait, and a kernel that is being built. */
 static kiln_status wait_if_worth_it(kiln_kernel *kernel, kiln_kernel *fallback, struct target *target,
@@ -95,7 +144,8 @@ kiln_status fallback_choose(kiln_kernel *kernel, const kiln_launch_config *confi
         if (*outcome == KILN_ERROR_CANCELLED)
             return *outcome;
     }
-    if (*outcome == KILN_OK)
-        return kernel_blame(kernel, compare_parameters(config->fallback, *out));
-    return kernel_function_in(config->fallback, target, config->flags, out);
+    if (*outcome != KILN_OK)
+        return kernel_function_in(config->fallback, target, config->flags, out);
+    TRY(kernel_blame(kernel, compare_parameters(config->fallback, *out)));
+    return kernel_blame(kernel, compare_tables(config->fallback, *out));
 }

@@ -127,6 +127,28 @@ TEST(fallback_with_other_types_of_the_same_sizes_is_refused_once_both_are_known)
     }
 }
 
+TEST(table_that_was_set_only_for_a_fallback_of_another_program_is_refused)
+{
+    const char *source = "__constant__ int table; __global__ void k(int *out, int) { *out = table; }";
+    int *cell = cell_in(primary), three = 3;
+    for (int is_loaded = 0; is_loaded < 2; is_loaded++) {
+        kiln_program *generic = program_of(KILN_PROGRAM_DESC(.source = source, .name = is_loaded ? "a" : "b"));
+        kiln_program *special = program_of(KILN_PROGRAM_DESC(.source = source, .name = is_loaded ? "c" : "d"));
+        kiln_kernel *fallback = kernel_in(generic, "k"), *kernel = kernel_in(special, "k");
+        build(kernel);
+        assert_ok(launch_put(kernel, CONFIG(.fallback = fallback), cell, 0));
+        assert_ok(kiln_program_write(generic, NULL, "table", &three, sizeof three, 0));
+        if (is_loaded)
+            assert_ok(launch_put(fallback, CONFIG(), cell, 0));
+        for (int i = 0; i < 2; i++)
+            assert_fails(launch_put(kernel, CONFIG(.fallback = fallback), cell, 0), KILN_ERROR_INVALID,
+                         "the variable table was set only in the program of its fallback");
+        assert_ok(kiln_program_write(special, NULL, "table", &three, sizeof three, 0));
+        assert_ok(launch_put(kernel, CONFIG(.fallback = fallback), cell, 0));
+        assert_int_equal(read_cell(primary, cell), sim ? 0 : 3);
+    }
+}
+
 TEST(stored_kernel_is_not_passed_over_for_a_fallback_that_must_be_compiled)
 {
     kiln_status outcome = KILN_PENDING;
@@ -296,6 +318,7 @@ int main(void)
         RIG_TEST(no_wait_applies_to_the_fallback),
         RIG_TEST(fallback_with_other_parameters_is_refused),
         RIG_TEST(fallback_with_other_types_of_the_same_sizes_is_refused_once_both_are_known),
+        RIG_TEST(table_that_was_set_only_for_a_fallback_of_another_program_is_refused),
         RIG_TEST(stored_kernel_is_not_passed_over_for_a_fallback_that_must_be_compiled),
         RIG_TEST(look_up_never_waits_for_a_compiler),
         RIG_TEST(fallback_has_its_own_shape),
