@@ -134,7 +134,9 @@ static char poison_for(const struct data *data, const struct guarded *output)
         return 0;
     if (is_never_read(data, output))
         return vast_or_nan;
-    return output->stays_zero && is_floating(output) && changes_nothing(data) ? small_or_one : 0;
+    if (output->stays_zero && is_floating(output) && changes_nothing(data))
+        return small_or_one;
+    return 0;
 }
 
 /* The first sets the mark. Beside a reference it is not taken to be right, so any that writes more lowers it. */
