@@ -89,7 +89,8 @@ static void declare(const char *name, const struct symbol_place *place, const st
         spot--;
     buffer_printf(ptx, "%s .u64 %s[] = {", place->is_constant ? ".const" : ".global", name);
     for (uint64_t offset = place->offset; spot < end && compare_place_with_spot(place, spot) == 0; spot++) {
-        for (; offset + sizeof offset <= spot->offset; offset += sizeof offset)
+        /* Only a __constant__'s contents are followed, and it is small. */
+        for (; place->is_constant && offset + sizeof offset <= spot->offset; offset += sizeof offset)
             buffer_printf(ptx, ",");
         buffer_printf(ptx, "%s ", spot->target);
     }
