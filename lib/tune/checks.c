@@ -66,14 +66,22 @@ static bool is_only_compared(const struct data *data, const struct guarded *want
     return true;
 }
 
-/* An input looks as if it held the answer too. Zeros in one of sizes, or in a hash table, could send a kernel astray.
- * So a buffer of integers must surely be an output, and is cleared only if nothing else would show anything. */
+/* An input looks as if it held the answer too, and other threads may be reading it. */
+static bool is_the_kernels_to_write(const struct guarded *output)
+{
+    unsigned uses = output->reach & (POINTER_READ | POINTER_WRITTEN | POINTER_ESCAPES);
+    return uses != POINTER_READ &&
+           ((output->reach & (POINTER_WRITTEN | REACH_WRITABLE)) || !output->is_unchanged || output->given.reference);
+}
+
+/* Zeros in a buffer of sizes, or in a hash table, could send a kernel astray. So one of integers must surely be an
+ * output, and is cleared only if nothing else would show anything. */
 static bool may_be_cleared(const struct data *data, const struct guarded *output)
 {
     uint32_t element = output->tolerance.element;
     bool is_number = element >= KILN_TYPE_BOOL && element != KILN_TYPE_ADDRESS && element != KILN_TYPE_UINT64;
-    if (output->is_variable || (output->reach & ~(unsigned)REACH_MAY_WRITE) == POINTER_READ ||
-        (output->reach & POINTER_SWAPPED) || ((output->reach & POINTER_ESCAPES) && data->guesses == MOST_GUESSES))
+    if (output->is_variable || !is_the_kernels_to_write(output) || (output->reach & POINTER_SWAPPED) ||
+        ((output->reach & POINTER_ESCAPES) && data->guesses == MOST_GUESSES))
         return false;
     if (is_floating(output))
         return output->held_a_part;

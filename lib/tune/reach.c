@@ -29,6 +29,7 @@ unsigned reach_of(const struct reach *reach, const kiln_buffer *buffer)
             bool leads = word_at(arg, at) - (uintptr_t)buffer->address < buffer->size;
             flags |= leads ? pointer_uses_at(reach->uses, i, at) : 0;
             flags |= !is_plain(type) || (leads && !(type & KILN_TYPE_CONST)) ? REACH_MAY_WRITE : 0;
+            flags |= leads && (type & KILN_TYPE_POINTER) && !(type & KILN_TYPE_CONST) ? REACH_WRITABLE : 0;
             is_passed |= leads;
         }
     }

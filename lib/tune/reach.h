@@ -11,7 +11,10 @@ struct reach {
 };
 
 /* Beside the POINTER_ flags. */
-enum { REACH_MAY_WRITE = 1 << 4 };
+enum {
+    REACH_MAY_WRITE = 1 << 4,
+    REACH_WRITABLE = 1 << 5, /* an argument is a pointer into it, and not one to const */
+};
 
 unsigned reach_of(const struct reach *reach, const kiln_buffer *buffer);
 /* Fails if it is seen to write anywhere else than in the buffers. */

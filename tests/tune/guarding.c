@@ -288,8 +288,10 @@ TEST(many_buffers_take_no_more_launches_than_a_few)
     static kiln_buffer buffers[100];
     unsigned runs[2];
     memcpy(buffers, script.buffers, sizeof(kiln_buffer[2]));
-    for (int i = 2; i < 100; i++)
-        buffers[i] = (kiln_buffer){script.in + i, sizeof(float), .type = KILN_TYPE_FLOAT32};
+    for (int i = 2; i < 100; i++) {
+        buffers[i] = (kiln_buffer){script.out + i, sizeof(float), .type = KILN_TYPE_FLOAT32};
+        script.in[i] = 0.05F; /* so that it nearly holds its answer */
+    }
     script.desc.buffers = buffers;
     script.desc.flags = KILN_TUNE_AFRESH;
     for (int i = 0; i < 2; i++) {
@@ -298,6 +300,15 @@ TEST(many_buffers_take_no_more_launches_than_a_few)
         runs[i] = script.runs;
     }
     assert_int_equal(runs[0], runs[1]);
+}
+
+TEST(an_input_that_cannot_be_followed_is_never_cleared)
+{
+    script.program.source =
+        "__device__ __noinline__ float at(const float *p, unsigned i) { return p[i]; }\n"
+        "__global__ void add(float *out, const float *in, unsigned n, unsigned m) { *out += at(in, n + m); }";
+    assert_ok(tune());
+    assert_int_equal(script.dirty_runs, 0);
 }
 
 TEST(a_hash_table_is_never_cleared)
@@ -565,6 +576,7 @@ int main(void)
         SCRIPT_TEST(an_update_below_the_tolerance_may_not_be_left_out),
         SCRIPT_TEST(tuning_on_zeros_hides_no_missing_write),
         SCRIPT_TEST(many_buffers_take_no_more_launches_than_a_few),
+        SCRIPT_TEST(an_input_that_cannot_be_followed_is_never_cleared),
         SCRIPT_TEST(a_hash_table_is_never_cleared),
         SCRIPT_TEST(a_kernel_that_differs_from_run_to_run_is_said_to),
         SCRIPT_TEST(clearing_does_not_pass_a_kernel_that_adds_to_what_the_output_held),
