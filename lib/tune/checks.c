@@ -220,9 +220,12 @@ kiln_status checks_conclude(const struct data *data, struct buffer *why)
 
 bool checks_are_blind(const struct data *data)
 {
-    FOR_EACH_OUTPUT (data, output)
+    bool compares = false;
+    FOR_EACH_OUTPUT (data, output) {
         if (output->clearing == CLEARING_HARMLESS ||
             output->may_leave < output->saved.size / number_size(output->tolerance.element))
             return false;
-    return changes_nothing(data);
+        compares |= output->expected != NULL;
+    }
+    return compares && changes_nothing(data);
 }

@@ -86,8 +86,8 @@ static kiln_status fail_for_all(struct tuning *tuning)
     return count > 0 && unbuilt == count ? KILN_ERROR_COMPILE : KILN_ERROR_INVALID;
 }
 
-/* Either means that the winner is likely not the one that the caller is after, and only the caller can tell. */
-static void warn_of_doubts(const struct tuning *tuning)
+/* They may be right, and only the caller can tell. */
+static void warn_if_most_are_wrong(const struct tuning *tuning)
 {
     const struct candidate *example = NULL;
     size_t wrong = 0, timed = 0;
@@ -101,12 +101,37 @@ static void warn_of_doubts(const struct tuning *tuning)
                    "tuning %s dropped %zu of %zu configurations as wrong, as in: %s. If they are right, give a "
                    "tolerance, or name what may differ as scratch",
                    name_of(tuning->desc), wrong, wrong + timed, example->result.reason);
-    if (tuning->was_blind && timed > 1)
-        common_log(
-            &tuning->cache->common, KILN_LOG_WARNING,
-            "tuning %s could not check its configurations, since the kernel changed nothing that is compared. If "
-            "any may be wrong, tune afresh on data like the real",
-            name_of(tuning->desc));
+}
+
+static bool names_scratch(const kiln_tune_desc *desc)
+{
+    for (size_t i = 0; i < desc->buffer_count; i++)
+        if (desc->buffers[i].flags & KILN_BUFFER_SCRATCH)
+            return true;
+    return desc->scratch_variable_count > 0;
+}
+
+/* Where the data shows nothing, the fastest may be one that skips its work, and only the first is trusted. But a caller
+ * who names scratch may have named all that the kernel writes. */
+static kiln_status settle_unchecked(struct tuning *tuning)
+{
+    struct candidate *first = tuning->first;
+    bool keeps_fastest = names_scratch(tuning->desc);
+    candidates_sort(tuning);
+    FOR_EACH_CANDIDATE (tuning, candidate)
+        first = candidate_is_timed(first) ? first : candidate;
+    if (first == tuning->winner)
+        return KILN_OK;
+    common_log(&tuning->cache->common, KILN_LOG_WARNING,
+               "tuning %s could not check its configurations, since the kernel changed nothing that is compared. %s; "
+               "tune afresh on data like the real",
+               name_of(tuning->desc),
+               keeps_fastest ? "The winner may be wrong" : "So the first wins, and not the fastest");
+    if (keeps_fastest)
+        return KILN_OK;
+    TRY(candidate_hold(tuning, first));
+    tuning->winner = first->is_excluded ? NULL : first;
+    return KILN_OK;
 }
 
 static kiln_status measure(struct target *target, void *user)
@@ -118,10 +143,12 @@ static kiln_status measure(struct target *target, void *user)
         status = race_run(tuning);
     trials_finish(tuning);
     TRY(status);
+    if (tuning->winner && tuning->was_blind)
+        TRY(settle_unchecked(tuning));
     if (!tuning->winner)
         return fail_for_all(tuning);
     stored_save_verdict(tuning);
-    warn_of_doubts(tuning);
+    warn_if_most_are_wrong(tuning);
     return KILN_OK;
 }
 

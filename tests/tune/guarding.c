@@ -311,6 +311,20 @@ TEST(an_input_that_cannot_be_followed_is_never_cleared)
     assert_int_equal(script.dirty_runs, 0);
 }
 
+TEST(where_the_data_shows_nothing_the_first_that_runs_wins)
+{
+    memset(script.in, 0, sizeof(float[COUNT]));
+    memset(script.out, 0, sizeof(float[COUNT]));
+    SET_TIMES(1, 100, 1, 90);
+    script.steps[0].threads = 2048;
+    script.steps[2].is_idle = true;
+    for (int i = 0; i < 2; i++) {
+        assert_ok(tune());
+        assert_int_equal(winner(), 1);
+    }
+    assert_int_equal(script.runs, 0);
+}
+
 TEST(a_hash_table_is_never_cleared)
 {
     use_integers("atomicCAS(out + n, -1, in[m]);");
@@ -577,6 +591,7 @@ int main(void)
         SCRIPT_TEST(tuning_on_zeros_hides_no_missing_write),
         SCRIPT_TEST(many_buffers_take_no_more_launches_than_a_few),
         SCRIPT_TEST(an_input_that_cannot_be_followed_is_never_cleared),
+        SCRIPT_TEST(where_the_data_shows_nothing_the_first_that_runs_wins),
         SCRIPT_TEST(a_hash_table_is_never_cleared),
         SCRIPT_TEST(a_kernel_that_differs_from_run_to_run_is_said_to),
         SCRIPT_TEST(clearing_does_not_pass_a_kernel_that_adds_to_what_the_output_held),
