@@ -27,6 +27,8 @@ static const char *authority_for(const struct data *data, const struct guarded *
 
 static kiln_status compare_variable(struct data *data, struct guarded *output, struct buffer *why)
 {
+    if (output->may_be_own && !(output->expected && output->saved.copy))
+        return KILN_OK;
     /* If the first to pass left it alone, so must this one, whose program may have another value in it. */
     if (data->has_passed && output->saved.copy && (!output->expected || output->is_unchanged))
         TRY(guarded_expect(&data->inspection, output, output->saved.copy));

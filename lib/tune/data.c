@@ -35,14 +35,6 @@ static bool is_scratch(const kiln_tune_desc *desc, const char *name)
     return false;
 }
 
-/* Whether another configuration can be expected to leave the same in it. A static local, or an instantiation of a
- * variable template, may be this kernel's alone. */
-static bool is_comparable(const kiln_tune_desc *desc, const char *symbol, const char *name, uint32_t type)
-{
-    return !string_starts_with(symbol_without_file(symbol), "_ZZ") && !strchr(name, '<') && !is_scratch(desc, name) &&
-           (type & KILN_TYPE_ELEMENT_MASK) != KILN_TYPE_ADDRESS;
-}
-
 /* It is as lenient as the caller is with a buffer of its type. */
 static void borrow_tolerance(const kiln_tune_desc *desc, kiln_buffer *variable)
 {
@@ -69,7 +61,9 @@ static kiln_status add_variable(struct data *data, const struct image *image, co
     output->key = key;
     output->given.name = output->label = string_printf("the variable %s", buffer_text(&name));
     output->given.type = type.word;
-    output->given.flags = is_comparable(data->desc, symbol, buffer_text(&name), type.word) ? 0 : KILN_BUFFER_SCRATCH;
+    bool is_pointer = (type.word & KILN_TYPE_ELEMENT_MASK) == KILN_TYPE_ADDRESS;
+    output->given.flags = is_pointer || is_scratch(data->desc, buffer_text(&name)) ? KILN_BUFFER_SCRATCH : 0;
+    output->may_be_own = string_starts_with(symbol_without_file(symbol), "_ZZ") || strchr(buffer_text(&name), '<');
     borrow_tolerance(data->desc, &output->given);
     bool has_name = !name.failed && output->label;
     buffer_free(&name);

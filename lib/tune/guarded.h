@@ -39,6 +39,7 @@ struct guarded {
 
     char *label; /* what given.name points to, unless the caller gave one */
     bool is_variable;
+    bool may_be_own; /* one kernel's alone, as a static local or an instantiation of a variable template may be */
     struct hash key; /* a variable's */
     UT_hash_handle hh;
     struct guarded *prev, *next;

@@ -325,6 +325,29 @@ TEST(where_the_data_shows_nothing_the_first_that_runs_wins)
     assert_int_equal(script.runs, 0);
 }
 
+static bool own_model(const struct sim_run *run)
+{
+    unsigned n = MODEL_ARG(run, 2, unsigned);
+    *(int *)run->global(run, "_Z5totalIfE") += n == 1 ? 2 : 1;
+    *(int *)run->global(run, (const char *[]){"_Z3ownILi0EE", "_Z3ownILi1EE", "_Z3ownILi2EE"}[n]) += 1 + (int)n;
+    run->take(run, script.steps[n].microseconds / 1e6);
+    return true;
+}
+
+TEST(a_variable_template_is_compared_where_configurations_share_it)
+{
+    sim->model("gauge", own_model);
+    script.program.source = "template <class> __device__ int total; template <int> __device__ int own;\n"
+                            "template <int N> __global__ void gauge(float *, const float *, unsigned n, unsigned) { "
+                            "total<float> += n, own<N>++; }";
+    SET_TIMES(100, 10, 50);
+    for (int i = 0; i < 3; i++)
+        script.steps[i].kernel = scratch_printf("gauge<%d>", i);
+    assert_ok(tune());
+    assert_int_equal(winner(), 2);
+    assert_contains(result_for(1)->reason, "the variable total<float> is 2");
+}
+
 TEST(a_hash_table_is_never_cleared)
 {
     use_integers("atomicCAS(out + n, -1, in[m]);");
@@ -592,6 +615,7 @@ int main(void)
         SCRIPT_TEST(many_buffers_take_no_more_launches_than_a_few),
         SCRIPT_TEST(an_input_that_cannot_be_followed_is_never_cleared),
         SCRIPT_TEST(where_the_data_shows_nothing_the_first_that_runs_wins),
+        SCRIPT_TEST(a_variable_template_is_compared_where_configurations_share_it),
         SCRIPT_TEST(a_hash_table_is_never_cleared),
         SCRIPT_TEST(a_kernel_that_differs_from_run_to_run_is_said_to),
         SCRIPT_TEST(clearing_does_not_pass_a_kernel_that_adds_to_what_the_output_held),
