@@ -698,8 +698,7 @@ enum {
     KILN_BUFFER_READ_ONLY = 1u << 2, /* the caller vouches that no kernel writes it, whatever the pointer's type */
 };
 
-/* Memory that the arguments lead to. It counts as written unless the kernel only reads it, through pointers to const.
- */
+/* Memory that the arguments lead to. It counts as written unless it is only read, through pointers to const. */
 typedef struct kiln_buffer {
     void *address;
     size_t size;
@@ -714,7 +713,7 @@ typedef struct kiln_buffer {
  * choose or prepare, or the end of the call. */
 typedef struct kiln_trial {
     kiln_launch_shape shape;
-    uint32_t flags; /* as in kiln_launch_config, but it always waits, and an empty grid drops it */
+    uint32_t flags; /* KILN_LAUNCH_COOPERATIVE or _PROGRAMMATIC. An empty grid is dropped, even with _ALLOW_EMPTY. */
     uint32_t reserved;
     const kiln_arg *args;
     size_t arg_count;

@@ -337,26 +337,26 @@ kiln_status access_make_ready(struct function *function, struct target *target)
     }
 }
 
-kiln_status access_give_out(struct function *function)
+static kiln_status meet_need(struct function *function, unsigned char need,
+                             kiln_status (*step)(struct module_globals *))
 {
     kiln_cache *cache = program_of(function->module)->cache;
     cache_lock(cache);
-    kiln_status status = module_globals_give_out(&function->module->globals);
+    kiln_status status = step(&function->module->globals);
     if (status == KILN_OK)
-        function->needs &= (unsigned char)~NEEDS_GIVING_OUT;
+        function->needs &= (unsigned char)~need;
     mutex_unlock(&cache->lock);
     return status;
 }
 
+kiln_status access_give_out(struct function *function)
+{
+    return meet_need(function, NEEDS_GIVING_OUT, module_globals_give_out);
+}
+
 kiln_status access_check_code(struct function *function)
 {
-    kiln_cache *cache = program_of(function->module)->cache;
-    cache_lock(cache);
-    kiln_status status = module_globals_check_code(&function->module->globals);
-    if (status == KILN_OK)
-        function->needs &= (unsigned char)~NEEDS_CODE_CHECK;
-    mutex_unlock(&cache->lock);
-    return status;
+    return meet_need(function, NEEDS_CODE_CHECK, module_globals_check_code);
 }
 
 kiln_status access_copy_constants(const struct function *function, const struct target *target, bool is_captured)

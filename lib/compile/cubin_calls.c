@@ -148,7 +148,10 @@ static void read_sections(struct cubin_reading *reading)
     Elf64_Shdr section;
     const char *name;
     for (size_t i = 0; (name = elf_section(&reading->elf, i, &section)); i++) {
-        if (string_starts_with(name, ".text.") && instructions_call_through_address(&reading->elf, &section)) {
+        bool is_code = string_starts_with(name, ".text.");
+        if (is_code && reading->is_link && instructions_point_to_constant(&reading->elf, &section))
+            graph_mark(&reading->graph, section_node(reading, i), POINTS);
+        if (is_code && instructions_call_through_address(&reading->elf, &section)) {
             graph_mark(&reading->graph, section_node(reading, i), CALLS);
             reading->has_indirect_call = true;
         } else if (string_starts_with(name, ".rel.text.") || string_starts_with(name, ".rela.text.")) {
@@ -170,15 +173,6 @@ static void mark_virtual_tables(struct cubin_reading *reading)
 }
 
 /* ---- Pointers to a __constant__ ---- */
-
-static void mark_pointers(struct cubin_reading *reading)
-{
-    Elf64_Shdr section;
-    const char *name;
-    for (size_t i = 0; (name = elf_section(&reading->elf, i, &section)); i++)
-        if (string_starts_with(name, ".text.") && instructions_point_to_constant(&reading->elf, &section))
-            graph_mark(&reading->graph, section_node(reading, i), POINTS);
-}
 
 /* Any function that is not seen may find one in a __constant__ that starts with it. */
 static unsigned finding_of_pointers(const struct ptx_module *seen)
@@ -248,8 +242,6 @@ kiln_status cubin_calls_note(const void *cubin, size_t size, const struct ptx_mo
     read_call_graph(&reading);
     read_sections(&reading);
     mark_virtual_tables(&reading);
-    if (reading.is_link)
-        mark_pointers(&reading);
     join_sections(&reading);
     mark_unseen(&reading);
     write_notes(&reading, notes);

@@ -172,7 +172,7 @@ static unsigned passed_by_arithmetic(struct ptx_text opcode)
 /* A node in between keeps the edges as few as the names. */
 static void connect_all(struct flow *flow, struct ptx_text results, struct ptx_text sources, unsigned passes)
 {
-    struct node *between = graph_node(&flow->graph, (uintptr_t)results.at, (struct ptx_text){results.at, results.at});
+    struct node *between = graph_joint(&flow->graph, results);
     FOR_EACH_PTX_NAME (results, name)
         graph_connect(&flow->graph, node_for(flow, name), between, passes);
     FOR_EACH_PTX_NAME (sources, name)
@@ -216,7 +216,7 @@ static void follow_other_access(struct flow *flow, struct ptx_text opcode, struc
 
 static void follow_comparison(struct flow *flow, struct ptx_text sides)
 {
-    struct node *both = graph_node(&flow->graph, (uintptr_t)sides.at, (struct ptx_text){sides.at, sides.at});
+    struct node *both = graph_joint(&flow->graph, sides);
     FOR_EACH_PTX_NAME (sides, name)
         graph_connect(&flow->graph, both, node_for(flow, name), IS_GIVEN | IS_CODE);
     buffer_append(&flow->comparisons, &both, sizeof both);

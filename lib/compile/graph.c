@@ -21,6 +21,11 @@ struct node *graph_node(struct graph *graph, size_t scope, struct ptx_text name)
     return node;
 }
 
+struct node *graph_joint(struct graph *graph, struct ptx_text part)
+{
+    return graph_node(graph, (uintptr_t)part.at, (struct ptx_text){part.at, part.at});
+}
+
 void graph_mark(struct graph *graph, struct node *node, unsigned marks)
 {
     if (!(marks & ~node->marks))

@@ -27,6 +27,8 @@ struct graph {
 
 /* Adds it if it is new. The name is not kept. */
 struct node *graph_node(struct graph *graph, size_t scope, struct ptx_text name);
+/* A node of no name, which belongs to this part of an instruction. */
+struct node *graph_joint(struct graph *graph, struct ptx_text part);
 void graph_connect(struct graph *graph, struct node *to, struct node *from, unsigned passes);
 void graph_mark(struct graph *graph, struct node *node, unsigned marks);
 /* Lets the marks flow as far as they can. */

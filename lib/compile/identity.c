@@ -121,8 +121,7 @@ static void admit_indirect_calls(struct search *search)
 /* Code that is not read may keep or compare whatever its arguments lead to. */
 static void hand_out(struct search *search, struct ptx_text arguments)
 {
-    struct node *all =
-        graph_node(&search->graph, (uintptr_t)arguments.at, (struct ptx_text){arguments.at, arguments.at});
+    struct node *all = graph_joint(&search->graph, arguments);
     aliases_access(&search->aliases, &(struct memory_access){.address = all, .value = all, .offset = ANY_OFFSET});
     FOR_EACH_PTX_NAME (arguments, argument) {
         struct node *node = node_for(search, argument);
@@ -261,7 +260,7 @@ static void follow_move(struct search *search, struct ptx_text opcode, struct pt
 {
     bool widens = ptx_starts_with(opcode, "cvt.s64") || ptx_starts_with(opcode, "cvt.u64");
     /* A node in between keeps the edges as few as the names. */
-    struct node *between = graph_node(&search->graph, (uintptr_t)results.at, (struct ptx_text){results.at, results.at});
+    struct node *between = graph_joint(&search->graph, results);
     graph_mark(&search->graph, between, ptx_starts_with(opcode, "cvta.const") ? IS_GENERIC : 0);
     FOR_EACH_PTX_NAME (results, name)
         copy(search, node_for(search, name), between, 0);

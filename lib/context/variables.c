@@ -110,8 +110,7 @@ static kiln_status check_identity(const struct variable *variable, const struct 
                           copy->is_constant
                               ? "is __constant__, so it has another address in each module, and a pointer to it may "
                                 "pass from one to another and compare unequal; make it __device__, give a link PTX in "
-                                "the place of a "
-                                "cubin or a library, or " REMEDY
+                                "the place of a cubin or a library, or " REMEDY
                               : "has another address in each module, and a pointer to it may pass from one to another "
                                 "and compare unequal; " REMEDY);
     return KILN_OK;
@@ -210,7 +209,7 @@ static bool gave_code(const struct module_globals *module)
     return copy != NULL;
 }
 
-kiln_status module_globals_check_code(const struct module_globals *module)
+kiln_status module_globals_check_code(struct module_globals *module)
 {
     if (gave_code(module))
         return KILN_OK;

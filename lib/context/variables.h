@@ -86,7 +86,7 @@ kiln_status variable_join(struct module_globals *module, const struct global *gl
 /* A kernel with these KERNEL_ flags is about to be used. Fails if a function's address could then cross modules. */
 kiln_status module_globals_admit(struct module_globals *module, unsigned traits);
 /* Before a launch: fails if any function's address that the host can have given it is another module's. */
-kiln_status module_globals_check_code(const struct module_globals *module);
+kiln_status module_globals_check_code(struct module_globals *module);
 
 /* In a turn, before the host writes it. Fails if it is split. */
 kiln_status variable_set(struct variable *variable);

@@ -1,8 +1,6 @@
 lib_sources += files('code_spots.c', 'cubin_edit.c', 'cubin_info.c', 'demangle.c', 'elf.c', 'equivalent.c', 'fatbin.c',
-  'fields.c', 'globals.c', 'image.c', 'image_table.c',
-  'name_table.c', 'parameters.c', 'pointer_uses.c',
-  'ptx.c', 'ready.c', 'resources.c', 'symbol_list.c', 'symbol_table.c', 'symbols.c',
-  'types.c', 'variable_type.c')
+  'fields.c', 'globals.c', 'image.c', 'image_table.c', 'name_table.c', 'parameters.c', 'pointer_uses.c', 'ptx.c',
+  'ready.c', 'resources.c', 'symbol_list.c', 'symbol_table.c', 'symbols.c', 'types.c', 'variable_type.c')
 
 # GCC's demangler is one object of plain C in its C++ support library. Taking only that keeps libstdc++ out of the
 # host's process, and a name of kiln's own keeps it apart from the host's copy.

@@ -74,17 +74,20 @@ static bool may_have_other_tables(const kiln_kernel *fallback, const struct func
     return module->copies && module->program != &fallback->unit->program->globals;
 }
 
-/* With the lock held. */
-static bool is_set_in(const kiln_program *program, const struct variable *own, const char *name)
+/* With the lock held. This runs for every launch, so it spells the name only if that is needed. */
+static bool is_set_in(const kiln_program *program, const struct copy *copy, struct buffer *name)
 {
-    const struct variable *its = variable_find(&program->globals, own->key.name, own->key.context);
-    if (its)
-        return its->is_set && its->size == own->size && its->start == own->start;
-    for (const struct write *write = program->writes; write; write = write->next)
+    const struct variable *own = copy->variable,
+                          *its = variable_find(&program->globals, own->key.name, own->key.context);
+    if (its ? !its->is_set || its->size != own->size || its->start != own->start : !program->writes)
+        return false;
+    buffer_truncate(name, 0);
+    global_append_name(copy->symbol, name);
+    for (const struct write *write = its ? NULL : program->writes; write; write = write->next)
         if ((write->context == EVERY_CONTEXT || write->context == own->key.context) &&
-            strcmp(write->request.name, name) == 0)
+            strcmp(write->request.name, buffer_text(name)) == 0)
             return true;
-    return false;
+    return its != NULL;
 }
 
 /* The swap would go from a table that was filled to one that was not. */
@@ -95,13 +98,9 @@ static kiln_status compare_tables(const kiln_kernel *fallback, const struct func
     if (!may_have_other_tables(fallback, function))
         return KILN_OK;
     cache_lock(fallback->cache);
-    for (const struct copy *copy = function->module->globals.copies; copy && !differs; copy = copy->next_of_module) {
-        if (!copy->is_used || copy->variable->is_set || (copy->variable->flags & (GLOBAL_WRITTEN | GLOBAL_CONST)))
-            continue;
-        buffer_truncate(&name, 0);
-        global_append_name(copy->symbol, &name);
-        differs = is_set_in(fallback->unit->program, copy->variable, buffer_text(&name));
-    }
+    for (const struct copy *copy = function->module->globals.copies; copy && !differs; copy = copy->next_of_module)
+        if (copy->is_used && !copy->variable->is_set && !(copy->variable->flags & (GLOBAL_WRITTEN | GLOBAL_CONST)))
+            differs = is_set_in(fallback->unit->program, copy, &name);
     mutex_unlock(&fallback->cache->lock);
     kiln_status status = differs ? FAIL(KILN_ERROR_INVALID,
                                         "the variable %s was set only in the program of its fallback %s. Each program "

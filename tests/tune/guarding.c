@@ -237,14 +237,19 @@ TEST(integers_that_hold_the_answer_hide_no_missing_write)
     }
 }
 
-TEST(a_part_of_the_answer_hides_no_missing_write)
+static void assert_the_one_that_leaves_three_out_loses(void)
 {
-    use_integers("out[n] = in[m];");
-    script.out[5] = 0;
     SET_TIMES(100, 1, 90);
     script.steps[1].left_out = 3;
     assert_ok(tune());
     assert_int_equal(winner(), 2);
+}
+
+TEST(a_part_of_the_answer_hides_no_missing_write)
+{
+    use_integers("out[n] = in[m];");
+    script.out[5] = 0;
+    assert_the_one_that_leaves_three_out_loses();
     assert_contains(result_for(1)->reason, "it writes 3 fewer elements of out");
 }
 
@@ -253,10 +258,7 @@ TEST(an_output_that_is_read_and_holds_most_of_the_answer_hides_no_missing_write)
     script.overwrites = true;
     script_allocate();
     script.out[5] = 0;
-    SET_TIMES(100, 1, 90);
-    script.steps[1].left_out = 3;
-    assert_ok(tune());
-    assert_int_equal(winner(), 2);
+    assert_the_one_that_leaves_three_out_loses();
     assert_contains(result_for(1)->reason, "element 997 of out is 0");
 }
 
@@ -264,10 +266,7 @@ TEST(an_update_below_the_tolerance_may_not_be_left_out)
 {
     for (int i = 0; i < COUNT; i++)
         script.in[i] = 0.05F;
-    SET_TIMES(100, 1, 90);
-    script.steps[1].left_out = 3;
-    assert_ok(tune());
-    assert_int_equal(winner(), 2);
+    assert_the_one_that_leaves_three_out_loses();
     assert_contains(result_for(1)->reason, "element 997 of out is left at 3, but the first that ran gave 3.05");
 }
 
@@ -276,10 +275,7 @@ TEST(tuning_on_zeros_hides_no_missing_write)
     script.overwrites = true;
     memset(script.in, 0, sizeof(float[COUNT]));
     memset(script.out, 0, sizeof(float[COUNT]));
-    SET_TIMES(100, 1, 90);
-    script.steps[1].left_out = 3;
-    assert_ok(tune());
-    assert_int_equal(winner(), 2);
+    assert_the_one_that_leaves_three_out_loses();
     assert_memory_equal(script.out, script.in, sizeof(float[COUNT]));
 }
 
