@@ -227,7 +227,8 @@ bool checks_are_blind(const struct data *data)
         if (output->clearing == CLEARING_HARMLESS ||
             output->may_leave < output->saved.size / number_size(output->tolerance.element))
             return false;
-        compares |= output->expected != NULL;
+        compares |=
+            output->expected && (output->is_variable || (output->ever_reach & (POINTER_WRITTEN | POINTER_ESCAPES)));
     }
     return compares && changes_nothing(data);
 }

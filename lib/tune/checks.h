@@ -20,5 +20,5 @@ enum round checks_after(struct data *data, enum round round);
 /* After the last: `why` grows if it left out an update that is smaller than the tolerance. */
 kiln_status checks_conclude(const struct data *data, struct buffer *why);
 
-/* Whether there are outputs to compare, and yet a kernel that does nothing would pass. */
+/* Whether the code may write something that is compared, and yet a kernel that does nothing would pass. */
 bool checks_are_blind(const struct data *data);

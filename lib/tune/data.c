@@ -159,6 +159,7 @@ kiln_status data_begin(struct data *data, kiln_cache *cache, const struct reach 
         if (output->is_variable)
             break;
         output->reach = reach_of(reach, &output->given);
+        output->ever_reach |= output->reach;
         if ((output->reach & REACH_MAY_WRITE) || output->given.reference)
             TRY(save_buffer(data, output));
     }

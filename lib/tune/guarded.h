@@ -30,7 +30,8 @@ struct guarded {
     bool stays_zero;                    /* it held only zeros, and is expected to */
     struct buffer witnesses;            /* from the sample, in order */
 
-    unsigned reach; /* of the present configuration */
+    unsigned reach;      /* of the present configuration */
+    unsigned ever_reach; /* of all so far */
     enum clearing clearing;
     bool was_cleared;             /* for the present configuration */
     char poison;                  /* the byte that it is filled with for that one; or 0 */

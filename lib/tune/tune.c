@@ -103,32 +103,20 @@ static void warn_if_most_are_wrong(const struct tuning *tuning)
                    name_of(tuning->desc), wrong, wrong + timed, example->result.reason);
 }
 
-static bool names_scratch(const kiln_tune_desc *desc)
-{
-    for (size_t i = 0; i < desc->buffer_count; i++)
-        if (desc->buffers[i].flags & KILN_BUFFER_SCRATCH)
-            return true;
-    return desc->scratch_variable_count > 0;
-}
-
-/* Where the data shows nothing, the fastest may be one that skips its work, and only the first is trusted. But a caller
- * who names scratch may have named all that the kernel writes. */
+/* Where the data shows nothing, the fastest may be one that skips its work, and only the first is trusted. */
 static kiln_status settle_unchecked(struct tuning *tuning)
 {
     struct candidate *first = tuning->first;
-    bool keeps_fastest = names_scratch(tuning->desc);
     candidates_sort(tuning);
     FOR_EACH_CANDIDATE (tuning, candidate)
         first = candidate_is_timed(first) ? first : candidate;
     if (first == tuning->winner)
         return KILN_OK;
     common_log(&tuning->cache->common, KILN_LOG_WARNING,
-               "tuning %s could not check its configurations, since the kernel changed nothing that is compared. %s; "
-               "tune afresh on data like the real",
-               name_of(tuning->desc),
-               keeps_fastest ? "The winner may be wrong" : "So the first wins, and not the fastest");
-    if (keeps_fastest)
-        return KILN_OK;
+               "tuning %s could not check its configurations, since the kernel changed nothing that is compared. So "
+               "the first wins, and not the fastest. Tune afresh on data like the real; or, if it writes only "
+               "scratch, mark its inputs as read-only",
+               name_of(tuning->desc));
     TRY(candidate_hold(tuning, first));
     tuning->winner = first->is_excluded ? NULL : first;
     return KILN_OK;

@@ -321,6 +321,23 @@ TEST(where_the_data_shows_nothing_the_first_that_runs_wins)
     assert_int_equal(script.runs, 0);
 }
 
+TEST(scratch_excuses_no_other_output_from_being_checked)
+{
+    int *workspace = cell_in(primary);
+    script.buffers[script.desc.buffer_count++] =
+        (kiln_buffer){workspace, sizeof *workspace, .flags = KILN_BUFFER_SCRATCH};
+    where_the_data_shows_nothing_the_first_that_runs_wins(state);
+}
+
+TEST(the_fastest_wins_if_all_that_is_written_is_scratch)
+{
+    script.program.source = "__global__ void add(float *out, float *in, unsigned n, unsigned m) { *out = in[n + m]; }";
+    script.buffers[0].flags = KILN_BUFFER_SCRATCH;
+    SET_TIMES(100, 10, 90);
+    assert_ok(tune());
+    assert_int_equal(winner(), 1);
+}
+
 static bool own_model(const struct sim_run *run)
 {
     unsigned n = MODEL_ARG(run, 2, unsigned);
@@ -611,6 +628,8 @@ int main(void)
         SCRIPT_TEST(many_buffers_take_no_more_launches_than_a_few),
         SCRIPT_TEST(an_input_that_cannot_be_followed_is_never_cleared),
         SCRIPT_TEST(where_the_data_shows_nothing_the_first_that_runs_wins),
+        SCRIPT_TEST(scratch_excuses_no_other_output_from_being_checked),
+        SCRIPT_TEST(the_fastest_wins_if_all_that_is_written_is_scratch),
         SCRIPT_TEST(a_variable_template_is_compared_where_configurations_share_it),
         SCRIPT_TEST(a_hash_table_is_never_cleared),
         SCRIPT_TEST(a_kernel_that_differs_from_run_to_run_is_said_to),
