@@ -8,12 +8,6 @@ static bool has_reference(const struct data *data, const struct guarded *output)
     return !output->is_variable && (data->has_reference || output->given.reference);
 }
 
-static bool is_floating(const struct guarded *output)
-{
-    uint32_t element = output->tolerance.element;
-    return element >= KILN_TYPE_FLOAT16 && element != KILN_TYPE_ADDRESS;
-}
-
 /* ---- Comparing ---- */
 
 static const char *authority_for(const struct data *data, const struct guarded *output)
@@ -85,7 +79,7 @@ static bool may_be_cleared(const struct data *data, const struct guarded *output
     if (output->is_variable || !is_the_kernels_to_write(output) || (output->reach & POINTER_SWAPPED) ||
         ((output->reach & POINTER_ESCAPES) && data->guesses == MOST_GUESSES))
         return false;
-    if (is_floating(output))
+    if (is_floating_point(element))
         return output->held_a_part;
     return output->held_the_answer && ((output->reach & POINTER_WRITTEN) ||
                                        (is_number && (output->given.reference || is_only_compared(data, output))));
@@ -144,7 +138,7 @@ static char poison_for(const struct data *data, const struct guarded *output)
         return 0;
     if (is_never_read(data, output))
         return vast_or_nan;
-    if (output->stays_zero && is_floating(output) && changes_nothing(data))
+    if (output->stays_zero && is_floating_point(output->tolerance.element) && changes_nothing(data))
         return small_or_one;
     return 0;
 }

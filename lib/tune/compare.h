@@ -15,6 +15,11 @@ struct tolerance tolerance_of_rounding(uint32_t element, double typical);
 /* 1 for what is no number. */
 size_t number_size(uint32_t element);
 
+static inline bool is_floating_point(uint32_t element)
+{
+    return element >= KILN_TYPE_FLOAT16 && element != KILN_TYPE_ADDRESS;
+}
+
 /* The offset of the first element that is too far from the expected one, or else the size. NaN equals NaN. */
 size_t compare_elements(struct tolerance tolerance, const char *actual, const char *expected, size_t size);
 /* How many elements have this in all their bytes, less any integers that the tolerance lets pass. */

@@ -1,2 +1,2 @@
-lib_sources += files('candidates.c', 'checks.c', 'compare.c', 'data.c', 'guarded.c', 'race.c', 'reach.c', 'saved.c',
-  'search.c', 'space.c', 'stopwatch.c', 'stored.c', 'trial.c', 'tune.c', 'tuned.c')
+lib_sources += files('candidates.c', 'checks.c', 'compare.c', 'data.c', 'guarded.c', 'race.c', 'reach.c',
+  'rehearsal.c', 'saved.c', 'search.c', 'space.c', 'stopwatch.c', 'stored.c', 'trial.c', 'tune.c', 'tuned.c')

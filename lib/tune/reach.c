@@ -1,6 +1,8 @@
 #include "tune/reach.h"
 
-static uint64_t word_at(const kiln_arg *arg, size_t offset)
+#include "tune/compare.h"
+
+uint64_t reach_word_at(const kiln_arg *arg, size_t offset)
 {
     uint64_t word;
     memcpy(&word, (const char *)arg->value + offset, sizeof word);
@@ -14,19 +16,25 @@ static bool is_plain(uint32_t type)
     return element >= KILN_TYPE_BOOL && element != KILN_TYPE_ADDRESS;
 }
 
+static bool is_followed(const struct reach *reach)
+{
+    const kiln_trial *trial = reach->trial;
+    return reach->function->info.count == trial->arg_count &&
+           !(trial->extras && (trial->extras->copy_count || trial->extras->upload_count));
+}
+
 unsigned reach_of(const struct reach *reach, const kiln_buffer *buffer)
 {
     const kiln_trial *trial = reach->trial;
     unsigned flags = 0;
     bool is_passed = false;
-    if (reach->function->info.count != trial->arg_count ||
-        (trial->extras && (trial->extras->copy_count || trial->extras->upload_count)))
+    if (!is_followed(reach))
         return POINTER_ESCAPES | REACH_MAY_WRITE;
     for (size_t i = 0; i < trial->arg_count; i++) {
         const kiln_arg *arg = &trial->args[i];
         uint32_t type = reach->function->info.slots[i].type;
         for (size_t at = 0; at + sizeof(uint64_t) <= arg->size; at += sizeof(uint64_t)) {
-            bool leads = word_at(arg, at) - (uintptr_t)buffer->address < buffer->size;
+            bool leads = reach_word_at(arg, at) - (uintptr_t)buffer->address < buffer->size;
             flags |= leads ? pointer_uses_at(reach->uses, i, at) : 0;
             flags |= !is_plain(type) || (leads && !(type & KILN_TYPE_CONST)) ? REACH_MAY_WRITE : 0;
             flags |= leads && (type & KILN_TYPE_POINTER) && !(type & KILN_TYPE_CONST) ? REACH_WRITABLE : 0;
@@ -69,7 +77,7 @@ kiln_status reach_check_listed(const struct reach *reach, const kiln_tune_desc *
     const kiln_trial *trial = reach->trial;
     for (size_t i = 0; i < trial->arg_count; i++)
         if (is_writable_pointer(reach, i) && !is_uploaded(trial, &trial->args[i]) &&
-            !is_listed(desc, word_at(&trial->args[i], 0)))
+            !is_listed(desc, reach_word_at(&trial->args[i], 0)))
             return FAIL(KILN_ERROR_INVALID,
                         "the kernel may write through argument %zu, which lies in none of the tuning's buffers, and "
                         "so could not be restored",
@@ -78,4 +86,44 @@ kiln_status reach_check_listed(const struct reach *reach, const kiln_tune_desc *
         if (trial->extras->copies[i].size && !is_listed(desc, (uintptr_t)trial->extras->copies[i].to))
             return FAIL(KILN_ERROR_INVALID, "copy %zu goes to none of the tuning's buffers", i);
     return KILN_OK;
+}
+
+size_t reach_count_pointers(const kiln_trial *trial, uint64_t start, uint64_t size)
+{
+    size_t count = 0;
+    for (const kiln_arg *arg = trial->args; arg < trial->args + trial->arg_count; arg++)
+        for (size_t at = 0; at + sizeof(uint64_t) <= arg->size; at += sizeof(uint64_t))
+            count += reach_word_at(arg, at) - start < size;
+    return count;
+}
+
+/* Addresses come as bytes or as integers of their own width, too. */
+static bool may_hold_addresses(const kiln_tune_desc *desc)
+{
+    for (size_t i = 0; i < desc->buffer_count; i++) {
+        uint32_t element = desc->buffers[i].type & KILN_TYPE_ELEMENT_MASK;
+        if (!is_floating_point(element) && (element < KILN_TYPE_INT16 || element > KILN_TYPE_UINT32))
+            return true;
+    }
+    return false;
+}
+
+bool reach_is_by_arguments(const struct reach *reach, const kiln_tune_desc *desc)
+{
+    const kiln_trial *trial = reach->trial;
+    if (!is_followed(reach))
+        return false;
+    bool holds_addresses = may_hold_addresses(desc);
+    for (size_t i = 0; i < trial->arg_count; i++) {
+        const kiln_arg *arg = &trial->args[i];
+        uint32_t type = reach->function->info.slots[i].type;
+        for (size_t at = 0; !is_plain(type) && at + sizeof(uint64_t) <= arg->size; at += sizeof(uint64_t)) {
+            uint64_t word = reach_word_at(arg, at);
+            bool is_opaque = !(type & KILN_TYPE_POINTER) && (pointer_uses_at(reach->uses, i, at) & POINTER_ESCAPES);
+            if ((type & KILN_TYPE_ELEMENT_MASK) == KILN_TYPE_ADDRESS ||
+                (word && (holds_addresses || is_opaque) && is_listed(desc, word)))
+                return false;
+        }
+    }
+    return true;
 }

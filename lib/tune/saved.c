@@ -2,15 +2,25 @@
 
 #include <stdlib.h>
 
-static kiln_status copy(const struct target *target, uint64_t to, uint64_t from, size_t size)
+kiln_status saved_copy(const struct target *target, uint64_t to, uint64_t from, size_t size)
 {
     return DRIVER_CALL(&target->devices->driver, cuMemcpyAsync, to, from, size, target->stream);
 }
 
+static kiln_status copy_and_wait(const struct target *target, uint64_t to, uint64_t from, size_t size)
+{
+    TRY(saved_copy(target, to, from, size));
+    return DRIVER_CALL(&target->devices->driver, cuStreamSynchronize, target->stream);
+}
+
+kiln_status saved_upload(const struct target *target, uint64_t to, const void *from, size_t size)
+{
+    return copy_and_wait(target, to, (uintptr_t)from, size);
+}
+
 kiln_status saved_download(const struct target *target, void *to, uint64_t from, size_t size)
 {
-    TRY(copy(target, (uintptr_t)to, from, size));
-    return DRIVER_CALL(&target->devices->driver, cuStreamSynchronize, target->stream);
+    return copy_and_wait(target, (uintptr_t)to, from, size);
 }
 
 void saved_discard(const struct target *target, struct saved *saved)
@@ -32,7 +42,7 @@ kiln_status saved_make(const struct target *target, struct saved *saved)
     if (!saved->is_on_host)
         TRY(status);
     saved->copy = saved->is_on_host ? (uintptr_t)malloc(saved->size) : room;
-    status = saved->copy ? copy(target, saved->copy, saved->address, saved->size) : FAIL_NO_MEMORY();
+    status = saved->copy ? saved_copy(target, saved->copy, saved->address, saved->size) : FAIL_NO_MEMORY();
     if (status != KILN_OK)
         saved_discard(target, saved);
     return status;
@@ -40,7 +50,7 @@ kiln_status saved_make(const struct target *target, struct saved *saved)
 
 kiln_status saved_put_back(const struct target *target, const struct saved *saved)
 {
-    return saved->copy ? copy(target, saved->address, saved->copy, saved->size) : KILN_OK;
+    return saved->copy ? saved_copy(target, saved->address, saved->copy, saved->size) : KILN_OK;
 }
 
 kiln_status saved_fill(const struct target *target, const struct saved *saved, unsigned char byte)

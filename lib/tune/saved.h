@@ -16,5 +16,7 @@ void saved_discard(const struct target *target, struct saved *saved);
 
 /* Overwrites the caller's memory. */
 kiln_status saved_fill(const struct target *target, const struct saved *saved, unsigned char byte);
-/* It has arrived when this returns. */
+kiln_status saved_copy(const struct target *target, uint64_t to, uint64_t from, size_t size);
+/* It has arrived when these two return. */
+kiln_status saved_upload(const struct target *target, uint64_t to, const void *from, size_t size);
 kiln_status saved_download(const struct target *target, void *to, uint64_t from, size_t size);

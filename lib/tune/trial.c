@@ -62,7 +62,7 @@ kiln_status trial_drop_unbuilt(struct tuning *tuning, struct candidate *candidat
 
 /* ---- Launches ---- */
 
-static kiln_status launch(struct run *run)
+static kiln_status launch(struct run *run, const kiln_arg *args)
 {
     const kiln_trial *trial = &run->trial;
     kiln_kernel *kernel = run->candidate->kernel;
@@ -71,9 +71,8 @@ static kiln_status launch(struct run *run)
         run->failure = KILN_RESULT_NO_LAUNCH;
         return FAIL(KILN_ERROR_INVALID, "its grid is empty");
     }
-    kiln_status status = trial->extras
-                             ? kiln_launch_with(kernel, &run->config, trial->args, trial->arg_count, &run->extras)
-                             : kiln_launch(kernel, &run->config, trial->args, trial->arg_count);
+    kiln_status status = trial->extras ? kiln_launch_with(kernel, &run->config, args, trial->arg_count, &run->extras)
+                                       : kiln_launch(kernel, &run->config, args, trial->arg_count);
     run->has_launched = true;
     run->tuning->trials += status == KILN_OK;
     if (status != KILN_OK && status != KILN_ERROR_CANCELLED && status != KILN_ERROR_CONTEXT)
@@ -117,14 +116,27 @@ static kiln_status restore_after(struct run *run, kiln_status status)
 static kiln_status launch_and_judge(struct run *run, enum round round, struct buffer *why)
 {
     TRY(checks_prepare(run->tuning->data, round));
-    TRY(launch(run));
+    TRY(launch(run, run->trial.args));
     TRY(await_launch(run));
     return checks_judge(run->tuning->data, round, why);
 }
 
-static kiln_status find_fault(struct run *run, struct buffer *why)
+static kiln_status rehearse(struct run *run, struct buffer *why)
+{
+    const struct tuning *tuning = run->tuning;
+    TRY(launch(run, tuning->rehearsal.args));
+    TRY(await_launch(run));
+    return rehearsal_judge(&tuning->rehearsal, tuning->data, why);
+}
+
+static kiln_status find_fault(struct run *run, const struct reach *reach, struct buffer *why)
 {
     struct data *data = run->tuning->data;
+    TRY(rehearsal_prepare(&run->tuning->rehearsal, data, reach));
+    if (run->tuning->rehearsal.args)
+        TRY(restore_after(run, rehearse(run, why)));
+    if (why->size > 0)
+        return KILN_OK;
     for (enum round round = ROUND_AS_GIVEN; round != NO_MORE_ROUNDS; round = checks_after(data, round)) {
         TRY(restore_after(run, launch_and_judge(run, round, why)));
         if (why->size > 0) {
@@ -135,11 +147,11 @@ static kiln_status find_fault(struct run *run, struct buffer *why)
     return checks_conclude(data, why);
 }
 
-static kiln_status check(struct run *run)
+static kiln_status check(struct run *run, const struct reach *reach)
 {
     struct tuning *tuning = run->tuning;
     struct buffer why = {0};
-    kiln_status status = find_fault(run, &why);
+    kiln_status status = find_fault(run, reach, &why);
     if (status == KILN_OK && why.size > 0) {
         run->failure = KILN_RESULT_WRONG;
         status = FAIL(KILN_ERROR_INVALID, "%s%s", why.data,
@@ -156,7 +168,7 @@ static kiln_status check(struct run *run)
 static kiln_status launch_on_the_clock(struct run *run, unsigned fills, bool *is_late)
 {
     TRY(stopwatch_start(&run->tuning->stopwatch, fills));
-    TRY(launch(run));
+    TRY(launch(run, run->trial.args));
     return stopwatch_stop(&run->tuning->stopwatch, is_late);
 }
 
@@ -231,7 +243,7 @@ static kiln_status run_in_turn(struct run *run, const struct function *function,
     if (status == KILN_OK)
         status = data_begin(tuning->data, tuning->cache, &reach);
     if (status == KILN_OK && (flags & TRIAL_CHECKS))
-        status = check(run);
+        status = check(run, &reach);
     for (size_t i = 0; i < count && status == KILN_OK; i++)
         status = take_sample(run, &samples[i]);
     data_end(tuning->data);
@@ -354,6 +366,7 @@ void trials_finish(struct tuning *tuning)
     if (!is_ordered)
         driver->cuStreamSynchronize(tuning->target.stream);
     tuning->was_blind = tuning->first_passed && checks_are_blind(tuning->data);
+    rehearsal_close(&tuning->rehearsal, &tuning->target);
     data_destroy(tuning->data);
     tuning->data = NULL;
     stopwatch_close(&tuning->stopwatch);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cache/kernel.h"
+#include "tune/rehearsal.h"
 #include "tune/space.h"
 #include "tune/stopwatch.h"
 #include "tune/tuned.h"
@@ -50,6 +51,7 @@ struct tuning {
     /* From the first trial on. */
     struct stopwatch stopwatch;
     struct data *data;
+    struct rehearsal rehearsal;
     const struct candidate *first_passed; /* its checks */
     bool was_blind;                       /* those would have passed anything */
     bool has_unlisted_streams;            /* in a trial's extras */

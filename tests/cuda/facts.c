@@ -193,6 +193,27 @@ TEST(each_kind_of_memory_says_who_owns_it)
     CU(cuMemFreeAsync(pooled, NULL));
 }
 
+static void check_range(CUdeviceptr allocation, size_t size)
+{
+    CUdeviceptr start = 0;
+    size_t length = 0;
+    CUpointer_attribute names[] = {CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE};
+    FACT(cuPointerGetAttributes(2, names, (void *[]){&start, &length}, allocation + size / 2), CUDA_SUCCESS);
+    FACT(start <= allocation && allocation + size <= start + length, true);
+}
+
+TEST(an_address_tells_a_range_that_holds_its_whole_allocation)
+{
+    enum { SIZE = 5 << 20 };
+    CUdeviceptr plain, pooled;
+    CU(cuMemAlloc(&plain, SIZE));
+    CU(cuMemAllocAsync(&pooled, SIZE, NULL));
+    check_range(plain, SIZE);
+    check_range(pooled, SIZE);
+    CU(cuMemFree(plain));
+    CU(cuMemFreeAsync(pooled, NULL));
+}
+
 static void check_function(const char *arch)
 {
     const char *source = "struct odd { char bytes[3]; };\n"
@@ -406,6 +427,7 @@ int main(void)
         FACT_TEST(function_of_another_context_is_rejected),
         FACT_TEST(cubin_of_another_architecture_is_rejected),
         FACT_TEST(each_kind_of_memory_says_who_owns_it),
+        FACT_TEST(an_address_tells_a_range_that_holds_its_whole_allocation),
         FACT_TEST(function_describes_its_parameters_and_shared_memory),
         FACT_TEST(bad_launch_shapes_are_rejected),
         FACT_TEST(unload_invalidates_a_capture_unless_relaxed),

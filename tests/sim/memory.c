@@ -147,6 +147,12 @@ static CUresult describe(const struct allocation *allocation, CUdeviceptr addres
     case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
         *(int *)out = allocation ? allocation->context->device->ordinal : CU_DEVICE_INVALID;
         return CUDA_SUCCESS;
+    case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
+        *(CUdeviceptr *)out = allocation ? (uintptr_t)allocation->data : 0;
+        return CUDA_SUCCESS;
+    case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
+        *(size_t *)out = allocation ? allocation->size : 0;
+        return CUDA_SUCCESS;
     default:
         violation("pointer attribute %d is not simulated", what);
     }

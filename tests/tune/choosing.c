@@ -21,7 +21,7 @@ TEST(the_fastest_wins_and_the_slow_leave_early)
     assert_takes(3, 900);
     assert_int_equal(result_for(3)->flags, 0);
     assert_int_equal(result_for(4)->flags, KILN_RESULT_FINALIST);
-    assert_true(script.steps[3].runs <= 4);
+    assert_true(script.steps[3].runs <= 5);
     assert_true(result_for(4)->samples < result_for(1)->samples);
     assert_string_equal(kiln_kernel_spelling(script.tuning.kernel), "add");
 }

@@ -26,11 +26,12 @@ static unsigned long allocations_of_a_tuning(void)
 TEST(only_what_may_be_written_is_copied)
 {
     int *unmentioned = cell_in(primary);
-    assert_int_equal(allocations_of_a_tuning(), 2); /* the output, and what empties the L2 cache */
+    assert_int_equal(allocations_of_a_tuning(), 3); /* the output, its stand-in, and what empties the L2 cache */
     script.buffers[script.desc.buffer_count++] = (kiln_buffer){unmentioned, .size = sizeof *unmentioned};
-    assert_int_equal(allocations_of_a_tuning(), 3);
     script.buffers[2].flags = KILN_BUFFER_READ_ONLY;
-    assert_int_equal(allocations_of_a_tuning(), 2);
+    assert_int_equal(allocations_of_a_tuning(), 3);
+    script.buffers[2].flags = 0;
+    assert_int_equal(allocations_of_a_tuning(), 3); /* two copies, and no stand-in */
 }
 
 TEST(buffers_may_overlap)

@@ -151,6 +151,19 @@ TEST(many_are_tuned_while_they_compile_and_each_run_agrees_with_the_others)
     finish_job();
 }
 
+TEST(a_context_that_is_not_the_primary_can_use_the_stand_ins)
+{
+    CUcontext other = new_context(0);
+    CU(cuCtxPushCurrent(other));
+    start_job(3);
+    job.adds = true;
+    assert_ok(tune("another context"));
+    for (int i = 0; i < 3; i++)
+        assert_int_equal(job.tuning.results[i].state, KILN_RESULT_TIMED);
+    finish_job();
+    CU(cuCtxPopCurrent(&other));
+}
+
 static bool is_armed;
 
 static int interrupt_while_busy(void *user)
@@ -219,6 +232,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         RIG_TEST(two_percent_are_told_apart_every_time_and_a_wrong_one_never_wins),
         RIG_TEST(many_are_tuned_while_they_compile_and_each_run_agrees_with_the_others),
+        RIG_TEST(a_context_that_is_not_the_primary_can_use_the_stand_ins),
         RIG_TEST(an_interrupt_does_not_wait_for_the_kernel),
         RIG_TEST(what_killed_one_process_is_skipped_by_the_next),
     };

@@ -37,6 +37,19 @@ template <int DELAY> __global__ void gather(int *out, int *values, int *places)
 
 template <int DELAY> __global__ void sly(const float *x) { idle(DELAY * 20000), ((float *)x)[threadIdx.x]++; }
 
+// A larger tile is faster, and nothing keeps it within x.
+template <int TILE> __global__ void tiled(float *x) { idle(4000000 / TILE), x[blockIdx.x * TILE + threadIdx.x] *= 2; }
+
+template <int DELAY> __global__ void next_row(float *row, int width)
+{
+    idle(DELAY * 20000), row[threadIdx.x] += row[(int)threadIdx.x - width];
+}
+
+template <int DELAY> __global__ void tally(int *bins, const int *weights)
+{
+    idle(DELAY * 20000), atomicAdd(bins + threadIdx.x, weights[threadIdx.x]);
+}
+
 __device__ int total, workspace;
 template <int DELAY> __global__ void sum() { idle(DELAY * 20000), total += DELAY ? 5 : 4, workspace = DELAY; }
 
@@ -147,6 +160,30 @@ def test_integers_that_hold_the_answer_hide_no_missing_write(make, tunable, torc
     )
     tuning = tuner.tune(places.clone(), values, places)
     assert tuning.best.delay == 1 and "element 31 of arguments[0]" in tuning[-1]["reason"]
+
+
+@pytest.mark.parametrize("library", ["torch", "cupy"])
+def test_a_tile_that_hangs_over_the_end_is_dropped_and_harms_no_neighbour(make, tunable, torch, cupy, library):
+    whole = torch.ones(256, device="cuda") if library == "torch" else cupy.ones(256, "float32")
+    tuner = make(
+        space={"tile": [32, 64, 128]},
+        kernel=lambda c, x: tunable.kernel("tiled", c.tile),
+        launch=lambda c, x: {"grid": -(-len(x) // c.tile), "block": c.tile},
+    )
+    tuner(whole[:192])
+    assert tuner.best(whole[:192]).tile == 64 and whole.tolist() == [2] * 192 + [1] * 64
+
+
+def test_a_kernel_may_read_far_outside_its_view(make, tunable, torch):
+    rows = torch.ones(2, 1 << 24, device="cuda")
+    make(kernel=lambda c, *_: tunable.kernel("next_row", c.delay))(rows[1, :32], 1 << 24)
+    assert rows[1, :33].tolist() == [2] * 32 + [1]
+
+
+@pytest.mark.parametrize(("weight", "winner"), [(0, 3), (1, 1)])
+def test_the_first_wins_where_the_data_shows_nothing(make, tunable, torch, weight, winner):
+    bins = torch.zeros(32, dtype=torch.int32, device="cuda")
+    assert make(kernel=lambda c, *_: tunable.kernel("tally", c.delay)).best(bins, bins + weight).delay == winner
 
 
 def test_a_kernel_that_casts_const_away(make, tunable, torch):

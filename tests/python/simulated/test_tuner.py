@@ -212,6 +212,26 @@ def test_strided_arrays(make, array, stride):
     assert memory(whole).tolist() == [1, 0, 0, 0] * 8
 
 
+def test_a_tile_that_hangs_over_the_end_is_dropped_and_harms_no_neighbour(make, array):
+    whole, view = zeros(), array(shape=(20,))
+    view.address = whole.address
+    tuner = make(
+        launch=lambda c, x, n, _: {"grid": 1, "block": c.threads, "arguments": (x, 24 if c.threads == 64 else n, 1)}
+    )
+    tuner(view, 20, 1)
+    assert memory(whole).tolist() == [1] * 20 + [0] * 12 and sim.last_launch().block[0] == 128
+    assert "it writes past the end of arguments[0]" in tuner.tune(view, 20, 1)[-1]["reason"]
+
+
+def test_what_is_written_beyond_a_view_must_be_named(make):
+    whole, view = zeros(), zeros(shape=(20,))
+    view.address = whole.address
+    with pytest.raises(ValueError, match="name the whole array"):
+        make()(view, 32, 1)
+    make(writes=lambda *_: whole)(view, 32, 1)
+    assert (memory(whole) == 1).all()
+
+
 def test_structs(make):
     x = zeros()
     make("scripted_add_within")({"x": x, "y": zeros()}, 32, 1)
@@ -334,7 +354,7 @@ def test_a_part_of_an_array_can_be_scratch(make):
     x, parts = zeros(), [sim.InterfaceArray(shape=(8,)) for _ in range(2)]
     parts[0].address, parts[1].address = x.address, x.address + 64
     tuner = make(scratch=lambda *_: parts)
-    assert tuner.best(x, 8, 1).threads == 64
+    assert states(tuner.tune(x, 8, 1))[64] == "timed"
     assert "element 0 of arguments[0] from byte 32 on" in tuner.tune(x, 32, 1)[-1]["reason"]
 
 

@@ -9,7 +9,7 @@ import sim
 SOURCE = """
 struct Holder { float *x; const float *y; };
 struct alignas(64) CUtensorMap_st { unsigned long long opaque[16]; };
-template <int N> __global__ void scripted_add(float *x, int n, int stride) { static_assert(N != 13, "unlucky"); }
+template <int N> __global__ void scripted_add(float *x, int n, int stride) { static_assert(N != 13, "unlucky"); ++*x; }
 __global__ void scripted_add_within(Holder holder, int n, int stride) {}
 __global__ void scripted_add_quads(float4 *x, int n, int stride) {}
 __global__ void scripted_add_beside(float *x, int n, int stride, float *other) {}

@@ -1,0 +1,264 @@
+/* Configurations that write outside the tuning's buffers. */
+#include "rigs/driver/rig.h"
+
+#include <string.h>
+
+enum { ROOM = 1 << 18, START = 1 << 17, COUNT = 1000, CONFIGURATIONS = 3 };
+
+/* The models ignore what the bodies do, but the tuner reads them. */
+static const char source[] =
+    "struct Range { float *begin, *end; };\n"
+    "__global__ void touch(float *x, const float *other, int at) { x[at] = 2 * x[at] + *other; }\n"
+    "__global__ void touch_range(Range r, int at) { for (float *p = r.begin + at; p < r.end; p++) *p *= 2; }\n"
+    "__global__ void touch_table(float *x, float **table, int at) { table[at][table[0] - x] = 1; }\n"
+    "__global__ void touch_integers(int *x, const float *other, int at) { x[at] = other[x[at]]; }\n";
+
+/* Configuration n works on the COUNT elements at x, and on one more at strays[n], unless that is 0. */
+static struct job {
+    const char *kernel;
+    float *memory, *x, *other;
+    int strays[CONFIGURATIONS];
+    void (*work)(float *element);
+    float *first_x, *first_other; /* as the first launch got them */
+    kiln_buffer buffers[3];
+    kiln_tune_desc desc;
+    kiln_tuning tuning;
+} job;
+
+static void twice(float *element)
+{
+    *element *= 2;
+}
+
+static bool touch_model(const struct sim_run *run)
+{
+    float *pointers[2];
+    int n;
+    memcpy(pointers, run->launch->params, sizeof pointers);
+    memcpy(&n, run->launch->params + sizeof pointers, sizeof n);
+    job.first_other = job.first_x ? job.first_other : pointers[1];
+    job.first_x = job.first_x ? job.first_x : pointers[0];
+    for (int i = 0; i < COUNT; i++)
+        job.work(pointers[0] + i);
+    if (job.strays[n])
+        job.work(pointers[0] + job.strays[n]);
+    run->take(run, (double[]){1e-4, 1e-5, 5e-5}[n]);
+    return true;
+}
+
+static int choose(void *user, const uint32_t *choice, kiln_kernel **kernel)
+{
+    (void)user, (void)choice;
+    kiln_kernel_retain(*kernel = kernel_of(KILN_PROGRAM_DESC(.source = source), job.kernel));
+    return KILN_TUNE_GO;
+}
+
+static int prepare(void *user, const uint32_t *choice, kiln_kernel *kernel, kiln_trial *trial)
+{
+    static int n;
+    static const kiln_arg apart[] = {KILN_PTR(job.x), KILN_PTR(job.other), KILN_ARG(n)},
+                          together[] = {{&job.x, sizeof(float *[2]), 0}, KILN_ARG(n)};
+    bool is_range = strcmp(job.kernel, "touch_range") == 0;
+    (void)user, (void)kernel;
+    n = (int)*choice;
+    *trial = (kiln_trial){
+        .shape = {.grid.x = 1, .block.x = 1}, .args = is_range ? together : apart, .arg_count = is_range ? 2 : 3};
+    return KILN_TUNE_GO;
+}
+
+static void add_buffer(float *address, size_t count, uint32_t flags)
+{
+    const char *name = job.desc.buffer_count ? "the other" : "x";
+    job.buffers[job.desc.buffer_count++] =
+        (kiln_buffer){address, count * sizeof(float), KILN_TYPE_FLOAT32, flags, .name = name};
+}
+
+static int setup(void **state)
+{
+    static const char *const values[] = {"0", "1", "2"};
+    static const kiln_axis axis = {"n", values, CONFIGURATIONS};
+    static bool has_model;
+    rig_setup(state);
+    if (!has_model)
+        sim->model("touch", touch_model);
+    has_model = true;
+    job = (struct job){.kernel = "touch",
+                       .work = twice,
+                       .desc = *KILN_TUNE_DESC(.axes = &axis, .axis_count = 1, .choose = choose, .prepare = prepare,
+                                               .buffers = job.buffers, .flags = KILN_TUNE_AFRESH),
+                       .tuning.struct_size = sizeof(kiln_tuning)};
+    CU(cuMemAlloc((CUdeviceptr *)&job.memory, sizeof(float[ROOM])));
+    for (int i = 0; i < ROOM; i++)
+        job.memory[i] = -1;
+    job.x = job.memory + START + 1;
+    job.other = job.memory;
+    add_buffer(job.x, COUNT, 0);
+    return 0;
+}
+
+static int teardown(void **state)
+{
+    kiln_tuning_free(&job.tuning);
+    return rig_teardown(state);
+}
+
+#define JOB_TEST(name) cmocka_unit_test_setup_teardown(name, setup, teardown)
+
+static kiln_status tune(void)
+{
+    kiln_tuning_free(&job.tuning);
+    job.first_x = NULL;
+    kiln_status status = kiln_tune(cache, &job.desc, &job.tuning);
+    for (int i = 0; i < ROOM; i++)
+        assert_true(job.memory[i] == -1);
+    return status;
+}
+
+static void assert_the_stray_loses(int at, const char *reason)
+{
+    job.strays[1] = at;
+    assert_ok(tune());
+    assert_int_equal(*job.tuning.winner->choice, 2);
+    assert_int_equal(job.tuning.results[1].state, KILN_RESULT_WRONG);
+    assert_contains(job.tuning.results[1].reason, reason);
+}
+
+static void assert_the_fastest_wins(void)
+{
+    assert_ok(tune());
+    assert_int_equal(*job.tuning.winner->choice, 1);
+}
+
+TEST(one_that_writes_outside_a_buffer_loses_and_harms_nothing)
+{
+    assert_the_stray_loses(COUNT, "it writes past the end of x");
+    assert_the_stray_loses(COUNT + 16000, "it writes past the end of x");
+    assert_the_stray_loses(-1, "it writes before the start of x");
+    assert_int_equal((uintptr_t)job.first_x % 4096, (uintptr_t)job.x % 4096);
+}
+
+TEST(the_first_is_not_trusted_to_do_so)
+{
+    job.strays[0] = job.strays[1] = job.strays[2] = COUNT;
+    assert_fails(tune(), KILN_ERROR_INVALID, "name the whole array");
+    add_buffer(job.memory, ROOM, 0);
+    assert_the_fastest_wins();
+}
+
+static void rectify(float *element)
+{
+    *element = *element < 0 ? 0 : *element;
+}
+
+TEST(so_does_one_that_changes_only_what_is_negative)
+{
+    job.work = rectify;
+    assert_the_stray_loses(COUNT, "past the end");
+}
+
+static void look_up(float *element)
+{
+    int index;
+    memcpy(&index, element, sizeof index);
+    assert_true(*element == -1 || index == 0 || index == 1);
+    memcpy(element, &(int){7}, sizeof index);
+}
+
+TEST(beside_integers_that_are_read_it_finds_harmless_indices)
+{
+    job.kernel = "touch_integers";
+    job.buffers[0].type = KILN_TYPE_INT32;
+    job.buffers[0].flags = KILN_BUFFER_SCRATCH;
+    job.work = look_up;
+    assert_the_stray_loses(COUNT, "past the end");
+}
+
+static void add_far_neighbours(float *element)
+{
+    *element += 1 + 0 * (element[-START] + element[ROOM - START - COUNT - 1]);
+}
+
+TEST(a_kernel_may_read_anywhere_in_its_allocation)
+{
+    job.work = add_far_neighbours;
+    assert_the_fastest_wins();
+    assert_ptr_not_equal(job.first_x, job.x);
+}
+
+TEST(buffers_that_touch_move_as_one)
+{
+    job.buffers[0].size = sizeof(float[10]);
+    add_buffer(job.x + 20, COUNT - 20, 0);
+    add_buffer(job.x + 10, 10, KILN_BUFFER_SCRATCH);
+    job.other = job.x + 3;
+    assert_the_stray_loses(COUNT, "past the end of the other");
+    assert_ptr_equal(job.first_other, job.first_x + 3);
+}
+
+TEST(an_input_that_follows_at_once_is_no_end_of_a_range)
+{
+    job.other = job.x + COUNT;
+    add_buffer(job.other, COUNT, 0);
+    assert_the_stray_loses(COUNT, "past the end of x");
+    assert_ptr_equal(job.first_other, job.other);
+}
+
+TEST(pointers_in_a_struct_move_too)
+{
+    job.kernel = "touch_range";
+    job.other = job.x + 5;
+    assert_the_stray_loses(COUNT, "past the end of x");
+    assert_ptr_equal(job.first_other, job.first_x + 5);
+}
+
+static void assert_nothing_moves(void)
+{
+    assert_the_fastest_wins();
+    assert_ptr_equal(job.first_x, job.x);
+    assert_ptr_equal(job.first_other, job.other);
+}
+
+TEST(a_range_is_never_torn_from_its_end)
+{
+    job.kernel = "touch_range";
+    job.other = job.x + COUNT;
+    assert_nothing_moves();
+}
+
+TEST(nothing_moves_that_the_kernel_could_find_another_way)
+{
+    add_buffer(job.memory, 8, 0);
+    job.kernel = "touch_table";
+    assert_nothing_moves();
+
+    job.kernel = "touch";
+    job.buffers[1].address = job.memory + 8; /* by its distance from x */
+    assert_nothing_moves();
+
+    job.buffers[1] = (kiln_buffer){job.memory, sizeof(float[ROOM]), .flags = KILN_BUFFER_READ_ONLY};
+    assert_nothing_moves();
+}
+
+TEST(a_device_with_no_room_for_stand_ins_tunes_without_them)
+{
+    sim->fail_calls("cuMemAllocAsync", 2, 100, CUDA_ERROR_OUT_OF_MEMORY);
+    assert_nothing_moves();
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        JOB_TEST(one_that_writes_outside_a_buffer_loses_and_harms_nothing),
+        JOB_TEST(the_first_is_not_trusted_to_do_so),
+        JOB_TEST(so_does_one_that_changes_only_what_is_negative),
+        JOB_TEST(beside_integers_that_are_read_it_finds_harmless_indices),
+        JOB_TEST(a_kernel_may_read_anywhere_in_its_allocation),
+        JOB_TEST(buffers_that_touch_move_as_one),
+        JOB_TEST(an_input_that_follows_at_once_is_no_end_of_a_range),
+        JOB_TEST(pointers_in_a_struct_move_too),
+        JOB_TEST(a_range_is_never_torn_from_its_end),
+        JOB_TEST(nothing_moves_that_the_kernel_could_find_another_way),
+        JOB_TEST(a_device_with_no_room_for_stand_ins_tunes_without_them),
+    };
+    return RIG_RUN(tests);
+}
