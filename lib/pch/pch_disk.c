@@ -143,33 +143,37 @@ void pch_disk_reject(const struct pch *pch)
 
 enum { PRUNE_EVERY_MARKS = 128 };
 
-static uint64_t look_at_mark(const struct common *common, struct hash hash, bool renews)
+/* A mark is never read, so its time of access stays that of its making. */
+static struct pch_seen look_at_mark(const struct common *common, struct hash hash, bool renews)
 {
     struct stat info;
     int folder;
     if (pch_folder_open(&common->options, renews, &folder) != 0)
-        return 0;
+        return (struct pch_seen){0};
     bool exists = fstatat(folder, pch_mark_name(hash, PCH_SUFFIX_SEEN).text, &info, 0) == 0;
     int mark = renews ? open_mark(folder, hash, PCH_SUFFIX_SEEN) : -1;
     if (mark >= 0) {
-        futimens(mark, NULL);
+        futimens(mark, (struct timespec[]){{.tv_nsec = UTIME_OMIT}, {.tv_nsec = UTIME_NOW}});
         close(mark);
     }
     /* Marks would else pile up where no header is ever saved. */
     if (mark >= 0 && !exists && hash.high % PRUNE_EVERY_MARKS == 0)
         pch_folder_prune(folder, pch_folder_limit(&common->options), &(struct pruning){0});
     close(folder);
-    return exists ? (uint64_t)modified_at(&info) : 0;
+    if (!exists)
+        return (struct pch_seen){0};
+    uint64_t first = clock_from_timespec(info.st_atim), last = (uint64_t)modified_at(&info);
+    return (struct pch_seen){first < last ? first : last, last};
 }
 
-uint64_t pch_disk_mark_seen(const struct common *common, struct hash hash)
+struct pch_seen pch_disk_mark_seen(const struct common *common, struct hash hash)
 {
     return look_at_mark(common, hash, true);
 }
 
 uint64_t pch_disk_last_seen(const struct common *common, struct hash hash)
 {
-    return look_at_mark(common, hash, false);
+    return look_at_mark(common, hash, false).last;
 }
 
 /* The new one is taken to be as large as the largest. */

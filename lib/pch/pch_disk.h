@@ -17,8 +17,13 @@ bool pch_disk_load(struct pch *pch, const struct pch_order *order, struct pch_pr
 /* For a header that was loaded, but that NVRTC would not use. */
 void pch_disk_reject(const struct pch *pch);
 
-/* Marks the hash as seen now. Gives when it last was, on the wall clock; or 0. */
-uint64_t pch_disk_mark_seen(const struct common *common, struct hash hash);
+/* On the wall clock; both 0 if it never was. */
+struct pch_seen {
+    uint64_t first, last;
+};
+
+/* Marks the hash as seen now, and gives when it was before. */
+struct pch_seen pch_disk_mark_seen(const struct common *common, struct hash hash);
 uint64_t pch_disk_last_seen(const struct common *common, struct hash hash);
 
 /* Whether one more header fits, at the cost of none that has been used since that time. Sources that take turns would

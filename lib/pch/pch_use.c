@@ -334,12 +334,13 @@ static void recall_from_disk(struct pch_use *use, struct recurrence *found)
 {
     const struct common *common = use->table->common;
     disk_allows_guess(use);
-    found->family_is_old = pch_disk_mark_seen(common, family_key(use, FAMILY_SEEN)) > 0;
+    found->family_is_old = pch_disk_mark_seen(common, family_key(use, FAMILY_SEEN)).last > 0;
     for (size_t i = use->first_wanted; i <= found->longest; i++) {
-        uint64_t last_seen = pch_disk_mark_seen(common, identity_of(use, i));
-        found->first_new = last_seen ? i + 1 : found->first_new;
-        if (last_seen && last_seen < use->table->created && weighs(use, i, HEAVY_BYTES) &&
-            pch_disk_has_room(common, last_seen))
+        struct pch_seen seen = pch_disk_mark_seen(common, identity_of(use, i));
+        found->first_new = seen.last ? i + 1 : found->first_new;
+        /* Processes that start together renew the mark for each other, and any of them may get the claim. */
+        if (seen.last && seen.first < use->table->created && weighs(use, i, HEAVY_BYTES) &&
+            pch_disk_has_room(common, seen.last))
             found->marked = i;
     }
 }
@@ -354,7 +355,7 @@ static void recall_light_from_disk(struct pch_use *use, struct recurrence *found
         return;
     struct hash mark = identity_of(use, index);
     for (int times = 0; times < LIGHT_TIMES; times++, mark.low++) {
-        last_seen = pch_disk_mark_seen(common, mark);
+        last_seen = pch_disk_mark_seen(common, mark).last;
         if (!last_seen || last_seen >= use->table->created)
             return;
     }

@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "pch/pch_file.h"
+#include "pch/pch_folder.h"
 
 #include <fcntl.h>
 #include <glob.h>
@@ -192,6 +193,22 @@ TEST(processes_that_start_together_make_it_once)
     assert_int_equal(headers_on_disk(NULL), 1);
 }
 
+TEST(a_process_keeps_the_header_though_another_has_just_seen_its_source)
+{
+    glob_t marks = {0};
+    skip_if_nothing_can_be_kept();
+    options.max_compiles = 1;
+    run((struct program){0});
+    /* As if that one ran beside the next, and ended without the claim. */
+    const struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, {.tv_sec = time(NULL) + 3600}};
+    assert_int_equal(glob(scratch_path("cache/pch-*/*" PCH_SUFFIX_SEEN), 0, NULL, &marks), 0);
+    for (size_t i = 0; i < marks.gl_pathc; i++)
+        assert_int_equal(utimensat(AT_FDCWD, marks.gl_pathv[i], times, 0), 0);
+    globfree(&marks);
+    run((struct program){0});
+    assert_int_equal(headers_on_disk(NULL), 1);
+}
+
 TEST(the_least_recently_used_header_makes_room)
 {
     const struct program first = {.option = "-DFIRST"}, second = {.option = "-DSECOND"}, third = {.option = "-DTHIRD"};
@@ -373,6 +390,7 @@ int main(void)
         KEPT_TEST(a_damaged_header_is_noticed_and_made_again),
         KEPT_TEST(a_header_that_another_user_could_have_written_is_not_used),
         KEPT_TEST(processes_that_start_together_make_it_once),
+        KEPT_TEST(a_process_keeps_the_header_though_another_has_just_seen_its_source),
         KEPT_TEST(the_least_recently_used_header_makes_room),
         KEPT_TEST(variants_that_cannot_share_a_header_soon_make_none),
         KEPT_TEST(variants_that_each_define_another_macro_soon_make_no_header),
