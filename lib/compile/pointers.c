@@ -11,8 +11,8 @@
 #include <stdlib.h>
 
 enum {
-    EVERY_USE = POINTER_READ | POINTER_WRITTEN | POINTER_ESCAPES | POINTER_SWAPPED,
-    IS_LISTED = 1 << 4,
+    EVERY_USE = POINTER_READ | POINTER_WRITTEN | POINTER_ESCAPES | POINTER_SWAPPED | POINTER_MEASURED,
+    IS_LISTED = 1 << 5,
     WHOLE = -1,
     WORD = 8
 };
@@ -128,6 +128,20 @@ static void follow_arithmetic(struct pointing *pointing, struct ptx_text opcode,
     }
 }
 
+/* A comparison with a number, such as null, holds wherever the pointer leads. */
+static void follow_measuring(struct pointing *pointing, struct ptx_text opcode, struct ptx_text sources)
+{
+    struct ptx_text left = ptx_take_operand(&sources), right = ptx_take_operand(&sources);
+    bool compares =
+        ptx_starts_with(opcode, "setp.") || ptx_starts_with(opcode, "min.") || ptx_starts_with(opcode, "max.");
+    if (compares && ptx_has(left, "%") && ptx_has(right, "%"))
+        mark_all(pointing, (struct ptx_text){left.at, right.end}, POINTER_MEASURED);
+    else if (ptx_starts_with(opcode, "sub."))
+        mark_all(pointing, right, POINTER_MEASURED);
+    else if (ptx_starts_with(opcode, "neg.") || ptx_starts_with(opcode, "not."))
+        mark_all(pointing, left, POINTER_MEASURED);
+}
+
 static void follow_instruction(struct pointing *pointing, struct ptx_text opcode, struct ptx_text operands)
 {
     struct ptx_text rest = operands;
@@ -138,9 +152,11 @@ static void follow_instruction(struct pointing *pointing, struct ptx_text opcode
         follow_access(pointing, opcode, operands);
     } else if (ptx_starts_with(opcode, "call")) {
         mark_all(pointing, operands, POINTER_ESCAPES);
-    } else if (ptx_is_wide(opcode) && !ptx_starts_with(opcode, "setp")) {
+    } else if (ptx_is_wide(opcode)) {
         struct ptx_text result = ptx_take_operand(&rest);
-        follow_arithmetic(pointing, opcode, result, rest);
+        follow_measuring(pointing, opcode, rest);
+        if (!ptx_starts_with(opcode, "setp"))
+            follow_arithmetic(pointing, opcode, result, rest);
     }
 }
 

@@ -9,8 +9,9 @@
 enum {
     POINTER_READ = 1 << 0,
     POINTER_WRITTEN = 1 << 1,
-    POINTER_ESCAPES = 1 << 2, /* to where it was not followed, so anything may be done through it */
-    POINTER_SWAPPED = 1 << 3, /* by an atomic exchange, as in a hash table or a lock */
+    POINTER_ESCAPES = 1 << 2,  /* to where it was not followed, so anything may be done through it */
+    POINTER_SWAPPED = 1 << 3,  /* by an atomic exchange, as in a hash table or a lock */
+    POINTER_MEASURED = 1 << 4, /* it is compared with another value or subtracted from one, as a range's bounds are */
 };
 
 /* *note lives as long as the image. It is NULL if the kernel's code was not read. */

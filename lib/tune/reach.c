@@ -1,7 +1,5 @@
 #include "tune/reach.h"
 
-#include "tune/compare.h"
-
 uint64_t reach_word_at(const kiln_arg *arg, size_t offset)
 {
     uint64_t word;
@@ -88,42 +86,44 @@ kiln_status reach_check_listed(const struct reach *reach, const kiln_tune_desc *
     return KILN_OK;
 }
 
-size_t reach_count_pointers(const kiln_trial *trial, uint64_t start, uint64_t size)
+bool reach_points_into(const kiln_trial *trial, uint64_t start, uint64_t size)
 {
-    size_t count = 0;
-    for (const kiln_arg *arg = trial->args; arg < trial->args + trial->arg_count; arg++)
-        for (size_t at = 0; at + sizeof(uint64_t) <= arg->size; at += sizeof(uint64_t))
-            count += reach_word_at(arg, at) - start < size;
-    return count;
-}
-
-/* Addresses come as bytes or as integers of their own width, too. */
-static bool may_hold_addresses(const kiln_tune_desc *desc)
-{
-    for (size_t i = 0; i < desc->buffer_count; i++) {
-        uint32_t element = desc->buffers[i].type & KILN_TYPE_ELEMENT_MASK;
-        if (!is_floating_point(element) && (element < KILN_TYPE_INT16 || element > KILN_TYPE_UINT32))
-            return true;
-    }
+    for (size_t i = 0; i < trial->arg_count; i++)
+        for (size_t at = 0; at + sizeof(uint64_t) <= trial->args[i].size; at += sizeof(uint64_t))
+            if (reach_word_at(&trial->args[i], at) - start < size)
+                return true;
     return false;
 }
 
-bool reach_is_by_arguments(const struct reach *reach, const kiln_tune_desc *desc)
+static bool ends_a_buffer(const kiln_tune_desc *desc, uint64_t pointer)
 {
-    const kiln_trial *trial = reach->trial;
-    if (!is_followed(reach))
-        return false;
-    bool holds_addresses = may_hold_addresses(desc);
-    for (size_t i = 0; i < trial->arg_count; i++) {
-        const kiln_arg *arg = &trial->args[i];
-        uint32_t type = reach->function->info.slots[i].type;
-        for (size_t at = 0; !is_plain(type) && at + sizeof(uint64_t) <= arg->size; at += sizeof(uint64_t)) {
-            uint64_t word = reach_word_at(arg, at);
-            bool is_opaque = !(type & KILN_TYPE_POINTER) && (pointer_uses_at(reach->uses, i, at) & POINTER_ESCAPES);
-            if ((type & KILN_TYPE_ELEMENT_MASK) == KILN_TYPE_ADDRESS ||
-                (word && (holds_addresses || is_opaque) && is_listed(desc, word)))
-                return false;
-        }
-    }
-    return true;
+    for (size_t i = 0; i < desc->buffer_count; i++)
+        if (pointer == (uintptr_t)desc->buffers[i].address + desc->buffers[i].size)
+            return true;
+    return false;
+}
+
+static const char *obstacle_in(const struct reach *reach, const kiln_tune_desc *desc, size_t index, size_t offset)
+{
+    uint64_t word = reach_word_at(&reach->trial->args[index], offset);
+    uint32_t type = reach->function->info.slots[index].type;
+    unsigned uses = pointer_uses_at(reach->uses, index, offset);
+    if (word == 0 || !((type & KILN_TYPE_POINTER) || is_listed(desc, word)))
+        return NULL;
+    if ((type & KILN_TYPE_ELEMENT_MASK) == KILN_TYPE_ADDRESS)
+        return "an argument points to pointers";
+    if ((uses & POINTER_ESCAPES) && !is_plain(type) && !(type & KILN_TYPE_POINTER))
+        return "a struct is not taken apart, as a tensor map is not";
+    if ((uses & POINTER_MEASURED) || ((uses & POINTER_ESCAPES) && ends_a_buffer(desc, word)))
+        return "the kernel may compare or subtract pointers";
+    return NULL;
+}
+
+const char *reach_obstacle_to_moving(const struct reach *reach, const kiln_tune_desc *desc)
+{
+    const char *obstacle = is_followed(reach) ? NULL : "an argument is a list or a host array";
+    for (size_t i = 0; i < reach->trial->arg_count && !obstacle; i++)
+        for (size_t at = 0; at + sizeof(uint64_t) <= reach->trial->args[i].size && !obstacle; at += sizeof(uint64_t))
+            obstacle = obstacle_in(reach, desc, i, at);
+    return obstacle;
 }

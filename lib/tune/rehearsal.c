@@ -7,107 +7,29 @@ enum {
     ALIGNMENT = 4096,      /* a stand-in keeps so much of its buffer's */
     RUN_OFF = 16 << 20,    /* after the last, for the rows of a tile that hangs over */
     MOST_AROUND = 1 << 30, /* of a buffer's allocation, on either side of it */
+    MOST_AROUND_UNREAD = 64 << 20,
 };
 
-#define FOR_EACH_STRETCH(rehearsal, name)                                                                              \
-    for (__typeof__(&*(rehearsal)->stretches) name = (rehearsal)->stretches;                                           \
-         name < (rehearsal)->stretches + (rehearsal)->count; name++)
+enum side { BEFORE, AFTER, SIDES };
 
-static uint64_t larger(uint64_t a, uint64_t b)
+static uint64_t smaller(uint64_t a, uint64_t b)
 {
-    return a > b ? a : b;
+    return a < b ? a : b;
 }
 
-/* ---- What moves ---- */
-
-static void absorb(struct stretch *into, const struct stretch *other)
-{
-    into->first = other->start < into->start ? other->first : into->first;
-    into->last = other->end > into->end ? other->last : into->last;
-    into->start = other->start < into->start ? other->start : into->start;
-    into->end = larger(into->end, other->end);
-}
-
-static bool add_stretch(struct rehearsal *rehearsal, const struct guarded *output)
-{
-    struct stretch added = {output->saved.address, output->saved.address + output->saved.size, output, output, 0};
-    size_t kept = 0;
-    FOR_EACH_STRETCH (rehearsal, stretch) {
-        if (stretch->start <= added.end && added.start <= stretch->end)
-            absorb(&added, stretch);
-        else
-            rehearsal->stretches[kept++] = *stretch;
-    }
-    if (kept == MOST_STRETCHES)
-        return false;
-    rehearsal->stretches[kept] = added;
-    rehearsal->count = kept + 1;
-    return true;
-}
-
-static const struct stretch *stretch_at(const struct rehearsal *rehearsal, uint64_t address)
-{
-    FOR_EACH_STRETCH (rehearsal, stretch)
-        if (address - stretch->start < stretch->end - stretch->start)
-            return stretch;
-    return NULL;
-}
-
-/* A pointer to its end is that of a range, and would have to move with it, unless it is the next buffer's only one. */
-static bool has_plain_end(const struct stretch *stretch, const struct data *data, const kiln_trial *trial)
-{
-    if (reach_count_pointers(trial, stretch->end, 1) == 0)
-        return true;
-    FOR_EACH_OUTPUT (data, next)
-        if (!next->is_variable && next->saved.address == stretch->end && next->saved.size > 0)
-            return reach_count_pointers(trial, stretch->end, next->saved.size) == 1;
-    return false;
-}
-
-/* Whether the kernel would find all of it in the stand-in, and only there. */
-static bool can_move(const struct stretch *stretch, const struct data *data, const kiln_trial *trial)
-{
-    FOR_EACH_OUTPUT (data, other) {
-        uint64_t start = other->saved.address, end = start + other->saved.size;
-        bool overlaps = start < stretch->end && stretch->start < end;
-        if (overlaps && (other->is_variable || start < stretch->start || end > stretch->end))
-            return false;
-    }
-    return reach_count_pointers(trial, stretch->start, stretch->end - stretch->start) > 0 &&
-           has_plain_end(stretch, data, trial);
-}
-
-static bool find_stretches(struct rehearsal *rehearsal, const struct data *data, const struct reach *reach)
-{
-    rehearsal->count = 0;
-    if (rehearsal->lacks_room || !reach_is_by_arguments(reach, data->desc))
-        return false;
-    FOR_EACH_OUTPUT (data, output)
-        if (!output->is_variable && output->saved.copy && (output->saved.is_on_host || !add_stretch(rehearsal, output)))
-            return false;
-    FOR_EACH_STRETCH (rehearsal, stretch)
-        if (!can_move(stretch, data, reach->trial))
-            return false;
-    return rehearsal->count > 0;
-}
-
-/* ---- Where to ---- */
-
-/* A right kernel may read far outside a view. So the stand-ins have as much memory around them as any buffer has. */
-static kiln_status widen(const struct target *target, uint64_t address, uint64_t *before, uint64_t *after)
+/* How much of its allocation lies on that side of it; UINT64_MAX if the driver does not know. */
+static kiln_status find_around(const struct target *target, const struct stretch *stretch, enum side side,
+                               uint64_t *out)
 {
     static const int attributes[] = {DRV_POINTER_ATTRIBUTE_RANGE_START_ADDR, DRV_POINTER_ATTRIBUTE_RANGE_SIZE};
-    unsigned long long start = 0;
+    unsigned long long start = 0, edge = side == BEFORE ? stretch->start : stretch->end - 1;
     size_t size = 0;
-    TRY(DRIVER_CALL(&target->devices->driver, cuPointerGetAttributes, 2, attributes, (void *[]){&start, &size},
-                    address));
-    bool is_known = address - start < size;
-    if (before)
-        *before = larger(*before, is_known ? address - start : UINT64_MAX);
-    if (after)
-        *after = larger(*after, is_known ? start + size - 1 - address : UINT64_MAX);
+    TRY(DRIVER_CALL(&target->devices->driver, cuPointerGetAttributes, 2, attributes, (void *[]){&start, &size}, edge));
+    *out = edge - start >= size ? UINT64_MAX : side == BEFORE ? edge - start : start + size - 1 - edge;
     return KILN_OK;
 }
+
+/* ---- Where the stand-ins go ---- */
 
 static void give_up_room(struct rehearsal *rehearsal, const struct target *target)
 {
@@ -120,7 +42,7 @@ static kiln_status make_room(struct rehearsal *rehearsal, const struct target *t
 {
     const struct driver *driver = &target->devices->driver;
     unsigned long long room;
-    if (size <= rehearsal->room_size)
+    if (size <= rehearsal->room_size || rehearsal->lacks_room)
         return KILN_OK;
     give_up_room(rehearsal, target);
     kiln_status status = DRIVER_CALL(driver, cuMemAllocAsync, &room, size, target->stream);
@@ -132,19 +54,26 @@ static kiln_status make_room(struct rehearsal *rehearsal, const struct target *t
     return DRIVER_CALL(driver, cuMemsetD8Async, room, 0, size, target->stream);
 }
 
-static kiln_status place_stand_ins(struct rehearsal *rehearsal, const struct target *target)
+/* A right kernel may read far outside a view. So the stand-ins have as much memory around them as any buffer has. */
+static kiln_status place_stand_ins(struct rehearsal *rehearsal, const struct target *target, const char **obstacle)
 {
-    uint64_t before = 0, after = 0, size = RUN_OFF;
-    FOR_EACH_STRETCH (rehearsal, stretch) {
-        TRY(widen(target, stretch->start, &before, NULL));
-        TRY(widen(target, stretch->end - 1, NULL, &after));
+    uint64_t most[SIDES] = {0}, size = RUN_OFF, around;
+    FOR_EACH_STRETCH (&rehearsal->stretches, stretch) {
         size += stretch->end - stretch->start + 2 * (uint64_t)MARGIN + ALIGNMENT;
+        for (enum side side = BEFORE; side < SIDES; side++) {
+            TRY(find_around(target, stretch, side, &around));
+            around = stretch->is_read ? around : smaller(around, MOST_AROUND_UNREAD);
+            most[side] = around > most[side] ? around : most[side];
+        }
     }
-    rehearsal->lacks_room = larger(before, after) > MOST_AROUND;
-    if (!rehearsal->lacks_room)
-        TRY(make_room(rehearsal, target, before + size + after));
-    uint64_t next = rehearsal->room + before + MARGIN;
-    FOR_EACH_STRETCH (rehearsal, stretch) {
+    if (most[BEFORE] > MOST_AROUND || most[AFTER] > MOST_AROUND) {
+        *obstacle = "a buffer that is read and written lies in a large pool";
+        return KILN_OK;
+    }
+    TRY(make_room(rehearsal, target, most[BEFORE] + size + most[AFTER]));
+    *obstacle = rehearsal->lacks_room ? "the device has no room" : NULL;
+    uint64_t next = rehearsal->room + most[BEFORE] + MARGIN;
+    FOR_EACH_STRETCH (&rehearsal->stretches, stretch) {
         stretch->stand_in = next + (stretch->start - next) % ALIGNMENT;
         next = stretch->stand_in + (stretch->end - stretch->start) + 2 * (uint64_t)MARGIN;
     }
@@ -153,7 +82,7 @@ static kiln_status place_stand_ins(struct rehearsal *rehearsal, const struct tar
 
 static uint64_t moved(const struct rehearsal *rehearsal, uint64_t address)
 {
-    const struct stretch *stretch = stretch_at(rehearsal, address);
+    const struct stretch *stretch = stretch_at(&rehearsal->stretches, address);
     return stretch ? stretch->stand_in + (address - stretch->start) : address;
 }
 
@@ -163,7 +92,7 @@ static kiln_status move_arguments(struct rehearsal *rehearsal, const kiln_trial 
     size_t size = trial->arg_count * sizeof(kiln_arg);
     for (size_t i = 0; i < trial->arg_count; i++)
         size += trial->args[i].size;
-    kiln_arg *args = rehearsal->args = malloc(size);
+    kiln_arg *args = rehearsal->args = malloc(size + 1);
     if (!args)
         return FAIL_NO_MEMORY();
     char *value = (char *)(args + trial->arg_count);
@@ -178,84 +107,110 @@ static kiln_status move_arguments(struct rehearsal *rehearsal, const kiln_trial 
 
 /* ---- The margins ---- */
 
-/* Two values in turn, so that a maximum or a clamp changes one. What is read as an index must lead nowhere far. */
-static void write_pattern(const struct guarded *beside, char *out)
+static const struct guarded *buffer_at(const struct stretch *stretch, enum side side)
 {
-    uint32_t element = beside->given.type & KILN_TYPE_ELEMENT_MASK;
-    size_t step = number_size(element);
-    bool may_be_index = !is_floating_point(element) && (beside->reach & (POINTER_READ | POINTER_ESCAPES));
-    memset(out, may_be_index ? 0 : 0x3c, 2 * step);
-    if (!may_be_index)
-        memset(out, 0xbc, step);
-    else if (element >= KILN_TYPE_BOOL && element <= KILN_TYPE_UINT64)
-        out[0] = 1;
-    for (size_t size = 2 * step; size < MARGIN; size *= 2)
-        memcpy(out + size, out, size);
+    return side == BEFORE ? stretch->first : stretch->last;
 }
 
-static uint64_t margin_of(const struct stretch *stretch, bool is_after)
+static uint64_t margin_of(const struct stretch *stretch, enum side side)
 {
-    return is_after ? stretch->stand_in + (stretch->end - stretch->start) : stretch->stand_in - MARGIN;
+    return side == BEFORE ? stretch->stand_in - MARGIN : stretch->stand_in + (stretch->end - stretch->start);
 }
 
-static kiln_status fill_margin(const struct inspection *inspection, const struct stretch *stretch, bool is_after)
+/* A kernel that reads the buffer finds its real neighbours. It has no right to any others, which are zero here. */
+static kiln_status copy_neighbours(const struct target *target, const struct stretch *stretch, enum side side,
+                                   char *margin)
 {
-    write_pattern(is_after ? stretch->last : stretch->first, inspection->chunk);
-    return saved_upload(inspection->target, margin_of(stretch, is_after), inspection->chunk, MARGIN);
+    uint64_t size;
+    TRY(find_around(target, stretch, side, &size));
+    size = smaller(size, MARGIN);
+    /* It fails for a part of a reserved range that is not mapped. */
+    (void)(side == BEFORE ? saved_download(target, margin + MARGIN - size, stretch->start - size, size)
+                          : saved_download(target, margin, stretch->end, size));
+    return KILN_OK;
 }
 
-static kiln_status check_margin(const struct inspection *inspection, const struct stretch *stretch, bool is_after,
-                                struct buffer *why)
+/* Zeros would hide most writes. These are small numbers of both signs, so that a maximum changes one, and they differ
+ * between buffers, so that a copy does. */
+static void replace_zeros(char *margin, size_t step, size_t number)
 {
-    const struct guarded *beside = is_after ? stretch->last : stretch->first;
-    char *found = inspection->chunk, *pattern = found + MARGIN;
-    TRY(saved_download(inspection->target, found, margin_of(stretch, is_after), MARGIN));
-    write_pattern(beside, pattern);
-    if (memcmp(found, pattern, MARGIN) != 0)
-        buffer_printf(why, "it writes %s of %s; if that memory is its to write, name the whole array as written",
-                      is_after ? "past the end" : "before the start", beside->given.name);
-    return buffer_status(why);
+    static const char zero[8];
+    for (size_t at = 0; at < MARGIN; at += step) {
+        if (memcmp(margin + at, zero, step) != 0)
+            continue;
+        memset(margin + at, at / step % 2 ? 0x3c : 0xbc, step);
+        margin[at] = (char)(margin[at] ^ (char)number);
+    }
+}
+
+static kiln_status fill_margin(struct rehearsal *rehearsal, const struct target *target, const struct stretch *stretch,
+                               enum side side)
+{
+    uint32_t element = buffer_at(stretch, side)->given.type & KILN_TYPE_ELEMENT_MASK;
+    char *margin = buffer_extend(&rehearsal->margins, MARGIN);
+    TRY(buffer_status(&rehearsal->margins));
+    memset(margin, 0, MARGIN);
+    if (stretch->is_read)
+        TRY(copy_neighbours(target, stretch, side, margin));
+    /* An integer that is read may be an index or a size. */
+    if (!stretch->is_read || is_floating_point(element))
+        replace_zeros(margin, number_size(element), (size_t)(stretch - rehearsal->stretches.list));
+    return saved_upload(target, margin_of(stretch, side), margin, MARGIN);
 }
 
 /* ---- Around the launch ---- */
 
+static kiln_status fill_stand_ins(struct rehearsal *rehearsal, const struct data *data)
+{
+    const struct target *target = data->inspection.target;
+    buffer_truncate(&rehearsal->margins, 0);
+    /* What runs far past one stand-in goes through both margins of the next, so the ends are judged first. */
+    FOR_EACH_STRETCH (&rehearsal->stretches, stretch)
+        TRY(fill_margin(rehearsal, target, stretch, AFTER));
+    FOR_EACH_STRETCH (&rehearsal->stretches, stretch)
+        TRY(fill_margin(rehearsal, target, stretch, BEFORE));
+    /* One copy cannot span two allocations. */
+    FOR_EACH_OUTPUT (data, buffer) {
+        uint64_t to = moved(rehearsal, buffer->saved.address);
+        if (to != buffer->saved.address && !buffer->is_variable)
+            TRY(saved_copy(target, to, buffer->saved.address, buffer->saved.size));
+    }
+    return KILN_OK;
+}
+
 kiln_status rehearsal_prepare(struct rehearsal *rehearsal, const struct data *data, const struct reach *reach)
 {
-    const struct inspection *inspection = &data->inspection;
+    const char *obstacle;
     free(rehearsal->args);
     rehearsal->args = NULL;
-    if (!find_stretches(rehearsal, data, reach))
+    TRY(stretches_find(&rehearsal->stretches, data, reach, &obstacle));
+    if (!obstacle && rehearsal->stretches.count > 0)
+        TRY(place_stand_ins(rehearsal, data->inspection.target, &obstacle));
+    rehearsal->obstacle = obstacle ? obstacle : rehearsal->obstacle;
+    if (obstacle || rehearsal->stretches.count == 0)
         return KILN_OK;
-    TRY(place_stand_ins(rehearsal, inspection->target));
-    if (rehearsal->lacks_room)
-        return KILN_OK;
-    FOR_EACH_STRETCH (rehearsal, stretch) {
-        TRY(fill_margin(inspection, stretch, false));
-        TRY(fill_margin(inspection, stretch, true));
-    }
-    /* One copy cannot span two allocations. */
-    FOR_EACH_OUTPUT (data, output)
-        if (!output->is_variable && output->saved.copy)
-            TRY(saved_copy(inspection->target, moved(rehearsal, output->saved.address), output->saved.copy,
-                           output->saved.size));
+    TRY(fill_stand_ins(rehearsal, data));
     return move_arguments(rehearsal, reach->trial);
 }
 
 kiln_status rehearsal_judge(const struct rehearsal *rehearsal, const struct data *data, struct buffer *why)
 {
-    /* What runs far past one stand-in goes through both margins of the next. */
-    FOR_EACH_STRETCH (rehearsal, stretch)
-        if (why->size == 0)
-            TRY(check_margin(&data->inspection, stretch, true, why));
-    FOR_EACH_STRETCH (rehearsal, stretch)
-        if (why->size == 0)
-            TRY(check_margin(&data->inspection, stretch, false, why));
-    return KILN_OK;
+    size_t count = rehearsal->stretches.count;
+    for (size_t i = 0; i < SIDES * count && why->size == 0; i++) {
+        const struct stretch *stretch = &rehearsal->stretches.list[i % count];
+        enum side side = i < count ? AFTER : BEFORE;
+        TRY(saved_download(data->inspection.target, data->inspection.chunk, margin_of(stretch, side), MARGIN));
+        if (memcmp(data->inspection.chunk, rehearsal->margins.data + i * MARGIN, MARGIN) != 0)
+            buffer_printf(why, "it writes %s of %s; if that memory is its to write, name the whole array as written",
+                          side == AFTER ? "past the end" : "before the start", buffer_at(stretch, side)->given.name);
+    }
+    return buffer_status(why);
 }
 
 void rehearsal_close(struct rehearsal *rehearsal, const struct target *target)
 {
     give_up_room(rehearsal, target);
+    buffer_free(&rehearsal->margins);
     free(rehearsal->args);
     rehearsal->args = NULL;
 }

@@ -1,26 +1,19 @@
-/* A configuration's first launch, which is on stand-ins for the saved buffers, each with a margin on both sides. So one
- * that writes outside them is found before it has touched the caller's memory, where that could not be undone. */
+/* A configuration's first launch, which is on stand-ins for the written buffers, each with a margin on both sides. So
+ * one that writes outside them is found before it has touched the caller's memory, where that could not be undone. */
 #pragma once
 
-#include "tune/data.h"
-
-enum { MOST_STRETCHES = 64 };
-
-/* Buffers that touch or overlap, and so move as one. */
-struct stretch {
-    uint64_t start, end;
-    const struct guarded *first, *last; /* those at its two edges */
-    uint64_t stand_in;
-};
+#include "tune/stretches.h"
 
 /* All zero is a new one. */
 struct rehearsal {
     unsigned long long room; /* for all the stand-ins; it is kept from one configuration to the next */
     uint64_t room_size;
     bool lacks_room;
-    struct stretch stretches[MOST_STRETCHES];
-    size_t count;
-    kiln_arg *args; /* the trial's, with their pointers moved; NULL if this launch cannot be rehearsed */
+
+    struct stretches stretches;
+    struct buffer margins; /* what each held before the launch */
+    kiln_arg *args;        /* the trial's, with their pointers moved; NULL if there is to be no rehearsal */
+    const char *obstacle;  /* why the last that could not be rehearsed could not; or NULL */
 };
 
 /* Before the launch, and after it. `why` grows if the configuration is wrong. */

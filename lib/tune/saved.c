@@ -4,7 +4,7 @@
 
 kiln_status saved_copy(const struct target *target, uint64_t to, uint64_t from, size_t size)
 {
-    return DRIVER_CALL(&target->devices->driver, cuMemcpyAsync, to, from, size, target->stream);
+    return size ? DRIVER_CALL(&target->devices->driver, cuMemcpyAsync, to, from, size, target->stream) : KILN_OK;
 }
 
 static kiln_status copy_and_wait(const struct target *target, uint64_t to, uint64_t from, size_t size)

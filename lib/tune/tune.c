@@ -137,6 +137,9 @@ static kiln_status measure(struct target *target, void *user)
         return fail_for_all(tuning);
     stored_save_verdict(tuning);
     warn_if_most_are_wrong(tuning);
+    if (tuning->rehearsal.obstacle)
+        common_log(&tuning->cache->common, KILN_LOG_INFO, "tuning %s could not look for writes outside its buffers: %s",
+                   name_of(tuning->desc), tuning->rehearsal.obstacle);
     return KILN_OK;
 }
 

@@ -68,6 +68,10 @@ class _Ranges:
         index = bisect_right(self._starts, start)
         return start == end or (index > 0 and end <= self._ends[index - 1])
 
+    def touch(self, address: int) -> bool:
+        """A range's end lies just past its array."""
+        return self.cover(address, address + 1) or self.cover(address - 1, address)
+
     def cut(self, start: int, end: int) -> Iterator[tuple[int, int, bool]]:
         """The pieces of a span, each with whether it is covered."""
         for index in range(bisect_right(self._ends, start), bisect_left(self._starts, end)):
@@ -123,7 +127,10 @@ class Buffers:
             word = _dtypes.word_of(value.dtype) or 0
             compared = _TOLERANCE if tolerance and "float" in (_dtypes.element_name(word) or "") else 0
             label = _label(_GROUPS[value.path[0]], value.path[1:])
-            for first, last, is_scratch in scratch.cut(start, end):
+            pieces = [piece for piece in scratch.cut(start, end) if piece[1] > piece[0]]
+            if len(pieces) > 1:  # the whole, as scratch, tells the library that they are one array
+                pieces = [(start, end, True), *(piece for piece in pieces if not piece[2])]
+            for first, last, is_scratch in pieces:
                 row = (
                     first,
                     last - first,
@@ -131,8 +138,7 @@ class Buffers:
                     _READ_ONLY if value.is_only_read else _SCRATCH if is_scratch else compared,
                 )
                 piece = label if first == start else f"{label} from byte {first - start} on"
-                if last > first:
-                    rows.setdefault(row, (*row, *(tolerance or (0, 0)), piece))
+                rows.setdefault(row, (*row, *(tolerance or (0, 0)), piece))
         self.rows = tuple(rows.values())
 
     def check(self, kernel: str, values: Iterable[Value]) -> None:
@@ -143,8 +149,7 @@ class Buffers:
                 continue
             label = f"{kernel}: {_label(f'argument {value.path[0] + 1}', value.path[1:])}"
             if value.address and not parameter._word & _dtypes.CONST:
-                extent = span(value) if value.is_array else (value.address, value.address + 1)
-                if not self._writable.cover(*extent):
+                if not (self._writable.cover(*span(value)) if value.is_array else self._writable.touch(value.address)):
                     raise ValueError(
                         f"{label} may be written, but lies in no array of the tuned call, so its trials could not be "
                         "undone. Pass the array to the call, or name it in writes= or scratch="

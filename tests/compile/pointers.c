@@ -3,7 +3,7 @@
 
 #include "image/pointer_uses.h"
 
-enum { READ = POINTER_READ, WRITTEN = POINTER_WRITTEN, ESCAPES = POINTER_ESCAPES };
+enum { READ = POINTER_READ, WRITTEN = POINTER_WRITTEN, ESCAPES = POINTER_ESCAPES, MEASURED = POINTER_MEASURED };
 
 static const char *note_for(const char *body)
 {
@@ -30,7 +30,9 @@ TEST(each_pointer_has_the_uses_that_the_code_makes_of_it)
         {"((float *)p)[i] = *q;", WRITTEN, READ},
         {"*(i ? (float *)p : q) = 1;", WRITTEN, WRITTEN},
         {"for (; i < pair.n; i += 32, p += 7, q += 9) *(float4 *)q = *(const float4 *)p;", READ, WRITTEN},
-        {"if ((unsigned long)p % 16 == 0 && p != q) *q = *p;", READ, WRITTEN},
+        {"if ((unsigned long)p % 16 == 0 && q) q[-*at] = p[-at[1]];", READ, WRITTEN},
+        {"for (; q != p; q++) *q *= 2;", MEASURED, READ | WRITTEN | MEASURED},
+        {"*at = p - q;", ESCAPES, ESCAPES | MEASURED},
         {"atomicAdd(q + i, *p);", READ, READ | WRITTEN},
         {"asm volatile(\"cp.async.ca.shared.global [%0], [%1], 4;\" :: \"r\"(i), \"l\"(p + i));", READ, 0},
         {"asm volatile(\"{ .reg .b64 t; add.u64 t, %0, 8; st.u32 [t], 1; }\" :: \"l\"(p));", WRITTEN, 0},

@@ -292,7 +292,7 @@ TEST(many_buffers_take_no_more_launches_than_a_few)
     script.desc.buffers = buffers;
     script.desc.flags = KILN_TUNE_AFRESH;
     for (int i = 0; i < 2; i++) {
-        script.desc.buffer_count = i ? 100 : 20;
+        script.desc.buffer_count = i ? 100 : 70;
         assert_ok(tune());
         runs[i] = script.runs;
     }

@@ -9,6 +9,9 @@ enum { ROOM = 1 << 18, START = 1 << 17, COUNT = 1000, CONFIGURATIONS = 3 };
 static const char source[] =
     "struct Range { float *begin, *end; };\n"
     "__global__ void touch(float *x, const float *other, int at) { x[at] = 2 * x[at] + *other; }\n"
+    "__global__ void touch_pair(Range r, int at) { r.begin[at] *= *r.end; }\n"
+    "__global__ void touch_unread(float *x, float *other, int at) { x[at] = *other; }\n"
+    "__global__ void touch_both(float *x, float *other, int at) { x[at] = 1, other[at] = 2; }\n"
     "__global__ void touch_range(Range r, int at) { for (float *p = r.begin + at; p < r.end; p++) *p *= 2; }\n"
     "__global__ void touch_table(float *x, float **table, int at) { table[at][table[0] - x] = 1; }\n"
     "__global__ void touch_integers(int *x, const float *other, int at) { x[at] = other[x[at]]; }\n";
@@ -20,6 +23,7 @@ static struct job {
     int strays[CONFIGURATIONS];
     void (*work)(float *element);
     float *first_x, *first_other; /* as the first launch got them */
+    ptrdiff_t distance;           /* from x to the other, in the present launch */
     kiln_buffer buffers[3];
     kiln_tune_desc desc;
     kiln_tuning tuning;
@@ -38,6 +42,7 @@ static bool touch_model(const struct sim_run *run)
     memcpy(&n, run->launch->params + sizeof pointers, sizeof n);
     job.first_other = job.first_x ? job.first_other : pointers[1];
     job.first_x = job.first_x ? job.first_x : pointers[0];
+    job.distance = pointers[1] - pointers[0];
     for (int i = 0; i < COUNT; i++)
         job.work(pointers[0] + i);
     if (job.strays[n])
@@ -58,11 +63,11 @@ static int prepare(void *user, const uint32_t *choice, kiln_kernel *kernel, kiln
     static int n;
     static const kiln_arg apart[] = {KILN_PTR(job.x), KILN_PTR(job.other), KILN_ARG(n)},
                           together[] = {{&job.x, sizeof(float *[2]), 0}, KILN_ARG(n)};
-    bool is_range = strcmp(job.kernel, "touch_range") == 0;
+    bool is_struct = strstr(job.kernel, "range") || strstr(job.kernel, "pair");
     (void)user, (void)kernel;
     n = (int)*choice;
     *trial = (kiln_trial){
-        .shape = {.grid.x = 1, .block.x = 1}, .args = is_range ? together : apart, .arg_count = is_range ? 2 : 3};
+        .shape = {.grid.x = 1, .block.x = 1}, .args = is_struct ? together : apart, .arg_count = is_struct ? 2 : 3};
     return KILN_TUNE_GO;
 }
 
@@ -106,11 +111,12 @@ static int teardown(void **state)
 
 static kiln_status tune(void)
 {
+    static float before[ROOM];
     kiln_tuning_free(&job.tuning);
     job.first_x = NULL;
+    memcpy(before, job.memory, sizeof before);
     kiln_status status = kiln_tune(cache, &job.desc, &job.tuning);
-    for (int i = 0; i < ROOM; i++)
-        assert_true(job.memory[i] == -1);
+    assert_memory_equal(job.memory, before, sizeof before);
     return status;
 }
 
@@ -150,26 +156,59 @@ static void rectify(float *element)
     *element = *element < 0 ? 0 : *element;
 }
 
-TEST(so_does_one_that_changes_only_what_is_negative)
+TEST(zeros_beside_a_buffer_hide_no_write)
 {
+    memset(job.x + COUNT, 0, sizeof(float[100]));
+    assert_the_stray_loses(COUNT, "past the end");
     job.work = rectify;
     assert_the_stray_loses(COUNT, "past the end");
 }
 
-static void look_up(float *element)
+static void copy_other(float *element)
 {
-    int index;
-    memcpy(&index, element, sizeof index);
-    assert_true(*element == -1 || index == 0 || index == 1);
-    memcpy(element, &(int){7}, sizeof index);
+    *element = element[job.distance] + 0;
 }
 
-TEST(beside_integers_that_are_read_it_finds_harmless_indices)
+TEST(an_input_that_is_not_const_stays_where_it_is)
+{
+    job.kernel = "touch_unread";
+    job.work = copy_other;
+    job.other = job.x + COUNT;
+    job.x[0] = 5;
+    add_buffer(job.other, COUNT, 0);
+    assert_the_stray_loses(COUNT, "past the end of x");
+    assert_ptr_equal(job.first_other, job.other);
+}
+
+TEST(a_copy_from_the_margin_of_another_stand_in_shows)
+{
+    job.kernel = "touch_both";
+    job.work = copy_other;
+    job.x[0] = 5;
+    add_buffer(job.other, COUNT, 0);
+    assert_the_stray_loses(COUNT, "past the end of x");
+}
+
+TEST(scratch_that_follows_at_once_hides_no_write)
+{
+    job.kernel = "touch_both";
+    job.other = job.x + COUNT;
+    add_buffer(job.other, COUNT, KILN_BUFFER_SCRATCH);
+    assert_the_stray_loses(COUNT, "past the end of x");
+}
+
+static void look_around(float *element)
+{
+    assert_true(element[-COUNT - 7] == -1 && element[COUNT + 7] == 0);
+    *element = 3;
+}
+
+TEST(integers_that_are_read_have_their_real_neighbours)
 {
     job.kernel = "touch_integers";
     job.buffers[0].type = KILN_TYPE_INT32;
-    job.buffers[0].flags = KILN_BUFFER_SCRATCH;
-    job.work = look_up;
+    job.work = look_around;
+    memset(job.x + COUNT, 0, sizeof(float[2 * COUNT]));
     assert_the_stray_loses(COUNT, "past the end");
 }
 
@@ -185,7 +224,7 @@ TEST(a_kernel_may_read_anywhere_in_its_allocation)
     assert_ptr_not_equal(job.first_x, job.x);
 }
 
-TEST(buffers_that_touch_move_as_one)
+TEST(the_parts_of_an_array_move_as_one)
 {
     job.buffers[0].size = sizeof(float[10]);
     add_buffer(job.x + 20, COUNT - 20, 0);
@@ -195,20 +234,29 @@ TEST(buffers_that_touch_move_as_one)
     assert_ptr_equal(job.first_other, job.first_x + 3);
 }
 
-TEST(an_input_that_follows_at_once_is_no_end_of_a_range)
-{
-    job.other = job.x + COUNT;
-    add_buffer(job.other, COUNT, 0);
-    assert_the_stray_loses(COUNT, "past the end of x");
-    assert_ptr_equal(job.first_other, job.other);
-}
-
 TEST(pointers_in_a_struct_move_too)
 {
-    job.kernel = "touch_range";
+    job.kernel = "touch_pair";
     job.other = job.x + 5;
     assert_the_stray_loses(COUNT, "past the end of x");
     assert_ptr_equal(job.first_other, job.first_x + 5);
+}
+
+TEST(in_a_large_pool_only_what_is_never_read_moves)
+{
+    CUdeviceptr pool;
+    CU(cuMemAlloc(&pool, (1U << 30) + (1U << 20)));
+    job.buffers[0].address = job.x = (float *)pool;
+    job.x[0] = 1;
+    assert_the_fastest_wins();
+    assert_ptr_equal(job.first_x, job.x);
+    job.kernel = "touch_unread";
+    job.other = job.x;
+    assert_the_fastest_wins();
+    assert_ptr_equal(job.first_x, job.x);
+    add_buffer(job.other = job.memory, 1, 0);
+    assert_the_stray_loses(COUNT, "past the end of x");
+    CU(cuMemFree(pool));
 }
 
 static void assert_nothing_moves(void)
@@ -222,6 +270,8 @@ TEST(a_range_is_never_torn_from_its_end)
 {
     job.kernel = "touch_range";
     job.other = job.x + COUNT;
+    assert_nothing_moves();
+    add_buffer(job.other, COUNT, 0);
     assert_nothing_moves();
 }
 
@@ -237,6 +287,10 @@ TEST(nothing_moves_that_the_kernel_could_find_another_way)
 
     job.buffers[1] = (kiln_buffer){job.memory, sizeof(float[ROOM]), .flags = KILN_BUFFER_READ_ONLY};
     assert_nothing_moves();
+
+    job.buffers[1] = (kiln_buffer){job.memory, sizeof(float *[4]), .type = KILN_TYPE_INT64};
+    ((float **)job.memory)[3] = job.x + 9;
+    assert_nothing_moves();
 }
 
 TEST(a_device_with_no_room_for_stand_ins_tunes_without_them)
@@ -250,12 +304,15 @@ int main(void)
     const struct CMUnitTest tests[] = {
         JOB_TEST(one_that_writes_outside_a_buffer_loses_and_harms_nothing),
         JOB_TEST(the_first_is_not_trusted_to_do_so),
-        JOB_TEST(so_does_one_that_changes_only_what_is_negative),
-        JOB_TEST(beside_integers_that_are_read_it_finds_harmless_indices),
+        JOB_TEST(zeros_beside_a_buffer_hide_no_write),
+        JOB_TEST(an_input_that_is_not_const_stays_where_it_is),
+        JOB_TEST(a_copy_from_the_margin_of_another_stand_in_shows),
+        JOB_TEST(scratch_that_follows_at_once_hides_no_write),
+        JOB_TEST(integers_that_are_read_have_their_real_neighbours),
         JOB_TEST(a_kernel_may_read_anywhere_in_its_allocation),
-        JOB_TEST(buffers_that_touch_move_as_one),
-        JOB_TEST(an_input_that_follows_at_once_is_no_end_of_a_range),
+        JOB_TEST(the_parts_of_an_array_move_as_one),
         JOB_TEST(pointers_in_a_struct_move_too),
+        JOB_TEST(in_a_large_pool_only_what_is_never_read_moves),
         JOB_TEST(a_range_is_never_torn_from_its_end),
         JOB_TEST(nothing_moves_that_the_kernel_could_find_another_way),
         JOB_TEST(a_device_with_no_room_for_stand_ins_tunes_without_them),

@@ -232,6 +232,19 @@ def test_what_is_written_beyond_a_view_must_be_named(make):
     assert (memory(whole) == 1).all()
 
 
+def test_scratch_within_an_array_does_not_end_it(make):
+    x, tail = zeros(), zeros(shape=(8,))
+    tail.address = x.address + 96
+    make("scripted_add_both", scratch=lambda *_: tail)(x, 32, 1, tail)
+    assert (memory(x) == 1).all()
+
+
+def test_an_address_may_mark_the_end_of_an_array(make):
+    x = zeros()
+    make("scripted_add_beside")(x, 32, 1, x.address + 128)
+    assert (memory(x) == 1).all()
+
+
 def test_structs(make):
     x = zeros()
     make("scripted_add_within")({"x": x, "y": zeros()}, 32, 1)

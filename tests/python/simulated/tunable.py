@@ -13,6 +13,7 @@ template <int N> __global__ void scripted_add(float *x, int n, int stride) { sta
 __global__ void scripted_add_within(Holder holder, int n, int stride) {}
 __global__ void scripted_add_quads(float4 *x, int n, int stride) {}
 __global__ void scripted_add_beside(float *x, int n, int stride, float *other) {}
+__global__ void scripted_add_both(float *x, int n, int stride, float *other) { ++*x, ++*other; }
 __global__ void scripted_add_mapped(float *x, int n, int stride, const __grid_constant__ CUtensorMap_st map) {}
 __global__ void scripted_two(float *const *xs, int n, int stride) {}
 """

@@ -1,0 +1,29 @@
+/* Which memory a rehearsal moves, if a right kernel is sure to follow it. */
+#pragma once
+
+#include "tune/data.h"
+
+enum { MOST_REHEARSED_BUFFERS = 64 };
+
+/* Written buffers that move as one. */
+struct stretch {
+    uint64_t start, end;
+    const struct guarded *first, *last; /* those at its two edges */
+    bool is_read;
+    uint64_t stand_in;
+};
+
+struct stretches {
+    struct stretch list[MOST_REHEARSED_BUFFERS];
+    size_t count;
+};
+
+#define FOR_EACH_STRETCH(stretches, name)                                                                              \
+    for (__typeof__(&*(stretches)->list) name = (stretches)->list; name < (stretches)->list + (stretches)->count;      \
+         name++)
+
+/* *obstacle says why nothing may move; or is NULL. */
+kiln_status stretches_find(struct stretches *out, const struct data *data, const struct reach *reach,
+                           const char **obstacle);
+/* Or NULL. */
+const struct stretch *stretch_at(const struct stretches *stretches, uint64_t address);
