@@ -3,6 +3,7 @@
 #include "cache/lifetime.h"
 #include "cache/program.h"
 #include "context/transfer.h"
+#include "image/equivalent.h"
 #include "image/symbols.h"
 
 /* One turn at a program's variables in one context. */
@@ -24,9 +25,13 @@ static kiln_status find_symbol(const kiln_program *program, const struct image *
                                const char **symbol)
 {
     kiln_status status = program_find_symbol(program, image, SYMBOL_VARIABLE, name, symbol);
-    return status == KILN_ERROR_NOT_FOUND && strchr(name, '<')
-               ? image_find_ready_symbol(image, SYMBOL_VARIABLE, name, symbol)
-               : status;
+    if (status != KILN_ERROR_NOT_FOUND || !strchr(name, '<'))
+        return status;
+    TRY(image_find_ready_symbol(image, SYMBOL_VARIABLE, name, symbol));
+    /* Another module may have the one that is meant. */
+    return equivalents_differ_in_longs(name, *symbol)
+               ? FAIL(KILN_ERROR_NOT_FOUND, "there is no variable \"%s\" in this module", name)
+               : KILN_OK;
 }
 
 kiln_status access_look_up(const kiln_program *program, const struct image *image, const char *name,

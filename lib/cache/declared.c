@@ -69,13 +69,39 @@ static bool pass_template_header(struct token *type, const char *name, struct to
     return *argument->end != '<';
 }
 
+static size_t count_parameters(struct token type)
+{
+    size_t count = 1;
+    struct token token = token_after(token_after(token_at(type.start)));
+    for (long depth = 1; depth > 0 && token.start < type.end; token = token_after(token)) {
+        depth += token_is(token, "<") - token_is(token, ">");
+        count += depth == 1 && token_is(token, ",");
+    }
+    return count;
+}
+
+/* A typedef, an enumerator, an expression or a default is gone from the name that a module has for it. */
+static bool has_literal_arguments(const char *name, size_t parameter_count)
+{
+    size_t count = 1;
+    struct token token = token_at(strchr(name, '<') + 1);
+    for (; token.kind != TOKEN_END && !token_is(token, ">"); token = token_after(token)) {
+        count += token_is(token, ",");
+        if (strspn(token.start, "0123456789") < (size_t)(token.end - token.start) &&
+            !is_in(token, ", bool char short int long signed unsigned float double true false "))
+            return false;
+    }
+    return count == parameter_count;
+}
+
 static kiln_status read_declaration(const kiln_program *program, const struct variable_scan *found, const char *name,
                                     struct declared *out)
 {
     struct buffer written = {0}, spelt = {0}, spelling = {0};
     kiln_parameter element = {0};
-    *out = (struct declared){.exists = true};
     struct token type = found->type, argument = {TOKEN_END, "", ""};
+    *out = (struct declared){
+        .exists = true, .is_vague = found->scan.is_template && !has_literal_arguments(name, count_parameters(type))};
     if (!found->is_plain || (found->scan.is_template && !pass_template_header(&type, name, &argument)))
         return KILN_OK;
     uint32_t constness = write_type(type, &written);
@@ -112,6 +138,7 @@ static kiln_status search(const kiln_program *program, const char *name, struct 
             continue;
         one.type = !out->exists || out->type == one.type ? one.type : 0;
         one.size = !out->exists || out->size == one.size ? one.size : 0;
+        one.is_vague |= out->is_vague;
         *out = one;
     }
     status = status == KILN_OK ? buffer_status(&found.scan.scope) : status;

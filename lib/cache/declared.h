@@ -5,6 +5,7 @@
 
 struct declared {
     bool exists;
+    bool is_vague;               /* an instantiation that the compiler may call something else */
     uint32_t type;               /* of its elements; 0 unless the text is plain about it */
     uint64_t size, element_size; /* likewise */
 };

@@ -225,3 +225,19 @@ kiln_status equivalents_find(const struct equivalents *index, const char *name, 
     buffer_free(&form);
     return buffer_status(symbols);
 }
+
+static bool fits(const char *name, const char *symbol, enum leeway leeway)
+{
+    struct buffer wanted = {0}, form = {0};
+    form_of_name(name, leeway, &wanted);
+    form_of_symbol(symbol, leeway, &form);
+    bool is_equal = strcmp(buffer_text(&form), buffer_text(&wanted)) == 0;
+    buffer_free(&wanted);
+    buffer_free(&form);
+    return is_equal;
+}
+
+bool equivalents_differ_in_longs(const char *name, const char *symbol)
+{
+    return fits(name, symbol, ANY_LONG) && !fits(name, symbol, ANY_NUMBER);
+}

@@ -17,3 +17,5 @@ void equivalents_free(struct equivalents *index_or_null);
  * type never matter. If nothing fits, these stop mattering in turn: the type of a number; whether an integer is a long
  * or a long long; and a versioned inline namespace that the name leaves out. */
 kiln_status equivalents_find(const struct equivalents *index, const char *name, struct buffer *symbols);
+/* Whether they fit only if a long is taken for a long long. */
+bool equivalents_differ_in_longs(const char *name, const char *symbol);

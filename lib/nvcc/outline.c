@@ -17,7 +17,7 @@ static bool is_plainly_in_main(const struct code *code, const struct declaration
 static size_t end_of_variable(const struct declaration *variable)
 {
     size_t value = variable->end;
-    for (size_t at = variable->start; at < variable->end; at = variable->tokens[at].partner + 1) {
+    for (size_t at = variable->specifiers; at < variable->end; at = variable->tokens[at].partner + 1) {
         if (variable->tokens[at].mark == ',' && value < at)
             return variable->end;
         if (code_token_has_mark(&variable->tokens[at], "={") && value > at)

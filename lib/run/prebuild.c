@@ -74,12 +74,23 @@ static kiln_status choose_archs(kiln_kernel *kernel, const char *name, struct ar
     return KILN_OK;
 }
 
+/* What was built to find a variable has no kernel, but a record, a bundle and a warm-up take it as one. */
+static kiln_status find_built(kiln_kernel *kernel, const struct image *image, const char **symbol)
+{
+    bool is_for_variables =
+        strcmp(kernel->name, ANY_PLAIN_KERNEL) == 0 ||
+        (kernel->name[0] == '&' &&
+         program_find_symbol(kernel->unit->program, image, SYMBOL_VARIABLE, kernel->name, symbol) == KILN_OK);
+    *symbol = "";
+    return is_for_variables ? KILN_OK : kernel_find_symbol(kernel, image, symbol);
+}
+
 /* ---- Without a handle ---- */
 
 static kiln_status get_code(kiln_kernel *kernel, struct arch arch, const struct image **image, const char **symbol)
 {
     TRY(kernel_blame_refusal(kernel, scheduler_get(kernel->cache->scheduler, kernel_request(kernel, arch), image)));
-    return kernel_find_symbol(kernel, *image, symbol);
+    return find_built(kernel, *image, symbol);
 }
 
 kiln_status kiln_kernel_compile_async(kiln_kernel *kernel, const char *arch)
@@ -260,7 +271,7 @@ static void finish_part(struct waiter *waiter)
     kiln_build *build = ((struct build_part *)waiter)->build;
     struct failure *failure = waiter->failure;
     const char *symbol;
-    kiln_status status = failure ? KILN_OK : kernel_find_symbol(build->kernel, waiter->image, &symbol);
+    kiln_status status = failure ? KILN_OK : find_built(build->kernel, waiter->image, &symbol);
     if (failure && failure->refusal) {
         status = kernel_blame(build->kernel, failure_report(failure));
         failure_release(failure);

@@ -7,6 +7,7 @@
 #include "context/modules.h"
 #include "context/target_choose.h"
 #include "context/transfer.h"
+#include "image/demangle.h"
 #include "image/types.h"
 
 #include <inttypes.h>
@@ -97,6 +98,7 @@ static kiln_status find_built(struct place *place, struct arch arch, const struc
     TRY(status);
     struct image_request request = {place->plain->unit->recipe, kernel_arch(place->plain, arch), NULL};
     TRY(scheduler_get(program->cache->scheduler, request, image));
+    kernel_record(place->plain);
     return access_look_up(program, *image, place->name, &place->found);
 }
 
@@ -298,12 +300,39 @@ static kiln_status write_in_all(struct place *place, const struct write_request 
 
 /* ---- The calls ---- */
 
+/* A write is kept by name, and must find its variable in any module. Only a compile can tell which instantiation is
+ * meant by `table<real>`, so that name gives way to the compiler's. */
+static kiln_status settle_name(struct place *place, struct buffer *name)
+{
+    struct declared declared;
+    struct buffer settled = {0};
+    if (!strchr(place->name, '<') || !program_with_templates(place->program))
+        return KILN_OK;
+    kiln_status status = find_loaded(place, EVERY_CONTEXT);
+    if (status == KILN_ERROR_NOT_FOUND) {
+        TRY(declared_find(place->program, place->name, &declared));
+        if (declared.exists && !declared.is_vague)
+            return KILN_OK;
+        status = find_nearest(place);
+    }
+    TRY(status);
+    if (demangle_name(place->found.global.symbol, &settled) && !settled.failed) {
+        buffer_truncate(name, 0);
+        buffer_append(name, settled.data, settled.size);
+    }
+    name->failed |= settled.failed;
+    buffer_free(&settled);
+    place->name = buffer_text(name);
+    place_release(place);
+    return buffer_status(name);
+}
+
 static kiln_status begin(kiln_program *program, const char *spelling, struct buffer *name, struct place *place)
 {
     *place = (struct place){.program = program};
     TRY(program_spell(program, spelling, false, name));
     place->name = name->data;
-    return KILN_OK;
+    return settle_name(place, name);
 }
 
 static kiln_status end(struct place *place, struct buffer *name, kiln_status status)

@@ -112,8 +112,8 @@ static kiln_status finish_next(struct warm_up *warm_up)
     TRY(take_ended(warm_up, interruption, &entry));
     if (!entry->failure) {
         kernel_keep_warm(entry->kernel);
-        kiln_status status =
-            warm_up->loads && !kernel_is_fragment(entry->kernel) ? inspect_load(entry->kernel, &desc->target) : KILN_OK;
+        bool is_kernel = entry->kernel->found_in_image && !kernel_is_fragment(entry->kernel);
+        kiln_status status = warm_up->loads && is_kernel ? inspect_load(entry->kernel, &desc->target) : KILN_OK;
         entry->failure = status == KILN_OK ? NULL : failure_create(status, false);
     }
     const struct failure *failure = entry->failure;

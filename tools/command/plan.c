@@ -171,7 +171,7 @@ bool plan_build(const struct plan *plan, bool show_warnings)
     build_all(plan, builds, count);
     for (size_t i = 0; i < count; i++) {
         kiln_status status = kiln_build_wait(builds[i], 0);
-        if (status != KILN_OK && !(plan->whole && status == KILN_ERROR_NOT_FOUND)) {
+        if (status != KILN_OK) {
             const char *message = kiln_error_message(), *log = strchr(message, '\n');
             if (is_new(&seen, log ? log : message))
                 print_diagnostics("kiln: ", message);

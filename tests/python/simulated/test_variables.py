@@ -3,6 +3,8 @@
 import ctypes
 import pickle
 import struct
+import subprocess
+import sys
 from array import array as plain_array
 
 import kiln_jit as kiln
@@ -142,3 +144,79 @@ def test_wrong_name_lists_the_variables(fresh):
 def test_programs_variable_can_be_pickled(fresh):
     fresh.variable("table").write(VALUES)
     assert pickle.loads(pickle.dumps(fresh.variable("table"))).read(device=0).tolist() == [5, 6, 7, 8]
+
+
+TEMPLATES = """
+typedef float real;
+enum Lattice { D2Q9, D3Q19 };
+constexpr int Q = 4;
+namespace units { struct Metres; }
+using namespace units;
+template <class T, int N = 4> __constant__ T typed[N];
+template <Lattice> __device__ float counted[4];
+template <int N> __constant__ float sized[N];
+template <class> __constant__ float tagged[4];
+__constant__ float plain[4];
+template <int N> __global__ void k(float *y, int i)
+{
+    y[N] = typed<real>[i] + counted<D3Q19>[i] + sized<Q>[i] + tagged<Metres>[i] + tagged<long long>[i] + plain[i];
+}
+"""
+
+
+def in_kernel(program, name, number=1):
+    """Through the address in that kernel's own module."""
+    return ctypes.string_at(program.kernel("k", number).variable(name, device=0).address, 16)
+
+
+@pytest.mark.parametrize("is_loaded", [False, True])
+@pytest.mark.parametrize(
+    ("name", "lowered"),
+    [
+        ("typed<real, 4>", "_Z5typedIfLi4EE"),
+        ("typed<float>", "_Z5typedIfLi4EE"),
+        ("counted<D3Q19>", "_Z7countedIL7Lattice1EE"),
+        ("sized<Q>", "_Z5sizedILi4EE"),
+        ("sized<2 + 2>", "_Z5sizedILi4EE"),
+        ("tagged<Metres>", "_Z6taggedIN5units6MetresEE"),
+    ],
+)
+def test_an_instantiation_is_written_however_it_is_spelt(directory, name, lowered, is_loaded):
+    program = kiln.Program(TEMPLATES, cache=kiln.Cache(directory))
+    if is_loaded:
+        program.kernel("k", 2).load(device=0)
+    program.variable(name).write(VALUES)
+    assert in_kernel(program, lowered) == VALUES.tobytes()
+    assert program.variable(name).read(device=0).tolist() == VALUES.tolist()
+
+
+def test_a_mistake_in_an_instantiation_is_reported_by_the_write(directory):
+    program = kiln.Program(TEMPLATES, cache=kiln.Cache(directory))
+    with pytest.raises(kiln.CompileError, match="flaot"):
+        program.variable("tagged<flaot>").write(VALUES)
+    with pytest.raises((TypeError, ValueError), match="holds float"):
+        program.variable("typed<real>").write(np.arange(4, dtype=np.int32))
+
+
+def test_a_long_is_not_taken_for_a_long_long(directory):
+    program = kiln.Program(TEMPLATES, cache=kiln.Cache(directory))
+    program.variable("tagged<long>").write(VALUES)
+    assert in_kernel(program, "tagged<long long>") == bytes(16)
+
+
+def test_what_was_built_for_a_variable_is_recorded(tmp_path):
+    def use(cache):
+        program = kiln.Program(TEMPLATES, cache=cache)
+        assert not program.variable("plain").read(device=0).any()
+        program.variable("typed<real>").write(VALUES)
+        assert in_kernel(program, "_Z5typedIfLi4EE") == VALUES.tobytes()
+
+    record, bundle = tmp_path / "record", tmp_path / "bundle"
+    use(kiln.Cache(tmp_path / "cache", record=record))
+    command = [sys.executable, "-m", "kiln_jit", "bundle", "--record", record, "--arch", "sm_90", "-o", bundle]
+    subprocess.run(command, check=True)
+    sealed, warmed = kiln.Cache("", bundles=[bundle]), kiln.Cache("")
+    warmed.warm(record, device=0)
+    for cache in sealed, warmed:
+        cache.seal()
+        use(cache)
