@@ -7,18 +7,12 @@ enum {
     ALIGNMENT = 4096,      /* a stand-in keeps so much of its buffer's */
     RUN_OFF = 16 << 20,    /* after the last, for the rows of a tile that hangs over */
     MOST_AROUND = 1 << 30, /* of a buffer's allocation, on either side of it */
-    MOST_AROUND_UNREAD = 64 << 20,
 };
 
 enum side { BEFORE, AFTER, SIDES };
 
-static uint64_t smaller(uint64_t a, uint64_t b)
-{
-    return a < b ? a : b;
-}
-
 /* How much of its allocation lies on that side of it; UINT64_MAX if the driver does not know. */
-static kiln_status find_around(const struct target *target, const struct stretch *stretch, enum side side,
+static kiln_status find_around(const struct target *target, const struct moved_stretch *stretch, enum side side,
                                uint64_t *out)
 {
     static const int attributes[] = {DRV_POINTER_ATTRIBUTE_RANGE_START_ADDR, DRV_POINTER_ATTRIBUTE_RANGE_SIZE};
@@ -62,7 +56,7 @@ static kiln_status place_stand_ins(struct rehearsal *rehearsal, const struct tar
         size += stretch->end - stretch->start + 2 * (uint64_t)MARGIN + ALIGNMENT;
         for (enum side side = BEFORE; side < SIDES; side++) {
             TRY(find_around(target, stretch, side, &around));
-            around = stretch->is_read ? around : smaller(around, MOST_AROUND_UNREAD);
+            around = around > MOST_AROUND && !stretch->is_read ? RUN_OFF : around;
             most[side] = around > most[side] ? around : most[side];
         }
     }
@@ -82,7 +76,7 @@ static kiln_status place_stand_ins(struct rehearsal *rehearsal, const struct tar
 
 static uint64_t moved(const struct rehearsal *rehearsal, uint64_t address)
 {
-    const struct stretch *stretch = stretch_at(&rehearsal->stretches, address);
+    const struct moved_stretch *stretch = stretch_at(&rehearsal->stretches, address);
     return stretch ? stretch->stand_in + (address - stretch->start) : address;
 }
 
@@ -107,23 +101,23 @@ static kiln_status move_arguments(struct rehearsal *rehearsal, const kiln_trial 
 
 /* ---- The margins ---- */
 
-static const struct guarded *buffer_at(const struct stretch *stretch, enum side side)
+static const struct guarded *buffer_at(const struct moved_stretch *stretch, enum side side)
 {
     return side == BEFORE ? stretch->first : stretch->last;
 }
 
-static uint64_t margin_of(const struct stretch *stretch, enum side side)
+static uint64_t margin_of(const struct moved_stretch *stretch, enum side side)
 {
     return side == BEFORE ? stretch->stand_in - MARGIN : stretch->stand_in + (stretch->end - stretch->start);
 }
 
 /* A kernel that reads the buffer finds its real neighbours. It has no right to any others, which are zero here. */
-static kiln_status copy_neighbours(const struct target *target, const struct stretch *stretch, enum side side,
+static kiln_status copy_neighbours(const struct target *target, const struct moved_stretch *stretch, enum side side,
                                    char *margin)
 {
     uint64_t size;
     TRY(find_around(target, stretch, side, &size));
-    size = smaller(size, MARGIN);
+    size = size < MARGIN ? size : MARGIN;
     /* It fails for a part of a reserved range that is not mapped. */
     (void)(side == BEFORE ? saved_download(target, margin + MARGIN - size, stretch->start - size, size)
                           : saved_download(target, margin, stretch->end, size));
@@ -143,8 +137,8 @@ static void replace_zeros(char *margin, size_t step, size_t number)
     }
 }
 
-static kiln_status fill_margin(struct rehearsal *rehearsal, const struct target *target, const struct stretch *stretch,
-                               enum side side)
+static kiln_status fill_margin(struct rehearsal *rehearsal, const struct target *target,
+                               const struct moved_stretch *stretch, enum side side)
 {
     uint32_t element = buffer_at(stretch, side)->given.type & KILN_TYPE_ELEMENT_MASK;
     char *margin = buffer_extend(&rehearsal->margins, MARGIN);
@@ -197,7 +191,7 @@ kiln_status rehearsal_judge(const struct rehearsal *rehearsal, const struct data
 {
     size_t count = rehearsal->stretches.count;
     for (size_t i = 0; i < SIDES * count && why->size == 0; i++) {
-        const struct stretch *stretch = &rehearsal->stretches.list[i % count];
+        const struct moved_stretch *stretch = &rehearsal->stretches.list[i % count];
         enum side side = i < count ? AFTER : BEFORE;
         TRY(saved_download(data->inspection.target, data->inspection.chunk, margin_of(stretch, side), MARGIN));
         if (memcmp(data->inspection.chunk, rehearsal->margins.data + i * MARGIN, MARGIN) != 0)

@@ -2,7 +2,7 @@
 
 enum { SEARCHED_BYTES = 64 << 10 }; /* of each buffer, for addresses */
 
-const struct stretch *stretch_at(const struct stretches *stretches, uint64_t address)
+const struct moved_stretch *stretch_at(const struct stretches *stretches, uint64_t address)
 {
     FOR_EACH_STRETCH (stretches, stretch)
         if (address - stretch->start < stretch->end - stretch->start)
@@ -10,7 +10,7 @@ const struct stretch *stretch_at(const struct stretches *stretches, uint64_t add
     return NULL;
 }
 
-static bool is_passed(const struct stretch *stretch, const kiln_trial *trial)
+static bool is_passed(const struct moved_stretch *stretch, const kiln_trial *trial)
 {
     return reach_points_into(trial, stretch->start, stretch->end - stretch->start);
 }
@@ -18,14 +18,14 @@ static bool is_passed(const struct stretch *stretch, const kiln_trial *trial)
 /* ---- Gathering ---- */
 
 /* Buffers that only touch are parts of one array if either has no pointer of its own. */
-static bool belong_together(const struct stretch *a, const struct stretch *b, const kiln_trial *trial)
+static bool belong_together(const struct moved_stretch *a, const struct moved_stretch *b, const kiln_trial *trial)
 {
     if (a->start == b->end || b->start == a->end)
         return !is_passed(a, trial) || !is_passed(b, trial);
     return a->start < b->end && b->start < a->end;
 }
 
-static void absorb(struct stretch *into, const struct stretch *other)
+static void absorb(struct moved_stretch *into, const struct moved_stretch *other)
 {
     if (other->start < into->start) {
         into->start = other->start;
@@ -40,11 +40,11 @@ static void absorb(struct stretch *into, const struct stretch *other)
 
 static void add(struct stretches *stretches, const struct guarded *buffer, const kiln_trial *trial)
 {
-    struct stretch added = {.start = buffer->saved.address,
-                            .end = buffer->saved.address + buffer->saved.size,
-                            .first = buffer,
-                            .last = buffer,
-                            .is_read = buffer->reach & (POINTER_READ | POINTER_ESCAPES)};
+    struct moved_stretch added = {.start = buffer->saved.address,
+                                  .end = buffer->saved.address + buffer->saved.size,
+                                  .first = buffer,
+                                  .last = buffer,
+                                  .is_read = buffer->reach & (POINTER_READ | POINTER_ESCAPES)};
     size_t kept = 0;
     FOR_EACH_STRETCH (stretches, stretch) {
         if (belong_together(stretch, &added, trial))
@@ -58,7 +58,7 @@ static void add(struct stretches *stretches, const struct guarded *buffer, const
 
 /* ---- What stands in the way ---- */
 
-static const char *obstacle_to(const struct stretch *stretch, const struct data *data, const kiln_trial *trial)
+static const char *obstacle_to(const struct moved_stretch *stretch, const struct data *data, const kiln_trial *trial)
 {
     FOR_EACH_OUTPUT (data, other) {
         uint64_t start = other->saved.address, end = start + other->saved.size;

@@ -6,7 +6,7 @@
 enum { MOST_REHEARSED_BUFFERS = 64 };
 
 /* Written buffers that move as one. */
-struct stretch {
+struct moved_stretch {
     uint64_t start, end;
     const struct guarded *first, *last; /* those at its two edges */
     bool is_read;
@@ -14,7 +14,7 @@ struct stretch {
 };
 
 struct stretches {
-    struct stretch list[MOST_REHEARSED_BUFFERS];
+    struct moved_stretch list[MOST_REHEARSED_BUFFERS];
     size_t count;
 };
 
@@ -26,4 +26,4 @@ struct stretches {
 kiln_status stretches_find(struct stretches *out, const struct data *data, const struct reach *reach,
                            const char **obstacle);
 /* Or NULL. */
-const struct stretch *stretch_at(const struct stretches *stretches, uint64_t address);
+const struct moved_stretch *stretch_at(const struct stretches *stretches, uint64_t address);

@@ -245,6 +245,9 @@ TEST(pointers_in_a_struct_move_too)
 TEST(in_a_large_pool_only_what_is_never_read_moves)
 {
     CUdeviceptr pool;
+#ifdef __SANITIZE_THREAD__
+    skip(); /* its shadow of the pool would take gigabytes */
+#endif
     CU(cuMemAlloc(&pool, (1U << 30) + (1U << 20)));
     job.buffers[0].address = job.x = (float *)pool;
     job.x[0] = 1;
