@@ -12,7 +12,11 @@ enum {
     IS_CODE = 1 << 5,  /* it leads to a function of this module */
     IS_OWN = 1 << 6,   /* it is an address in this module's data */
     FORWARDS = IS_GIVEN | IS_CODE | IS_OWN,
-    EVERY_MARK = BACKWARDS | FORWARDS,
+    /* A memcpy, or the assignment of a struct, may move an address in pieces of under 64 bits. */
+    IS_CODE_PIECE = 1 << 7,   /* it is IS_CODE, or was cut or loaded from what is */
+    IS_LOADED_PIECE = 1 << 8, /* it has bits that were loaded as a narrow integer */
+    PIECES = IS_CODE_PIECE | IS_LOADED_PIECE,
+    EVERY_MARK = BACKWARDS | FORWARDS | PIECES,
     MAX_LISTED = 64,
 };
 
@@ -59,7 +63,8 @@ static struct node *node_for(struct flow *flow, struct ptx_text name)
         flow_add_root(flow, symbol);
     else
         graph_mark(&flow->graph, node,
-                   !symbol->is_variable ? IS_CODE : IS_OWN | (symbol->holds_code ? IS_CODE : IS_GIVEN));
+                   (symbol->is_variable ? IS_OWN : 0) |
+                       (!symbol->is_variable || symbol->holds_code ? IS_CODE | IS_CODE_PIECE : IS_GIVEN));
     return node;
 }
 
@@ -134,7 +139,8 @@ static void call_indirectly(struct flow *flow, const struct ptx_call *call)
 {
     size_t index = 0;
     admit_indirect_calls(flow);
-    graph_connect(&flow->graph, &flow->targets, node_for(flow, call->target), GLOBAL_CALLED | IS_GIVEN);
+    graph_connect(&flow->graph, &flow->targets, node_for(flow, call->target),
+                  GLOBAL_CALLED | IS_GIVEN | IS_LOADED_PIECE);
     graph_mark(&flow->graph, &flow->targets, GLOBAL_CALLED);
     graph_connect(&flow->graph, result_of(flow, call), &flow->returned, EVERY_MARK);
     FOR_EACH_PTX_NAME (call->arguments, argument)
@@ -159,14 +165,22 @@ static void follow_call(struct flow *flow, struct ptx_text operands)
 
 /* ---- Other instructions ---- */
 
+static bool is_of_integers(struct ptx_text opcode)
+{
+    return !ptx_has(opcode, ".f") && !ptx_has(opcode, ".bf16");
+}
+
 /* An index is multiplied or shifted on its way into an address, and so is not taken for one. */
 static unsigned passed_by_arithmetic(struct ptx_text opcode)
 {
     size_t stem = strcspn(opcode.at, ". \t\n;");
     if (word_list_has("setp prefetch prefetchu ", opcode.at, stem))
         return 0;
-    return ptx_is_wide(opcode) && !word_list_has("mul shl shr cvt div rem ", opcode.at, stem) ? EVERY_MARK
-                                                                                              : GLOBAL_WRITTEN;
+    if (ptx_is_wide(opcode) && !word_list_has("mul shl shr cvt div rem ", opcode.at, stem))
+        return EVERY_MARK;
+    if (is_of_integers(opcode) && word_list_has("mov selp cvt shr and or prmt bfe bfi ", opcode.at, stem))
+        return GLOBAL_WRITTEN | PIECES;
+    return GLOBAL_WRITTEN | (ptx_starts_with(opcode, "shl.") ? IS_LOADED_PIECE : 0);
 }
 
 /* A node in between keeps the edges as few as the names. */
@@ -181,10 +195,16 @@ static void connect_all(struct flow *flow, struct ptx_text results, struct ptx_t
 
 static void follow_load(struct flow *flow, struct ptx_text opcode, struct ptx_text results, struct ptx_text address)
 {
-    connect_all(flow, results, address, ptx_is_wide(opcode) ? GLOBAL_CALLED | IS_GIVEN | IS_CODE : 0);
-    if (ptx_is_wide(opcode) && !ptx_has(opcode, ".global") && !ptx_has(opcode, ".const"))
-        FOR_EACH_PTX_NAME (results, name)
-            graph_connect(&flow->graph, node_for(flow, name), &flow->memory, GLOBAL_WRITTEN | FORWARDS);
+    bool is_wide = ptx_is_wide(opcode), is_piece = !is_wide && is_of_integers(opcode);
+    bool is_of_copy = is_piece && (opcode.end[-1] == '8' || ptx_has(opcode, ".v2") || ptx_has(opcode, ".v4"));
+    unsigned from_memory = is_wide ? GLOBAL_WRITTEN | FORWARDS : is_of_copy ? IS_CODE_PIECE : 0;
+    connect_all(flow, results, address,
+                (is_wide ? GLOBAL_CALLED | IS_GIVEN | IS_CODE : 0) | (is_wide || is_piece ? IS_CODE_PIECE : 0));
+    FOR_EACH_PTX_NAME (results, name) {
+        graph_mark(&flow->graph, node_for(flow, name), is_piece ? IS_LOADED_PIECE : 0);
+        if (from_memory && !ptx_has(opcode, ".global") && !ptx_has(opcode, ".const"))
+            graph_connect(&flow->graph, node_for(flow, name), &flow->memory, from_memory);
+    }
 }
 
 static void follow_store(struct flow *flow, struct ptx_text opcode, struct ptx_text address, struct ptx_text values)
@@ -196,8 +216,8 @@ static void follow_store(struct flow *flow, struct ptx_text opcode, struct ptx_t
     FOR_EACH_PTX_NAME (values, name) {
         struct node *value = node_for(flow, name);
         graph_mark(&flow->graph, value, ptx_is_wide(opcode) ? 0 : GLOBAL_WRITTEN);
-        graph_connect(&flow->graph, &flow->memory, value, is_global ? 0 : GLOBAL_WRITTEN | FORWARDS);
-        if (!is_own && ptx_is_wide(opcode))
+        graph_connect(&flow->graph, &flow->memory, value, is_global ? 0 : GLOBAL_WRITTEN | FORWARDS | IS_CODE_PIECE);
+        if (!is_own && is_of_integers(opcode))
             note_store(flow, is_global ? NULL : place, value);
     }
 }
@@ -229,7 +249,7 @@ static void follow_instruction(struct flow *flow, struct ptx_text opcode, struct
     if (ptx_starts_with(opcode, "call"))
         follow_call(flow, operands);
     else if (ptx_has(opcode, ".param") && (is_load || ptx_starts_with(opcode, "st.")))
-        connect_all(flow, first, rest, ptx_is_wide(opcode) ? EVERY_MARK : GLOBAL_WRITTEN);
+        connect_all(flow, first, rest, ptx_is_wide(opcode) ? EVERY_MARK : GLOBAL_WRITTEN | PIECES);
     else if (is_load)
         follow_load(flow, opcode, first, rest);
     else if (ptx_starts_with(opcode, "st."))
@@ -283,8 +303,8 @@ static void judge_stores(struct flow *flow)
         if (store->address && !(store->address->marks & IS_GIVEN))
             continue;
         graph_mark(&flow->graph, store->value, GLOBAL_WRITTEN);
-        flow->traits |= (store->value->marks & IS_CODE ? KERNEL_STORES_CODE : 0) |
-                        (store->value->marks & (IS_CODE | IS_OWN) ? KERNEL_LENDS : 0);
+        flow->traits |= (store->value->marks & (IS_CODE | IS_CODE_PIECE) ? KERNEL_STORES_CODE | KERNEL_LENDS : 0) |
+                        (store->value->marks & IS_OWN ? KERNEL_LENDS : 0);
     }
 }
 
@@ -301,10 +321,12 @@ kiln_status flow_finish(struct flow *flow, struct buffer *items, unsigned *trait
 {
     read_functions(flow);
     graph_spread(&flow->graph);
+    graph_mark(&flow->graph, &flow->memory, flow->memory.marks & IS_CODE_PIECE ? IS_CODE : 0);
+    graph_spread(&flow->graph);
     judge_stores(flow);
     graph_spread(&flow->graph);
     judge_comparisons(flow);
-    flow->traits |= flow->targets.marks & IS_GIVEN ? KERNEL_CALLS_GIVEN_CODE : 0;
+    flow->traits |= flow->targets.marks & (IS_GIVEN | IS_LOADED_PIECE) ? KERNEL_CALLS_GIVEN_CODE : 0;
     /* What a fragment hands to another is judged when they are linked. */
     if (!flow->is_relocatable && (flow->handed_out.marks & IS_CODE))
         flow->traits |= KERNEL_STORES_CODE | KERNEL_LENDS;

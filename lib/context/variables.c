@@ -109,8 +109,8 @@ static kiln_status check_identity(const struct variable *variable, const struct 
             return refuse(copy->symbol,
                           copy->is_constant
                               ? "is __constant__, so it has another address in each module, and a pointer to it may "
-                                "pass from one to another and compare unequal; make it __device__, give a link PTX in "
-                                "the place of a cubin or a library, or " REMEDY
+                                "pass from one to another and compare unequal; make it __device__, or " REMEDY
+                                ". If a link has a cubin or a library, PTX in its place may do"
                               : "has another address in each module, and a pointer to it may pass from one to another "
                                 "and compare unequal; " REMEDY);
     return KILN_OK;

@@ -34,7 +34,7 @@ static bool starts_with_any(const char *name, const char *const *prefixes)
 }
 
 /* NVRTC makes a variable of every constant in these, and no user declares one there. */
-static bool is_of_template_library(const char *name)
+bool global_is_of_template_library(const char *name)
 {
     return starts_with_any(name, (const char *[]){"cuda::std::", "cuda::__", "cuda::ptx::", "cuda::device::", "cub::",
                                                   "thrust::", "cute::", NULL});
@@ -48,7 +48,7 @@ static bool is_template_librarys_symbol(const char *symbol)
 
 static bool is_librarys(const char *name)
 {
-    return is_of_template_library(name) ||
+    return global_is_of_template_library(name) ||
            starts_with_any(name, (const char *[]){"std::", "cooperative_groups::", "cutlass::", "nv::", "cudartError",
                                                   "__CNPRT_", "__nv_", NULL});
 }
@@ -309,7 +309,7 @@ kiln_status globals_list_needless(const struct image *image, struct name_table *
     unsigned flags;
     kiln_status status = read_uses(image, NULL, &census.uses);
     FOR_EACH_SYMBOL (&image->symbols[SYMBOL_VARIABLE], symbol, qualified)
-        if (status == KILN_OK && (is_of_template_library(qualified) || is_template_librarys_symbol(symbol)) &&
+        if (status == KILN_OK && (global_is_of_template_library(qualified) || is_template_librarys_symbol(symbol)) &&
             !find_use(&census.uses, symbol, &flags))
             name_table_add(out, symbol, NULL);
     census_free(&census);

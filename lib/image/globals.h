@@ -60,6 +60,8 @@ kiln_status globals_list(const struct image *image, const char *kernel_or_null, 
 kiln_status globals_kernel_traits(const struct image *image, const char *kernel, unsigned *out);
 /* For one of the image's variables, whether it is reached or not. */
 kiln_status global_describe(const struct image *image, const char *symbol, struct global *out);
+/* Of a qualified name: whether it belongs to libcu++ or its like. */
+bool global_is_of_template_library(const char *name);
 /* Fills an empty table with the constants of libcu++ and its like that no kernel reaches. */
 kiln_status globals_list_needless(const struct image *image, struct name_table *out);
 

@@ -2,6 +2,7 @@
 
 #include "image/demangle.h"
 #include "image/equivalent.h"
+#include "image/globals.h"
 
 #include <string.h>
 
@@ -22,6 +23,8 @@ static kiln_status report_missing(const struct image *image, enum symbol_kind ki
     bool sorted = name_table_sort(&expressions) == KILN_OK;
     FOR_EACH_SYMBOL (&image->symbols[kind], symbol, qualified) {
         const struct name_pair *listed;
+        if (kind == SYMBOL_VARIABLE && global_is_of_template_library(qualified))
+            continue;
         if (qualified[0])
             buffer_printf(&names, " %s", qualified);
         else if (sorted && name_table_find(&expressions, symbol, &listed))

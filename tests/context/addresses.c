@@ -444,7 +444,7 @@ TEST(pointer_to_a_constant_matters_only_if_it_gets_to_ready_made_code)
     assert_gives(program, "own<1>", 1, 22);
     assert_gives(program, "own<2>", 2, 24);
     assert_gives(program, "wrap<1>", 1, 11);
-    assert_fails(run(program, "wrap<2>", 0), KILN_ERROR_LIMIT, "give a link PTX");
+    assert_fails(run(program, "wrap<2>", 0), KILN_ERROR_LIMIT, "PTX in its place");
     assert_fails(run(program, "indirect<1>", 0), KILN_ERROR_LIMIT, "table is __constant__");
 }
 

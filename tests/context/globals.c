@@ -468,6 +468,21 @@ TEST(address_of_a_function_is_refused_to_another_module_by_whatever_way_it_comes
                          "means nothing in another module");
 }
 
+TEST(address_of_a_function_is_refused_though_it_is_copied_in_pieces)
+{
+    static const char *const sources[] = {
+        "__global__ void init(int *o, int) { op f = seven; memcpy((char *)o + 1, &f, sizeof f); }\n"
+        "template <int> __global__ void k(int *o, int) { op f; memcpy(&f, (char *)o + 1, sizeof f); *o = f(); }",
+        "__device__ op ops[] = {seven, seven};\n"
+        "__global__ void init(int *o, int i) { for (int at = 0; at < 2; at++) o[at] = ((int *)(ops + i))[at]; }\n"
+        "template <int> __global__ void k(int *o, int) { *o = (*(op *)o)(); }",
+        "__global__ void init(int *o, int i) { D d; memcpy(o, (void *)&d, sizeof d + i); }\n"
+        "template <int> __global__ void k(int *o, int) { *o = use((B *)o); }"};
+    int result;
+    for (size_t i = 0; i < 3; i++)
+        assert_fails(run_pair(sources[i], "init", 0, &result), KILN_ERROR_LIMIT, "means nothing in another module");
+}
+
 TEST(functions_that_each_kernel_finds_for_itself_are_not_refused)
 {
     static const char *const sources[] = {
@@ -475,9 +490,11 @@ TEST(functions_that_each_kernel_finds_for_itself_are_not_refused)
         "template <int> __global__ void k(int *o, int i) { D d; B b; *o = use(i ? &b : &d); }",
         "template <int> __global__ void k(int *o, int i) { B *b = i ? new B : new D; *o = use(b); delete b; }",
         ("__device__ op ops[] = {seven, seven};"
-         "template <int> __global__ void k(int *o, int i) { *o = 36 + pick(ops, i); }")};
+         "template <int> __global__ void k(int *o, int i) { *o = 36 + pick(ops, i); }"),
+        ("__device__ op ops[] = {seven, seven};"
+         "template <int> __global__ void k(int *o, int i) { o[2] = o[3]; *o = 36 + pick(ops, o[1] & 1); }")};
     int result;
-    for (size_t i = 0; i < 4; i++) {
+    for (size_t i = 0; i < 5; i++) {
         assert_ok(run_pair(sources[i], "k<0>", 0, &result));
         assert_int_equal(result, sim ? 0 : 43);
     }
@@ -551,6 +568,7 @@ int main(void)
         RIG_TEST(table_of_functions_that_nothing_writes_serves_every_instantiation),
         RIG_TEST(object_with_virtual_functions_is_refused_to_another_module_and_served_in_one),
         RIG_TEST(address_of_a_function_is_refused_to_another_module_by_whatever_way_it_comes),
+        RIG_TEST(address_of_a_function_is_refused_though_it_is_copied_in_pieces),
         RIG_TEST(functions_that_each_kernel_finds_for_itself_are_not_refused),
         RIG_TEST(module_stays_while_memory_may_point_into_it_and_not_for_a_table_that_is_const),
         RIG_TEST(static_locals_of_one_name_in_one_function_are_two_variables),

@@ -137,8 +137,9 @@ def test_data_that_does_not_fit_is_refused_before_and_after_a_compile(fresh, dat
 
 
 def test_wrong_name_lists_the_variables(fresh):
-    with pytest.raises(kiln.Error, match=r'no variable "tabel".* table'):
+    with pytest.raises(kiln.Error, match=r'no variable "tabel".* table') as refusal:
         fresh.variable("tabel").write(VALUES)
+    assert "cuda::" not in str(refusal.value)
 
 
 def test_programs_variable_can_be_pickled(fresh):
