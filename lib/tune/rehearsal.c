@@ -129,10 +129,10 @@ static kiln_status copy_neighbours(const struct target *target, const struct mov
 static void replace_zeros(char *margin, size_t step, size_t number)
 {
     static const char zero[8];
-    for (size_t at = 0; at < MARGIN; at += step) {
+    for (size_t at = 0, index = 0; at < MARGIN; at += step, index++) {
         if (memcmp(margin + at, zero, step) != 0)
             continue;
-        memset(margin + at, at / step % 2 ? 0x3c : 0xbc, step);
+        memset(margin + at, index % 2 ? 0x3c : 0xbc, step);
         margin[at] = (char)(margin[at] ^ (char)number);
     }
 }

@@ -68,10 +68,6 @@ class _Ranges:
         index = bisect_right(self._starts, start)
         return start == end or (index > 0 and end <= self._ends[index - 1])
 
-    def touch(self, address: int) -> bool:
-        """A range's end lies just past its array."""
-        return self.cover(address, address + 1) or self.cover(address - 1, address)
-
     def cut(self, start: int, end: int) -> Iterator[tuple[int, int, bool]]:
         """The pieces of a span, each with whether it is covered."""
         for index in range(bisect_right(self._ends, start), bisect_left(self._starts, end)):
@@ -141,6 +137,12 @@ class Buffers:
                 rows.setdefault(row, (*row, *(tolerance or (0, 0)), piece))
         self.rows = tuple(rows.values())
 
+    def _is_restored(self, value: Value) -> bool:
+        """A bare address may be the end of a range, just past its array."""
+        at = value.address
+        extents = [span(value)] if value.is_array else [(at, at + 1), (at - 1, at)]
+        return any(self._writable.cover(*extent) for extent in extents)
+
     def check(self, kernel: str, values: Iterable[Value]) -> None:
         """Of one trial's converted arguments."""
         for value in values:
@@ -148,12 +150,11 @@ class Buffers:
             if value.is_only_read:
                 continue
             label = f"{kernel}: {_label(f'argument {value.path[0] + 1}', value.path[1:])}"
-            if value.address and not parameter._word & _dtypes.CONST:
-                if not (self._writable.cover(*span(value)) if value.is_array else self._writable.touch(value.address)):
-                    raise ValueError(
-                        f"{label} may be written, but lies in no array of the tuned call, so its trials could not be "
-                        "undone. Pass the array to the call, or name it in writes= or scratch="
-                    )
+            if value.address and not parameter._word & _dtypes.CONST and not self._is_restored(value):
+                raise ValueError(
+                    f"{label} may be written, but lies in no array of the tuned call, so its trials could not be "
+                    "undone. Pass the array to the call, or name it in writes= or scratch="
+                )
             if not self._has_writes and _hides_writes(value, parameter):
                 raise ValueError(
                     f"{label} may hold addresses that the kernel writes through, so its trials could not be undone. "
