@@ -80,7 +80,7 @@ static size_t count_parameters(struct token type)
     return count;
 }
 
-/* A typedef, an enumerator, an expression or a default is gone from the name that a module has for it. */
+/* A typedef, an enumerator, an expression, a default or a comment is gone from the name that a module has for it. */
 static bool has_literal_arguments(const char *name, size_t parameter_count)
 {
     size_t count = 1;
@@ -91,7 +91,7 @@ static bool has_literal_arguments(const char *name, size_t parameter_count)
             !is_in(token, ", bool char short int long signed unsigned float double true false "))
             return false;
     }
-    return count == parameter_count;
+    return count == parameter_count && !strchr(name, '/');
 }
 
 static kiln_status read_declaration(const kiln_program *program, const struct variable_scan *found, const char *name,
@@ -143,7 +143,12 @@ static kiln_status search(const kiln_program *program, const char *name, struct 
     }
     status = status == KILN_OK ? buffer_status(&found.scan.scope) : status;
     buffer_free(&found.scan.scope);
-    return status;
+    TRY(status);
+    struct program_traits traits = {0};
+    if (strchr(name, '<'))
+        TRY(user_files_find_traits(program->source, &traits));
+    out->is_vague |= traits.renames_builtin_types;
+    return KILN_OK;
 }
 
 kiln_status declared_find(const kiln_program *program, const char *name, struct declared *out)

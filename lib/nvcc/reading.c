@@ -55,6 +55,18 @@ static kiln_status check_options(const struct code *code)
     return KILN_OK;
 }
 
+static bool renames_builtin_types(const struct code *code)
+{
+    static const char *const types[] = {"bool",   "char",     "short", "int",   "long",
+                                        "signed", "unsigned", "float", "double"};
+    for (size_t i = 0; i < COUNT_OF(types); i++) {
+        const struct word *word = code_find_word(code, types[i]);
+        if (word && word->is_users_macro)
+            return true;
+    }
+    return false;
+}
+
 kiln_status reading_find_traits(const struct reading_request *request, enum dialect dialect, struct program_traits *out,
                                 struct buffer *outline)
 {
@@ -67,6 +79,7 @@ kiln_status reading_find_traits(const struct reading_request *request, enum dial
         code_mend_layouts(code);
         out->asks_for_compiler = code_asks_for_compiler(code);
         out->has_layout_attributes = code->has_layout_attributes;
+        out->renames_builtin_types = renames_builtin_types(code);
     }
     kiln_status status = scratch.failed ? KILN_OK : check_options(code);
     TRY(finish(code, &scratch));

@@ -71,6 +71,7 @@ struct program_traits {
     enum dialect dialect;
     bool asks_for_compiler; /* it tests a macro that differs between the dialects */
     bool has_layout_attributes;
+    bool renames_builtin_types; /* as "#define double float" does */
     struct own_types types;
     struct hash files; /* of the user's headers that it includes; whoever finds the files sets this */
 };

@@ -179,6 +179,7 @@ def in_kernel(program, name, number=1):
         ("counted<D3Q19>", "_Z7countedIL7Lattice1EE"),
         ("sized<Q>", "_Z5sizedILi4EE"),
         ("sized<2 + 2>", "_Z5sizedILi4EE"),
+        ("sized<4 /* taps */>", "_Z5sizedILi4EE"),
         ("tagged<Metres>", "_Z6taggedIN5units6MetresEE"),
     ],
 )
@@ -197,6 +198,12 @@ def test_a_mistake_in_an_instantiation_is_reported_by_the_write(directory):
         program.variable("tagged<flaot>").write(VALUES)
     with pytest.raises((TypeError, ValueError), match="holds float"):
         program.variable("typed<real>").write(np.arange(4, dtype=np.int32))
+
+
+def test_a_built_in_type_may_be_a_macro(directory):
+    program = kiln.Program(f"#define double float\n{TEMPLATES}", cache=kiln.Cache(directory))
+    program.variable("typed<double, 4>").write(VALUES)
+    assert in_kernel(program, "_Z5typedIfLi4EE") == VALUES.tobytes()
 
 
 def test_a_long_is_not_taken_for_a_long_long(directory):
