@@ -17,8 +17,13 @@ enum {
     WORD = 8
 };
 
-/* A part of a parameter. The node of a parameter, and of a copy of its address, has a symbol whose `visit` is its
- * number. */
+/* The symbol of a parameter's node, and of one that holds an address at a fixed place in it. */
+struct parameter_address {
+    struct ptx_symbol symbol;
+    size_t parameter;
+    long offset;
+};
+
 struct parameter_part {
     size_t parameter;
     long offset;
@@ -34,6 +39,19 @@ struct pointing {
 static struct node *node_for(struct pointing *pointing, struct ptx_text name)
 {
     return graph_node(&pointing->graph, 0, name);
+}
+
+static const struct parameter_address *address_in(const struct node *node)
+{
+    return (const struct parameter_address *)node->symbol;
+}
+
+static void set_address(struct pointing *pointing, struct node *node, size_t parameter, long offset)
+{
+    struct parameter_address *address = arena_allocate(&pointing->graph.arena, sizeof *address);
+    if (address)
+        *address = (struct parameter_address){.parameter = parameter, .offset = offset};
+    node->symbol = address ? &address->symbol : NULL;
 }
 
 static struct node *place_node(struct pointing *pointing, size_t parameter, long offset)
@@ -68,6 +86,8 @@ static void follow_parameter(struct pointing *pointing, struct ptx_text opcode, 
 {
     struct node *base = node_for(pointing, ptx_take_name(&address));
     long offset = ptx_starts_with(address, "+") ? strtol(address.at + 1, NULL, 0) : 0;
+    if (base->symbol && offset >= -UINT16_MAX && offset <= UINT16_MAX)
+        offset += address_in(base)->offset;
     if (!base->symbol || offset < 0 || offset > UINT16_MAX || ptx_has(opcode, "128")) {
         graph_mark(&pointing->graph, base, POINTER_ESCAPES);
         return;
@@ -75,7 +95,7 @@ static void follow_parameter(struct pointing *pointing, struct ptx_text opcode, 
     long bits = opcode.end[-1] == '8' ? 8 : strtol(opcode.end - 2, NULL, 10);
     bool is_word = bits == 64 && offset % WORD == 0;
     FOR_EACH_PTX_NAME (results, name) {
-        struct node *place = place_node(pointing, base->symbol->visit, offset / WORD * WORD);
+        struct node *place = place_node(pointing, address_in(base)->parameter, offset / WORD * WORD);
         graph_connect(&pointing->graph, result_node(pointing, name), place, EVERY_USE);
         graph_mark(&pointing->graph, place, is_word ? 0 : POINTER_ESCAPES);
         offset += bits / CHAR_BIT;
@@ -111,6 +131,22 @@ static void follow_access(struct pointing *pointing, struct ptx_text opcode, str
     }
 }
 
+/* The fields of a large struct are read through its address, or through that plus a number. */
+static void follow_address(struct pointing *pointing, struct ptx_text opcode, struct node *to, struct ptx_text sources)
+{
+    struct ptx_text first = ptx_take_operand(&sources), second = ptx_take_operand(&sources),
+                    name = ptx_take_name(&first);
+    bool is_copy = ptx_starts_with(opcode, "mov.") && !ptx_starts_with(name, "%") && !ptx_has(first, "+");
+    bool is_sum =
+        ptx_starts_with(opcode, "add.") && ptx_size(second) > 0 && ptx_size(second) < 6 && !ptx_has(second, "%");
+    const struct parameter_address *from =
+        (is_copy || is_sum) && ptx_size(name) > 0 ? address_in(node_for(pointing, name)) : NULL;
+    char *end = NULL;
+    long added = from && is_sum ? strtol(second.at, &end, 0) : 0;
+    if (from && (is_copy || end == second.end) && from->offset + added >= 0 && from->offset + added <= UINT16_MAX)
+        set_address(pointing, to, from->parameter, from->offset + added);
+}
+
 static void follow_arithmetic(struct pointing *pointing, struct ptx_text opcode, struct ptx_text result,
                               struct ptx_text sources)
 {
@@ -120,12 +156,10 @@ static void follow_arithmetic(struct pointing *pointing, struct ptx_text opcode,
         return;
     }
     struct node *to = result_node(pointing, ptx_take_name(&result));
-    bool is_first_copy = ptx_starts_with(opcode, "mov.") && !to->sources;
-    FOR_EACH_PTX_NAME (sources, name) {
-        struct node *from = node_for(pointing, name);
-        graph_connect(&pointing->graph, to, from, EVERY_USE);
-        to->symbol = is_first_copy && *name.at != '%' ? from->symbol : to->symbol;
-    }
+    if (!to->sources)
+        follow_address(pointing, opcode, to, sources);
+    FOR_EACH_PTX_NAME (sources, name)
+        graph_connect(&pointing->graph, to, node_for(pointing, name), EVERY_USE);
 }
 
 /* A comparison with a number, such as null, holds wherever the pointer leads. */
@@ -164,11 +198,8 @@ static void add_parameters(struct pointing *pointing, struct ptx_text parameters
 {
     size_t count = 0;
     FOR_EACH_PTX_NAME (parameters, name) {
-        struct ptx_symbol *symbol = arena_allocate(&pointing->graph.arena, sizeof *symbol);
         struct node *node = node_for(pointing, name);
-        if (symbol)
-            symbol->visit = count;
-        node->symbol = symbol;
+        set_address(pointing, node, count, 0);
         graph_connect(&pointing->graph, node, place_node(pointing, count++, WHOLE), EVERY_USE);
     }
 }

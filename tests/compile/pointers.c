@@ -53,6 +53,10 @@ TEST(the_fields_of_a_struct_are_told_apart_unless_its_address_is_used)
     const char *note = note_for("if (i < pair.n) pair.a[i] = pair.b[i];");
     assert_int_equal(pointer_uses_at(note, 3, 8), WRITTEN);
     assert_int_equal(pointer_uses_at(note, 3, 16), READ);
+    note = note_for("asm volatile(\"{ .reg .b64 at, next, to; mov.b64 at, k_param_3; add.s64 next, at, 4;\\n\"\n"
+                    "\"ld.param.u64 to, [next+4]; st.u32 [to], 1; }\" ::: \"memory\");");
+    assert_int_equal(pointer_uses_at(note, 3, 8), WRITTEN);
+    assert_int_equal(pointer_uses_at(note, 3, 16), 0);
     note = note_for("*(&pair.a)[i] = 1;");
     assert_true(pointer_uses_at(note, 3, 8) & pointer_uses_at(note, 3, 16) & ESCAPES);
 }
