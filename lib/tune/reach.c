@@ -51,8 +51,7 @@ static bool is_uploaded(const kiln_trial *trial, const kiln_arg *arg)
     return false;
 }
 
-/* A pointer may lie just past the end. */
-static bool is_listed(const kiln_tune_desc *desc, uint64_t pointer)
+bool reach_is_listed(const kiln_tune_desc *desc, uint64_t pointer)
 {
     for (size_t i = 0; i < desc->buffer_count; i++)
         if (pointer - (uintptr_t)desc->buffers[i].address <= desc->buffers[i].size)
@@ -75,13 +74,13 @@ kiln_status reach_check_listed(const struct reach *reach, const kiln_tune_desc *
     const kiln_trial *trial = reach->trial;
     for (size_t i = 0; i < trial->arg_count; i++)
         if (is_writable_pointer(reach, i) && !is_uploaded(trial, &trial->args[i]) &&
-            !is_listed(desc, reach_word_at(&trial->args[i], 0)))
+            !reach_is_listed(desc, reach_word_at(&trial->args[i], 0)))
             return FAIL(KILN_ERROR_INVALID,
                         "the kernel may write through argument %zu, which lies in none of the tuning's buffers, and "
                         "so could not be restored",
                         i);
     for (size_t i = 0; trial->extras && i < trial->extras->copy_count; i++)
-        if (trial->extras->copies[i].size && !is_listed(desc, (uintptr_t)trial->extras->copies[i].to))
+        if (trial->extras->copies[i].size && !reach_is_listed(desc, (uintptr_t)trial->extras->copies[i].to))
             return FAIL(KILN_ERROR_INVALID, "copy %zu goes to none of the tuning's buffers", i);
     return KILN_OK;
 }
@@ -108,7 +107,7 @@ static const char *obstacle_in(const struct reach *reach, const kiln_tune_desc *
     uint64_t word = reach_word_at(&reach->trial->args[index], offset);
     uint32_t type = reach->function->info.slots[index].type;
     unsigned uses = pointer_uses_at(reach->uses, index, offset);
-    if (word == 0 || !((type & KILN_TYPE_POINTER) || is_listed(desc, word)))
+    if (word == 0 || !((type & KILN_TYPE_POINTER) || reach_is_listed(desc, word)))
         return NULL;
     if ((type & KILN_TYPE_ELEMENT_MASK) == KILN_TYPE_ADDRESS)
         return "an argument points to pointers";

@@ -17,6 +17,8 @@ enum {
 };
 
 unsigned reach_of(const struct reach *reach, const kiln_buffer *buffer);
+/* Whether it is null, or lies in a buffer or just past one. */
+bool reach_is_listed(const kiln_tune_desc *desc, uint64_t pointer);
 /* Fails if it is seen to write anywhere else than in the buffers. */
 kiln_status reach_check_listed(const struct reach *reach, const kiln_tune_desc *desc);
 

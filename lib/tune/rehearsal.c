@@ -6,20 +6,17 @@ enum {
     MARGIN = 64 << 10,
     ALIGNMENT = 4096,      /* a stand-in keeps so much of its buffer's */
     RUN_OFF = 16 << 20,    /* after the last, for the rows of a tile that hangs over */
-    MOST_AROUND = 1 << 30, /* of a buffer's allocation, on either side of it */
+    MOST_AROUND = 1 << 30, /* of the buffers' allocations, outside them */
 };
 
-enum side { BEFORE, AFTER, SIDES };
-
-/* How much of its allocation lies on that side of it; UINT64_MAX if the driver does not know. */
-static kiln_status find_around(const struct target *target, const struct moved_stretch *stretch, enum side side,
-                               uint64_t *out)
+/* How much of its allocation lies on that side of it; too much, if the driver does not know. */
+static kiln_status find_around(const struct target *target, struct moved_stretch *stretch, enum side side)
 {
     static const int attributes[] = {DRV_POINTER_ATTRIBUTE_RANGE_START_ADDR, DRV_POINTER_ATTRIBUTE_RANGE_SIZE};
     unsigned long long start = 0, edge = side == BEFORE ? stretch->start : stretch->end - 1;
     size_t size = 0;
     TRY(DRIVER_CALL(&target->devices->driver, cuPointerGetAttributes, 2, attributes, (void *[]){&start, &size}, edge));
-    *out = edge - start >= size ? UINT64_MAX : side == BEFORE ? edge - start : start + size - 1 - edge;
+    stretch->around[side] = edge - start >= size ? UINT32_MAX : side == BEFORE ? edge - start : start + size - 1 - edge;
     return KILN_OK;
 }
 
@@ -48,28 +45,32 @@ static kiln_status make_room(struct rehearsal *rehearsal, const struct target *t
     return DRIVER_CALL(driver, cuMemsetD8Async, room, 0, size, target->stream);
 }
 
-/* A right kernel may read far outside a view. So the stand-ins have as much memory around them as any buffer has. */
+/* A right kernel may read anywhere in a buffer's allocation, so its stand-in has a copy of all of that around it. One
+ * that is never read has only the room, and in a large pool not even that. */
 static kiln_status place_stand_ins(struct rehearsal *rehearsal, const struct target *target, const char **obstacle)
 {
-    uint64_t most[SIDES] = {0}, size = RUN_OFF, around;
+    uint64_t size = 0, all_around = 0;
     FOR_EACH_STRETCH (&rehearsal->stretches, stretch) {
+        TRY(find_around(target, stretch, BEFORE));
+        TRY(find_around(target, stretch, AFTER));
+        uint64_t around = stretch->around[BEFORE] + stretch->around[AFTER];
+        if (all_around + around <= MOST_AROUND)
+            all_around += around;
+        else if (stretch->is_read)
+            *obstacle = "a buffer that is read and written lies in a large pool";
+        else
+            stretch->around[BEFORE] = stretch->around[AFTER] = 0;
         size += stretch->end - stretch->start + 2 * (uint64_t)MARGIN + ALIGNMENT;
-        for (enum side side = BEFORE; side < SIDES; side++) {
-            TRY(find_around(target, stretch, side, &around));
-            around = around > MOST_AROUND && !stretch->is_read ? RUN_OFF : around;
-            most[side] = around > most[side] ? around : most[side];
-        }
     }
-    if (most[BEFORE] > MOST_AROUND || most[AFTER] > MOST_AROUND) {
-        *obstacle = "a buffer that is read and written lies in a large pool";
+    if (*obstacle)
         return KILN_OK;
-    }
-    TRY(make_room(rehearsal, target, most[BEFORE] + size + most[AFTER]));
+    TRY(make_room(rehearsal, target, size + all_around + RUN_OFF));
     *obstacle = rehearsal->lacks_room ? "the device has no room" : NULL;
-    uint64_t next = rehearsal->room + most[BEFORE] + MARGIN;
+    uint64_t next = rehearsal->room;
     FOR_EACH_STRETCH (&rehearsal->stretches, stretch) {
+        next += MARGIN + stretch->around[BEFORE];
         stretch->stand_in = next + (stretch->start - next) % ALIGNMENT;
-        next = stretch->stand_in + (stretch->end - stretch->start) + 2 * (uint64_t)MARGIN;
+        next = stretch->stand_in + (stretch->end - stretch->start) + stretch->around[AFTER] + MARGIN;
     }
     return KILN_OK;
 }
@@ -111,19 +112,6 @@ static uint64_t margin_of(const struct moved_stretch *stretch, enum side side)
     return side == BEFORE ? stretch->stand_in - MARGIN : stretch->stand_in + (stretch->end - stretch->start);
 }
 
-/* A kernel that reads the buffer finds its real neighbours. It has no right to any others, which are zero here. */
-static kiln_status copy_neighbours(const struct target *target, const struct moved_stretch *stretch, enum side side,
-                                   char *margin)
-{
-    uint64_t size;
-    TRY(find_around(target, stretch, side, &size));
-    size = size < MARGIN ? size : MARGIN;
-    /* It fails for a part of a reserved range that is not mapped. */
-    (void)(side == BEFORE ? saved_download(target, margin + MARGIN - size, stretch->start - size, size)
-                          : saved_download(target, margin, stretch->end, size));
-    return KILN_OK;
-}
-
 /* Zeros would hide most writes. These are small numbers of both signs, so that a maximum changes one, and they differ
  * between buffers, so that a copy does. */
 static void replace_zeros(char *margin, size_t step, size_t number)
@@ -143,9 +131,10 @@ static kiln_status fill_margin(struct rehearsal *rehearsal, const struct target 
     uint32_t element = buffer_at(stretch, side)->given.type & KILN_TYPE_ELEMENT_MASK;
     char *margin = buffer_extend(&rehearsal->margins, MARGIN);
     TRY(buffer_status(&rehearsal->margins));
+    uint64_t real = !stretch->is_read ? 0 : stretch->around[side] < MARGIN ? stretch->around[side] : MARGIN;
+    uint64_t offset = side == BEFORE ? MARGIN - real : 0;
     memset(margin, 0, MARGIN);
-    if (stretch->is_read)
-        TRY(copy_neighbours(target, stretch, side, margin));
+    TRY(saved_download(target, margin + offset, margin_of(stretch, side) + offset, real));
     /* An integer that is read may be an index or a size. */
     if (!stretch->is_read || is_floating_point(element))
         replace_zeros(margin, number_size(element), (size_t)(stretch - rehearsal->stretches.list));
@@ -154,15 +143,26 @@ static kiln_status fill_margin(struct rehearsal *rehearsal, const struct target 
 
 /* ---- Around the launch ---- */
 
+/* It fails for a reserved range that is not all mapped. */
+static bool copy_surroundings(const struct rehearsal *rehearsal, const struct target *target)
+{
+    FOR_EACH_STRETCH (&rehearsal->stretches, stretch) {
+        uint64_t before = stretch->around[BEFORE];
+        if (stretch->is_read &&
+            (saved_copy(target, stretch->stand_in - before, stretch->start - before, before) != KILN_OK ||
+             saved_copy(target, margin_of(stretch, AFTER), stretch->end, stretch->around[AFTER]) != KILN_OK))
+            return false;
+    }
+    return true;
+}
+
 static kiln_status fill_stand_ins(struct rehearsal *rehearsal, const struct data *data)
 {
     const struct target *target = data->inspection.target;
     buffer_truncate(&rehearsal->margins, 0);
-    /* What runs far past one stand-in goes through both margins of the next, so the ends are judged first. */
-    FOR_EACH_STRETCH (&rehearsal->stretches, stretch)
-        TRY(fill_margin(rehearsal, target, stretch, AFTER));
-    FOR_EACH_STRETCH (&rehearsal->stretches, stretch)
-        TRY(fill_margin(rehearsal, target, stretch, BEFORE));
+    for (enum side side = AFTER; side < SIDES; side++)
+        FOR_EACH_STRETCH (&rehearsal->stretches, stretch)
+            TRY(fill_margin(rehearsal, target, stretch, side));
     /* One copy cannot span two allocations. */
     FOR_EACH_OUTPUT (data, buffer) {
         uint64_t to = moved(rehearsal, buffer->saved.address);
@@ -180,6 +180,8 @@ kiln_status rehearsal_prepare(struct rehearsal *rehearsal, const struct data *da
     TRY(stretches_find(&rehearsal->stretches, data, reach, &obstacle));
     if (!obstacle && rehearsal->stretches.count > 0)
         TRY(place_stand_ins(rehearsal, data->inspection.target, &obstacle));
+    if (!obstacle && !copy_surroundings(rehearsal, data->inspection.target))
+        obstacle = "the memory around a buffer cannot be read";
     rehearsal->obstacle = obstacle ? obstacle : rehearsal->obstacle;
     if (obstacle || rehearsal->stretches.count == 0)
         return KILN_OK;
@@ -189,14 +191,16 @@ kiln_status rehearsal_prepare(struct rehearsal *rehearsal, const struct data *da
 
 kiln_status rehearsal_judge(const struct rehearsal *rehearsal, const struct data *data, struct buffer *why)
 {
-    size_t count = rehearsal->stretches.count;
-    for (size_t i = 0; i < SIDES * count && why->size == 0; i++) {
-        const struct moved_stretch *stretch = &rehearsal->stretches.list[i % count];
-        enum side side = i < count ? AFTER : BEFORE;
-        TRY(saved_download(data->inspection.target, data->inspection.chunk, margin_of(stretch, side), MARGIN));
-        if (memcmp(data->inspection.chunk, rehearsal->margins.data + i * MARGIN, MARGIN) != 0)
-            buffer_printf(why, "it writes %s of %s; if that memory is its to write, name the whole array as written",
-                          side == AFTER ? "past the end" : "before the start", buffer_at(stretch, side)->given.name);
+    const char *margin = rehearsal->margins.data;
+    for (enum side side = AFTER; side < SIDES; side++) {
+        FOR_EACH_STRETCH (&rehearsal->stretches, stretch) {
+            TRY(saved_download(data->inspection.target, data->inspection.chunk, margin_of(stretch, side), MARGIN));
+            if (why->size == 0 && memcmp(data->inspection.chunk, margin, MARGIN) != 0)
+                buffer_printf(
+                    why, "it writes %s of %s; if that memory is its to write, name the whole array as written",
+                    side == AFTER ? "past the end" : "before the start", buffer_at(stretch, side)->given.name);
+            margin += MARGIN;
+        }
     }
     return buffer_status(why);
 }

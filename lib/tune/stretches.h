@@ -5,11 +5,15 @@
 
 enum { MOST_REHEARSED_BUFFERS = 64 };
 
+/* What runs far past one stand-in goes through both margins of the next, so the ends come first. */
+enum side { AFTER, BEFORE, SIDES };
+
 /* Written buffers that move as one. */
 struct moved_stretch {
     uint64_t start, end;
     const struct guarded *first, *last; /* those at its two edges */
     bool is_read;
+    uint64_t around[SIDES]; /* bytes of its allocation */
     uint64_t stand_in;
 };
 

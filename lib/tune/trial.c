@@ -4,6 +4,7 @@
 
 #include "base/struct_size.h"
 #include "run/run.h"
+#include "tune/addresses.h"
 #include "tune/checks.h"
 
 /* The first try at a time has one fill ahead of it. If the host was late, the next has more. */
@@ -241,6 +242,8 @@ static kiln_status run_in_turn(struct run *run, const struct function *function,
     /* A fault of earlier work must not be laid at this one's door. */
     kiln_status status = stopwatch_wait(&tuning->stopwatch);
     if (status == KILN_OK)
+        status = addresses_check_arguments(tuning->data, &reach);
+    if (status == KILN_OK)
         status = data_begin(tuning->data, tuning->cache, &reach);
     if (status == KILN_OK && (flags & TRIAL_CHECKS))
         status = check(run, &reach);
@@ -310,6 +313,8 @@ static kiln_status open_bench(struct tuning *tuning, const struct function *func
     TRY(stopwatch_open(&tuning->stopwatch, &tuning->target, tuning->device));
     TRY(data_create(&tuning->target, tuning->desc, &tuning->data));
     TRY(wait_for_streams(tuning, tuning->desc->streams, tuning->desc->stream_count));
+    TRY(stopwatch_wait(&tuning->stopwatch));
+    TRY(addresses_check_tables(tuning->data));
     return tuning->desc->reference ? run_reference(tuning, function) : KILN_OK;
 }
 

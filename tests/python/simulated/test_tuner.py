@@ -226,7 +226,7 @@ def test_a_tile_that_hangs_over_the_end_is_dropped_and_harms_no_neighbour(make, 
 def test_what_is_written_beyond_a_view_must_be_named(make):
     whole, view = zeros(), zeros(shape=(20,))
     view.address = whole.address
-    with pytest.raises(ValueError, match="name the whole array"):
+    with pytest.raises(ValueError, match="(?s)name the whole array.*writes="):
         make()(view, 32, 1)
     make(writes=lambda *_: whole)(view, 32, 1)
     assert (memory(whole) == 1).all()
@@ -290,7 +290,7 @@ def table_of(x):
 )
 def test_memory_behind_an_address_must_be_named(make, name, hide, added):
     x = zeros()
-    with pytest.raises(ValueError, match=r"argument 1.*could not be undone.*writes="):
+    with pytest.raises(ValueError, match=r"(?s)argument( 1|s\[0\]).*could not be undone.*writes="):
         make(name)(hide(x), 32, 1, device=0)
     assert not memory(x).any()
     tuner = make(name, writes=lambda *_: [x])
