@@ -61,7 +61,7 @@ static kiln_status compare_parameters(const kiln_kernel *fallback, const struct 
     uint32_t index = count_alike(own, its);
     if (index == own->count || index == its->count)
         return KILN_OK;
-    return FAIL(KILN_ERROR_INVALID, "its parameter %u is %s of %u bytes, but that of its fallback %s is %s of %u",
+    return FAIL(KILN_ERROR_INVALID, "for argument %u it takes %s of %u bytes, but its fallback %s takes %s of %u",
                 index, type_name(own->slots[index].type).text, own->slots[index].size, fallback->spelling,
                 type_name(its->slots[index].type).text, its->slots[index].size);
 }

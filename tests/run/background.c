@@ -122,7 +122,7 @@ TEST(fallback_with_other_types_of_the_same_sizes_is_refused_once_both_are_known)
     build(special);
     build(alike);
     for (int i = 0; i < 2; i++) {
-        assert_fails(launch_put(special, CONFIG(.fallback = generic), cell, 7), KILN_ERROR_INVALID, "parameter 1");
+        assert_fails(launch_put(special, CONFIG(.fallback = generic), cell, 7), KILN_ERROR_INVALID, "argument 1");
         assert_ok(launch_put(alike, CONFIG(.fallback = generic), cell, 7));
     }
 }

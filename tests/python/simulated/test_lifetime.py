@@ -88,7 +88,7 @@ def test_fallback_with_other_types_is_refused():
     program = kiln.Program(FILL)
     program.kernel("fill<int>").compile("sm_90")
     program.kernel("fill<float>")(sim.InterfaceArray(), 1.0, **ONE)
-    with pytest.raises(ValueError, match="its fallback fill<float>"):
+    with pytest.raises(ValueError, match="for argument 1 it takes .* its fallback fill<float>"):
         program.kernel("fill<int>")(sim.InterfaceArray(), 1.0, **ONE, fallback=program.kernel("fill<float>"))
 
 
