@@ -85,6 +85,8 @@ static bool has_literal_arguments(const char *name, size_t parameter_count)
 {
     size_t count = 1;
     struct token token = token_at(strchr(name, '<') + 1);
+    if (token_is(token, ">"))
+        return false;
     for (; token.kind != TOKEN_END && !token_is(token, ">"); token = token_after(token)) {
         count += token_is(token, ",");
         if (strspn(token.start, "0123456789") < (size_t)(token.end - token.start) &&

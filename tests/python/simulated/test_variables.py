@@ -156,11 +156,13 @@ using namespace units;
 template <class T, int N = 4> __constant__ T typed[N];
 template <Lattice> __device__ float counted[4];
 template <int N> __constant__ float sized[N];
+template <int N = 4> __constant__ float defaulted[N];
 template <class> __constant__ float tagged[4];
 __constant__ float plain[4];
 template <int N> __global__ void k(float *y, int i)
 {
     y[N] = typed<real>[i] + counted<D3Q19>[i] + sized<Q>[i] + tagged<Metres>[i] + tagged<long long>[i] + plain[i];
+    y[0] = defaulted<>[i];
 }
 """
 
@@ -180,6 +182,7 @@ def in_kernel(program, name, number=1):
         ("sized<Q>", "_Z5sizedILi4EE"),
         ("sized<2 + 2>", "_Z5sizedILi4EE"),
         ("sized<4 /* taps */>", "_Z5sizedILi4EE"),
+        ("defaulted<>", "_Z9defaultedILi4EE"),
         ("tagged<Metres>", "_Z6taggedIN5units6MetresEE"),
     ],
 )
