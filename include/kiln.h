@@ -754,7 +754,12 @@ typedef struct kiln_result {
     uint32_t reserved;
 } kiln_result;
 
-enum { KILN_TUNE_AFRESH = 1u << 0 }; /* use no stored result, and replace them */
+enum {
+    KILN_TUNE_AFRESH = 1u << 0, /* use no stored result, and replace them */
+    /* The caller vouches that the buffers hold all that is written through addresses in tables, structs and integers.
+     * Without it, such an address that leads to no buffer fails the call. */
+    KILN_TUNE_ALL_LISTED = 1u << 1,
+};
 
 /* The callbacks run on the caller's thread with no lock held, and may call kiln. */
 typedef struct kiln_tune_desc {

@@ -11,8 +11,10 @@
 #include <stdlib.h>
 
 enum {
-    EVERY_USE = POINTER_READ | POINTER_WRITTEN | POINTER_ESCAPES | POINTER_SWAPPED | POINTER_MEASURED,
-    IS_LISTED = 1 << 5,
+    OF_AN_INDEX = POINTER_READ | POINTER_WRITTEN | POINTER_ESCAPES | POINTER_SWAPPED | POINTER_MEASURED,
+    EVERY_USE = OF_AN_INDEX | POINTER_LEADS_ON,
+    IS_BASE = 1 << 6, /* of an address that is written, or of one where that is read */
+    IS_LISTED = 1 << 7,
     WHOLE = -1,
     WORD = 8
 };
@@ -31,9 +33,16 @@ struct parameter_part {
     struct parameter_part *next;
 };
 
+struct load {
+    struct node *result;
+    struct ptx_text address;
+    struct load *next;
+};
+
 struct pointing {
     struct graph graph;
     struct parameter_part *places;
+    struct load *loads; /* of 64 bits */
 };
 
 static struct node *node_for(struct pointing *pointing, struct ptx_text name)
@@ -71,6 +80,11 @@ static void mark_all(struct pointing *pointing, struct ptx_text names, unsigned 
 {
     FOR_EACH_PTX_NAME (names, name)
         graph_mark(&pointing->graph, node_for(pointing, name), marks);
+}
+
+static bool may_be_variable(struct pointing *pointing, struct ptx_text name)
+{
+    return !ptx_starts_with(name, "%") && !node_for(pointing, name)->symbol;
 }
 
 /* A register that is given another value no longer stands for a parameter alone. */
@@ -115,18 +129,47 @@ static unsigned use_of_address(struct ptx_text opcode)
     return updates ? POINTER_READ | POINTER_WRITTEN : POINTER_ESCAPES;
 }
 
+static void follow_load(struct pointing *pointing, struct node *result, struct ptx_text address)
+{
+    struct load *load = arena_allocate(&pointing->graph.arena, sizeof *load);
+    if (load) {
+        *load = (struct load){result, address, pointing->loads};
+        pointing->loads = load;
+    }
+    FOR_EACH_PTX_NAME (address, name)
+        graph_connect(&pointing->graph, result, node_for(pointing, name), IS_BASE);
+}
+
+/* Once IS_BASE has spread. */
+static void mark_tables(struct pointing *pointing)
+{
+    for (struct load *load = pointing->loads; load; load = load->next) {
+        if (!(load->result->marks & IS_BASE))
+            continue;
+        FOR_EACH_PTX_NAME (load->address, name) {
+            graph_mark(&pointing->graph, node_for(pointing, name), POINTER_LEADS_ON);
+            if (may_be_variable(pointing, name))
+                graph_mark(&pointing->graph, place_node(pointing, POINTERS_OF_VARIABLES, 0), POINTER_LEADS_ON);
+        }
+    }
+}
+
 static void follow_access(struct pointing *pointing, struct ptx_text opcode, struct ptx_text operands)
 {
     bool has_had_address = false;
+    struct ptx_text results = {operands.at, operands.at};
     for (struct ptx_text operand; ptx_size(operand = ptx_take_operand(&operands)) > 0;) {
         if (ptx_has(operand, "[")) {
-            mark_all(pointing, operand, has_had_address ? POINTER_READ : use_of_address(opcode));
+            unsigned use = has_had_address ? POINTER_READ : use_of_address(opcode);
+            mark_all(pointing, operand, use & POINTER_WRITTEN ? use | IS_BASE : use);
+            FOR_EACH_PTX_NAME (results, name)
+                follow_load(pointing, result_node(pointing, name), operand);
+            results.end = results.at;
             has_had_address = true;
         } else if (has_had_address) {
             mark_all(pointing, operand, POINTER_ESCAPES);
         } else if (ptx_is_wide(opcode)) {
-            FOR_EACH_PTX_NAME (operand, name)
-                result_node(pointing, name);
+            results.end = operand.end;
         }
     }
 }
@@ -147,6 +190,21 @@ static void follow_address(struct pointing *pointing, struct ptx_text opcode, st
         set_address(pointing, to, from->parameter, from->offset + added);
 }
 
+/* Those of an instruction's sources that it scales or widens, and that are therefore no addresses. */
+static struct ptx_text take_indices(struct ptx_text opcode, struct ptx_text *sources)
+{
+    static const char *const scaling[] = {"mul.", "shl.", "shr.", "div.", "rem.", "bfe.", "cvt."};
+    struct ptx_text indices = {sources->at, sources->at};
+    if (ptx_starts_with(opcode, "mad.")) {
+        ptx_take_operand(sources);
+        ptx_take_operand(sources);
+    }
+    for (size_t i = 0; i < COUNT_OF(scaling); i++)
+        sources->at = ptx_starts_with(opcode, scaling[i]) ? sources->end : sources->at;
+    indices.end = sources->at;
+    return indices;
+}
+
 static void follow_arithmetic(struct pointing *pointing, struct ptx_text opcode, struct ptx_text result,
                               struct ptx_text sources)
 {
@@ -158,8 +216,14 @@ static void follow_arithmetic(struct pointing *pointing, struct ptx_text opcode,
     struct node *to = result_node(pointing, ptx_take_name(&result));
     if (!to->sources)
         follow_address(pointing, opcode, to, sources);
-    FOR_EACH_PTX_NAME (sources, name)
-        graph_connect(&pointing->graph, to, node_for(pointing, name), EVERY_USE);
+    struct ptx_text indices = take_indices(opcode, &sources);
+    FOR_EACH_PTX_NAME (indices, name)
+        graph_connect(&pointing->graph, to, node_for(pointing, name), OF_AN_INDEX);
+    FOR_EACH_PTX_NAME (sources, name) {
+        graph_connect(&pointing->graph, to, node_for(pointing, name), EVERY_USE | IS_BASE);
+        if (may_be_variable(pointing, name))
+            graph_connect(&pointing->graph, to, place_node(pointing, POINTERS_OF_VARIABLES, 0), POINTER_LEADS_ON);
+    }
 }
 
 /* A comparison with a number, such as null, holds wherever the pointer leads. */
@@ -206,11 +270,13 @@ static void add_parameters(struct pointing *pointing, struct ptx_text parameters
 
 kiln_status pointers_note(const struct ptx_symbol *kernel, struct buffer *notes)
 {
-    struct pointing pointing = {.graph.backwards = EVERY_USE};
+    struct pointing pointing = {.graph.backwards = EVERY_USE | IS_BASE};
     struct ptx_text body = kernel->body, opcode, operands;
     add_parameters(&pointing, kernel->parameters);
     for (size_t blocks = 0; ptx_take_instruction(&body, &opcode, &operands, &blocks);)
         follow_instruction(&pointing, opcode, operands);
+    graph_spread(&pointing.graph);
+    mark_tables(&pointing);
     graph_spread(&pointing.graph);
 
     buffer_printf(notes, POINTERS_PREFIX "%.*s%c", (int)ptx_size(kernel->name), kernel->name.at, '\0');

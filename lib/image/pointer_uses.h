@@ -12,8 +12,14 @@ enum {
     POINTER_ESCAPES = 1 << 2,  /* to where it was not followed, so anything may be done through it */
     POINTER_SWAPPED = 1 << 3,  /* by an atomic exchange, as in a hash table or a lock */
     POINTER_MEASURED = 1 << 4, /* it is compared with another value or subtracted from one, as a range's bounds are */
+    POINTER_LEADS_ON = 1 << 5, /* what is read through it is part of an address that is written, and is not scaled */
 };
+
+/* In the place of a parameter's number, for all the variables that the kernel names. */
+enum { POINTERS_OF_VARIABLES = 65535 };
 
 /* *note lives as long as the image. It is NULL if the kernel's code was not read. */
 kiln_status pointer_uses_find(const struct image *image, const char *kernel, const char **note);
 unsigned pointer_uses_at(const char *note_or_null, size_t parameter, size_t offset);
+/* Of all places together. */
+unsigned pointer_uses_anywhere(const char *note_or_null);

@@ -127,11 +127,12 @@ static kiln_status save_buffer(struct data *data, struct guarded *output)
     return KILN_OK;
 }
 
-kiln_status data_save_all(struct data *data, kiln_cache *cache, const struct function *function)
+kiln_status data_save_all(struct data *data, kiln_cache *cache, const struct reach *reach)
 {
+    TRY(data_begin(data, cache, reach));
     FOR_EACH_OUTPUT (data, output)
         TRY(save_buffer(data, output));
-    return save_variables(data, cache, function);
+    return KILN_OK;
 }
 
 kiln_status data_take_reference(struct data *data)

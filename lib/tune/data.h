@@ -28,9 +28,9 @@ void data_destroy(struct data *data_or_null);
 kiln_status data_begin(struct data *data, kiln_cache *cache, const struct reach *reach);
 void data_end(struct data *data);
 
-/* Around the caller's reference, which may write any buffer, and launch kernels of this function's program. What it
+/* Around the caller's reference, which may write any buffer, and launch kernels of this launch's program. What it
  * leaves in the buffers becomes expected. */
-kiln_status data_save_all(struct data *data, kiln_cache *cache, const struct function *function);
+kiln_status data_save_all(struct data *data, kiln_cache *cache, const struct reach *reach);
 kiln_status data_take_reference(struct data *data);
 
 kiln_status data_restore(struct data *data);

@@ -12,11 +12,11 @@ enum {
 /* How much of its allocation lies on that side of it; too much, if the driver does not know. */
 static kiln_status find_around(const struct target *target, struct moved_stretch *stretch, enum side side)
 {
-    static const int attributes[] = {DRV_POINTER_ATTRIBUTE_RANGE_START_ADDR, DRV_POINTER_ATTRIBUTE_RANGE_SIZE};
-    unsigned long long start = 0, edge = side == BEFORE ? stretch->start : stretch->end - 1;
-    size_t size = 0;
-    TRY(DRIVER_CALL(&target->devices->driver, cuPointerGetAttributes, 2, attributes, (void *[]){&start, &size}, edge));
-    stretch->around[side] = edge - start >= size ? UINT32_MAX : side == BEFORE ? edge - start : start + size - 1 - edge;
+    uint64_t edge = side == BEFORE ? stretch->start : stretch->end - 1;
+    struct extent whole;
+    TRY(saved_find_allocation(target, edge, &whole));
+    uint64_t around = side == BEFORE ? edge - whole.start : whole.start + whole.size - 1 - edge;
+    stretch->around[side] = whole.size ? around : UINT32_MAX;
     return KILN_OK;
 }
 

@@ -23,6 +23,17 @@ kiln_status saved_download(const struct target *target, void *to, uint64_t from,
     return copy_and_wait(target, (uintptr_t)to, from, size);
 }
 
+kiln_status saved_find_allocation(const struct target *target, uint64_t address, struct extent *out)
+{
+    static const int attributes[] = {DRV_POINTER_ATTRIBUTE_RANGE_START_ADDR, DRV_POINTER_ATTRIBUTE_RANGE_SIZE};
+    unsigned long long start = 0;
+    size_t size = 0;
+    TRY(DRIVER_CALL(&target->devices->driver, cuPointerGetAttributes, 2, attributes, (void *[]){&start, &size},
+                    address));
+    *out = address - start < size ? (struct extent){start, size} : (struct extent){0};
+    return KILN_OK;
+}
+
 void saved_discard(const struct target *target, struct saved *saved)
 {
     if (saved->copy && saved->is_on_host) {

@@ -20,3 +20,10 @@ kiln_status saved_copy(const struct target *target, uint64_t to, uint64_t from, 
 /* It has arrived when these two return. */
 kiln_status saved_upload(const struct target *target, uint64_t to, const void *from, size_t size);
 kiln_status saved_download(const struct target *target, void *to, uint64_t from, size_t size);
+
+struct extent {
+    uint64_t start, size;
+};
+
+/* Its size is 0 if the driver knows none at that address. */
+kiln_status saved_find_allocation(const struct target *target, uint64_t address, struct extent *out);

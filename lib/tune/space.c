@@ -55,9 +55,9 @@ kiln_status space_check(const kiln_tune_desc *desc, uint64_t *size)
 {
     if (!desc->choose || !desc->prepare)
         return FAIL(KILN_ERROR_INVALID, "a kiln_tune_desc needs both choose and prepare");
-    if ((desc->flags & ~KILN_TUNE_AFRESH) || (desc->key_size && !desc->key) || (desc->axis_count && !desc->axes) ||
-        (desc->buffer_count && !desc->buffers) || (desc->stream_count && !desc->streams) ||
-        (desc->scratch_variable_count && !desc->scratch_variables))
+    if ((desc->flags & ~(KILN_TUNE_AFRESH | KILN_TUNE_ALL_LISTED)) || (desc->key_size && !desc->key) ||
+        (desc->axis_count && !desc->axes) || (desc->buffer_count && !desc->buffers) ||
+        (desc->stream_count && !desc->streams) || (desc->scratch_variable_count && !desc->scratch_variables))
         return FAIL(KILN_ERROR_INVALID, "kiln_tune_desc has unknown flags, or a count with no list");
     if (desc->key && desc->key_size == 0)
         return FAIL(KILN_ERROR_INVALID, "key_size is 0; for a string, pass its length, and for no key, pass NULL");

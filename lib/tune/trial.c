@@ -3,9 +3,10 @@
 #include "tune/tuning.h"
 
 #include "base/struct_size.h"
+#include "cache/kernel_facts.h"
 #include "run/run.h"
-#include "tune/addresses.h"
 #include "tune/checks.h"
+#include "tune/hidden_addresses.h"
 
 /* The first try at a time has one fill ahead of it. If the host was late, the next has more. */
 enum { FILL_GROWTH = 4, MOST_FILLS = 16 };
@@ -133,6 +134,7 @@ static kiln_status rehearse(struct run *run, struct buffer *why)
 static kiln_status find_fault(struct run *run, const struct reach *reach, struct buffer *why)
 {
     struct data *data = run->tuning->data;
+    TRY(hidden_addresses_check(data, reach));
     TRY(rehearsal_prepare(&run->tuning->rehearsal, data, reach));
     if (run->tuning->rehearsal.args)
         TRY(restore_after(run, rehearse(run, why)));
@@ -230,23 +232,29 @@ static kiln_status take_turn(struct tuning *tuning)
     return KILN_OK;
 }
 
-static kiln_status run_in_turn(struct run *run, const struct function *function, unsigned flags, double *samples,
+static kiln_status find_reach(const struct run *run, const struct function *function, struct reach *out)
+{
+    const struct image *image = function->module->image;
+    const struct kernel_facts *facts;
+    const char *symbol;
+    TRY(kernel_find_symbol(run->candidate->kernel, image, &symbol));
+    TRY(kernel_facts_get(run->candidate->kernel, image, symbol, &facts));
+    bool has_fields = parameters_count(&facts->parameters) == function->info.count;
+    *out = (struct reach){.function = function, .fields = has_fields ? facts->fields : NULL, .trial = &run->trial};
+    return pointer_uses_find(image, symbol, &out->uses);
+}
+
+static kiln_status run_in_turn(struct run *run, const struct reach *reach, unsigned flags, double *samples,
                                size_t count)
 {
     struct tuning *tuning = run->tuning;
-    struct reach reach = {.function = function, .trial = &run->trial};
-    const char *symbol;
-    TRY(kernel_find_symbol(run->candidate->kernel, function->module->image, &symbol));
-    TRY(pointer_uses_find(function->module->image, symbol, &reach.uses));
     TRY(take_turn(tuning));
     /* A fault of earlier work must not be laid at this one's door. */
     kiln_status status = stopwatch_wait(&tuning->stopwatch);
     if (status == KILN_OK)
-        status = addresses_check_arguments(tuning->data, &reach);
-    if (status == KILN_OK)
-        status = data_begin(tuning->data, tuning->cache, &reach);
+        status = data_begin(tuning->data, tuning->cache, reach);
     if (status == KILN_OK && (flags & TRIAL_CHECKS))
-        status = check(run, &reach);
+        status = check(run, reach);
     for (size_t i = 0; i < count && status == KILN_OK; i++)
         status = take_sample(run, &samples[i]);
     data_end(tuning->data);
@@ -287,10 +295,12 @@ static kiln_status judge_failure(struct run *run, kiln_status status)
     return run->has_launched && is_kernels_fault(result) ? report_fatal(run, "killed the context") : status;
 }
 
-static kiln_status run_reference(struct tuning *tuning, const struct function *function)
+/* It writes what the kernel does, so what would refuse the kernel must come first. */
+static kiln_status run_reference(struct tuning *tuning, const struct reach *reach)
 {
     const kiln_tune_desc *desc = tuning->desc;
-    TRY(data_save_all(tuning->data, tuning->cache, function));
+    TRY(data_save_all(tuning->data, tuning->cache, reach));
+    TRY(hidden_addresses_check(tuning->data, reach));
     TRY(stopwatch_wait(&tuning->stopwatch));
     int answer = desc->reference(desc->user);
     /* Even for an interrupt, since the restore must come after all that it queued. */
@@ -306,16 +316,14 @@ static kiln_status run_reference(struct tuning *tuning, const struct function *f
     return status == KILN_OK ? restored : status;
 }
 
-static kiln_status open_bench(struct tuning *tuning, const struct function *function)
+static kiln_status open_bench(struct tuning *tuning)
 {
     if (tuning->data)
         return KILN_OK;
     TRY(stopwatch_open(&tuning->stopwatch, &tuning->target, tuning->device));
     TRY(data_create(&tuning->target, tuning->desc, &tuning->data));
     TRY(wait_for_streams(tuning, tuning->desc->streams, tuning->desc->stream_count));
-    TRY(stopwatch_wait(&tuning->stopwatch));
-    TRY(addresses_check_tables(tuning->data));
-    return tuning->desc->reference ? run_reference(tuning, function) : KILN_OK;
+    return stopwatch_wait(&tuning->stopwatch);
 }
 
 static kiln_status set_aside(const struct run *run, int answer)
@@ -349,13 +357,17 @@ kiln_status trial_run(struct tuning *tuning, struct candidate *candidate, unsign
         return run.failure ? judge_failure(&run, status) : trial_drop_unbuilt(tuning, candidate, status);
     if (tuning->cache->record && !candidate->kernel->is_recorded)
         function->needs |= NEEDS_RECORDING;
-    TRY(open_bench(tuning, function));
+    TRY(open_bench(tuning));
 
     int answer = tuning->desc->prepare(tuning->desc->user, candidate->choice, candidate->kernel, &run.trial);
     if (answer == KILN_TUNE_EXCLUDE || answer == KILN_TUNE_DROP)
         return set_aside(&run, answer);
     TRY(answer == KILN_TUNE_GO ? read_trial(&run) : KILN_ERROR_CANCELLED);
-    status = run_in_turn(&run, function, flags, samples, count);
+    struct reach reach;
+    TRY(find_reach(&run, function, &reach));
+    if (tuning->desc->reference && !tuning->data->has_reference)
+        TRY(run_reference(tuning, &reach));
+    status = run_in_turn(&run, &reach, flags, samples, count);
     *passed = status == KILN_OK;
     return *passed ? KILN_OK : judge_failure(&run, status);
 }

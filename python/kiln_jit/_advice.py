@@ -14,7 +14,6 @@ _MISSING = {
 _HINTS = {
     "<...>\n": 'A template needs its arguments, as in program.kernel("name", x.dtype).',
     "array as written": "A Tuner takes that as writes=.",
-    "arrays as written": "A Tuner takes those as writes=, and a table as kiln_jit.ReadOnly(table).",
 }
 
 

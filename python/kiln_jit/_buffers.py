@@ -95,7 +95,8 @@ def _points_to_writable_pointer(parameter: Parameter) -> bool:
 
 def _hides_writes(value: Value, parameter: Parameter) -> bool:
     """Whether it may lead to memory that is written, by addresses that kiln does not see."""
-    if parameter._word & _dtypes.POINTER and parameter.count == 1:
+    is_one = parameter.count == 1 or value.is_array or isinstance(value.given, int | None)  # and not an array of them
+    if parameter._word & _dtypes.POINTER and is_one:
         return bool(value.address) and _points_to_writable_pointer(parameter)
     is_opaque = is_struct(parameter) and bool(parameter._flags & PARTIAL or "tensormap" in parameter.type.lower())
     is_handle = type(value.given).__name__ in ("SurfaceObject", "CUsurfObject") or tensor_map_bytes(value.given)

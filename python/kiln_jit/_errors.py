@@ -17,6 +17,7 @@ _IN_PYTHONS_WORDS = {
     "kiln_program_desc": "Program",
     "KILN_PROGRAM_AS_NVCC": 'reading="nvcc"',
     "KILN_PROGRAM_AS_NVRTC": 'reading="nvrtc"',
+    "as buffers, and set KILN_TUNE_ALL_LISTED": "in writes=, which may give an empty list",
     "KILN_LINK_LTO": "lto=True",
     "KILN_LAUNCH_COOPERATIVE": "cooperative=True",
     "KILN_LAUNCH_PROGRAMMATIC": "programmatic=True",

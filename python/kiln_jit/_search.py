@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _TIMED = 1
 _STATES = {_TIMED: "timed", 2: "did not compile", 3: "did not launch", 4: "wrong", 5: "killed the context or hung"}
 _STORED, _FINALIST = 1, 2
-_AFRESH = 1
+_AFRESH, _ALL_LISTED = 1, 2
 
 Result = tuple[Choice, str, float, int, int, int]  # and its reason, seconds, state, flags and samples
 
@@ -69,7 +69,8 @@ class Search:
         tuner, (stream, *others) = self._tuner, self._streams
         what = self._name, self._key, tuner._space.texts, self._buffers.rows, self._buffers.scratch_variables
         where = None if self.device == ANY_DEVICE else self.device, stream, tuple(others)
-        how = tuner._reference is not None, tuner._budget_ms, _AFRESH if afresh else 0
+        flags = (_AFRESH if afresh else 0) | (0 if tuner._writes is None else _ALL_LISTED)
+        how = tuner._reference is not None, tuner._budget_ms, flags
         _core.tune(self._cache._handle(), self, *what, *where, *how)
 
     def _row(self, result: Result) -> dict[str, Any]:

@@ -54,7 +54,7 @@ class Tuner(_core.Dispatcher):
         rtol, atol: a floating-point output may be off by atol + rtol * abs(expected). By default, its dtype says.
         budget: search for this many seconds. By default, all configurations are tried, or a minute's worth if the axes
             span over 4,096.
-        writes: of (*arguments), gives the arrays that the kernel writes through bare addresses or tensor maps.
+        writes: of (*arguments), gives all arrays that the kernel writes through bare addresses, tables or tensor maps.
         scratch: of (*arguments), gives the arrays, and each `Program.variable`, whose content may differ between
             configurations.
         progress: whether to draw a bar on standard error, or a function of (done, total, row). By default, there is a

@@ -9,6 +9,7 @@ static const char *note_for(const char *body)
 {
     const char *note;
     assert_compiles(scratch_printf("struct Pair { int n; float *a; const float *b; };\n"
+                                   "__constant__ float *targets[4];\n"
                                    "__device__ __noinline__ void poke(const float *p) { *(float *)p = 1; }\n"
                                    "extern \"C\" __global__ void k(const float *p, float *q, long *at, Pair pair) {\n"
                                    "    [[maybe_unused]] int i = threadIdx.x; %s }",
@@ -61,6 +62,30 @@ TEST(the_fields_of_a_struct_are_told_apart_unless_its_address_is_used)
     assert_true(pointer_uses_at(note, 3, 8) & pointer_uses_at(note, 3, 16) & ESCAPES);
 }
 
+TEST(memory_that_holds_an_address_which_is_written_through_leads_on)
+{
+    static const struct {
+        const char *body;
+        bool at, variables;
+    } cases[] = {
+        {"((float *)at[i])[1] = 1;", true, false},
+        {"atomicAdd((float *)(at[i] + 4 * i), 1);", true, false},
+        {"**(float **)at[i] = 1;", true, false},
+        {"longlong2 two = ((longlong2 *)at)[i]; *(float *)two.y = two.x;", true, false},
+        {"targets[i][0] = *at;", false, true},
+        {"*targets[2] = 1;", false, true},
+        {"q[at[i]] = 1;", false, false},
+        {"q[i] = *(float *)at[i] + *targets[i];", false, false},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        const char *note = note_for(cases[i].body);
+        bool at = pointer_uses_at(note, 2, 0) & POINTER_LEADS_ON;
+        bool variables = pointer_uses_at(note, POINTERS_OF_VARIABLES, 0) & POINTER_LEADS_ON;
+        if (at != cases[i].at || variables != cases[i].variables)
+            fail_msg("%s has the note %s", cases[i].body, note);
+    }
+}
+
 TEST(anything_may_be_done_by_code_that_was_not_read)
 {
     const char *note;
@@ -74,6 +99,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         RIG_TEST(each_pointer_has_the_uses_that_the_code_makes_of_it),
         RIG_TEST(the_fields_of_a_struct_are_told_apart_unless_its_address_is_used),
+        RIG_TEST(memory_that_holds_an_address_which_is_written_through_leads_on),
         RIG_TEST(anything_may_be_done_by_code_that_was_not_read),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

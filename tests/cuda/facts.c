@@ -210,6 +210,11 @@ TEST(an_address_tells_a_range_that_holds_its_whole_allocation)
     CU(cuMemAllocAsync(&pooled, SIZE, NULL));
     check_range(plain, SIZE);
     check_range(pooled, SIZE);
+    CUdeviceptr start = 0, number = (CUdeviceptr)1 << 56;
+    size_t length = 0;
+    CUpointer_attribute names[] = {CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE};
+    FACT(cuPointerGetAttributes(2, names, (void *[]){&start, &length}, number), CUDA_SUCCESS);
+    FACT(number - start < length, false);
     CU(cuMemFree(plain));
     CU(cuMemFreeAsync(pooled, NULL));
 }

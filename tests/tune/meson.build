@@ -1,5 +1,5 @@
 tune_script = files('script.c')
-foreach name : ['choosing', 'guarding', 'overrunning']
+foreach name : ['choosing', 'guarding', 'hidden_addresses', 'overrunning']
   program = executable(name, name + '.c', tune_script, kwargs: launching)
   test('tune_' + name, program, kwargs: simulated, suite: 'tune')
   test('tune_' + name + '_on_cuda12', program, kwargs: simulated_12, suite: 'tune')

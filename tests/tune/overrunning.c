@@ -12,7 +12,6 @@ static const char source[] =
     "__global__ void touch_pair(Range r, int at) { r.begin[at] *= *r.end; }\n"
     "__global__ void touch_unread(float *x, float *other, int at) { x[at] = *other; }\n"
     "__global__ void touch_both(float *x, float *other, int at) { x[at] = 1, other[at] = 2; }\n"
-    "__global__ void touch_at(float *x, long other, int at) { x[at] = 1, ((float *)other)[at] = 2; }\n"
     "__global__ void touch_range(Range r, int at) { for (float *p = r.begin + at; p < r.end; p++) *p *= 2; }\n"
     "__global__ void touch_table(float *x, float **table, int at) { table[at][table[0] - x] = 1; }\n"
     "__global__ void touch_integers(int *x, const float *other, int at) { x[at] = other[x[at]]; }\n";
@@ -298,29 +297,6 @@ TEST(nothing_moves_that_the_kernel_could_find_another_way)
     assert_nothing_moves();
 }
 
-TEST(memory_behind_a_table_of_integers_must_be_listed)
-{
-    job.buffers[job.desc.buffer_count++] = (kiln_buffer){job.memory, sizeof(long[4]), KILN_TYPE_INT64, .name = "it"};
-    memcpy(job.memory, (long[]){0, 1L << 40, -5, 7}, sizeof(long[4]));
-    assert_the_fastest_wins();
-    ((float **)job.memory)[3] = job.memory + 100;
-    assert_fails(tune(), KILN_ERROR_INVALID, "it holds device addresses");
-    assert_null(job.first_x);
-    job.buffers[1].flags = KILN_BUFFER_READ_ONLY;
-    assert_the_fastest_wins();
-    job.buffers[1].flags = 0;
-    add_buffer(job.memory + 100, 1, 0);
-    assert_the_fastest_wins();
-}
-
-TEST(so_must_memory_behind_an_integer_argument)
-{
-    job.kernel = "touch_at";
-    assert_fails(tune(), KILN_ERROR_INVALID, "argument 1 is a device address");
-    add_buffer(job.other, 3, 0);
-    assert_the_fastest_wins();
-}
-
 TEST(a_device_with_no_room_for_stand_ins_tunes_without_them)
 {
     sim->fail_calls("cuMemAllocAsync", 2, 100, CUDA_ERROR_OUT_OF_MEMORY);
@@ -343,8 +319,6 @@ int main(void)
         JOB_TEST(in_a_large_pool_only_what_is_never_read_moves),
         JOB_TEST(a_range_is_never_torn_from_its_end),
         JOB_TEST(nothing_moves_that_the_kernel_could_find_another_way),
-        JOB_TEST(memory_behind_a_table_of_integers_must_be_listed),
-        JOB_TEST(so_must_memory_behind_an_integer_argument),
         JOB_TEST(a_device_with_no_room_for_stand_ins_tunes_without_them),
     };
     return RIG_RUN(tests);

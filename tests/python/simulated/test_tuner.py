@@ -299,6 +299,23 @@ def test_memory_behind_an_address_must_be_named(make, name, hide, added):
         assert (memory(x) == calls * added).all()
 
 
+def test_a_table_of_integers_needs_writes_even_if_it_is_read_only(make):
+    x, table = zeros(), table_of(zeros())
+    for given in table, kiln.ReadOnly(table):
+        with pytest.raises(ValueError, match=r"holds a device address.* in writes="):
+            make("scripted_add_via")(x, 32, 1, given)
+    make("scripted_add_via", writes=lambda *_: [])(x, 32, 1, table)
+    assert (memory(x) == 1).all()
+
+
+def test_an_array_of_pointers_in_a_struct_may_be_a_list(make):
+    script(amounts={64: 0})
+    x = zeros()
+    memory(x)[:] = 1
+    tuning = make("scripted_add_to_first").tune({"xs": [x, zeros()]}, 32, 1)
+    assert states(tuning) == {32: "timed", 64: "wrong", 128: "timed"} and (memory(x) == 1).all()
+
+
 def test_a_tensor_map_may_be_written_through(make):
     x = zeros()
     with pytest.raises(ValueError, match=r"argument 4.*writes="):

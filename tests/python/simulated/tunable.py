@@ -8,9 +8,12 @@ import sim
 
 SOURCE = """
 struct Holder { float *x; const float *y; };
+struct Several { float *xs[2]; };
 struct alignas(64) CUtensorMap_st { unsigned long long opaque[16]; };
 template <int N> __global__ void scripted_add(float *x, int n, int stride) { static_assert(N != 13, "unlucky"); ++*x; }
 __global__ void scripted_add_within(Holder holder, int n, int stride) {}
+__global__ void scripted_add_to_first(Several several, int n, int stride) { *several.xs[0] = *several.xs[1]; }
+__global__ void scripted_add_via(float *x, int n, int stride, const long *table) { ++*x, ++*(float *)*table; }
 __global__ void scripted_add_quads(float4 *x, int n, int stride) {}
 __global__ void scripted_add_beside(float *x, int n, int stride, float *other) {}
 __global__ void scripted_add_both(float *x, int n, int stride, float *other) { ++*x, ++*other; }
