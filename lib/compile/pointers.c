@@ -250,6 +250,7 @@ static void follow_instruction(struct pointing *pointing, struct ptx_text opcode
         follow_access(pointing, opcode, operands);
     } else if (ptx_starts_with(opcode, "call")) {
         mark_all(pointing, operands, POINTER_ESCAPES);
+        graph_mark(&pointing->graph, place_node(pointing, POINTERS_OF_VARIABLES, 0), POINTER_ESCAPES);
     } else if (ptx_is_wide(opcode)) {
         struct ptx_text result = ptx_take_operand(&rest);
         follow_measuring(pointing, opcode, rest);

@@ -15,7 +15,7 @@ enum {
     POINTER_LEADS_ON = 1 << 5, /* what is read through it is part of an address that is written, and is not scaled */
 };
 
-/* In the place of a parameter's number, for all the variables that the kernel names. */
+/* In the place of a parameter's number, for all variables. They escape if the kernel calls any function. */
 enum { POINTERS_OF_VARIABLES = 65535 };
 
 /* *note lives as long as the image. It is NULL if the kernel's code was not read. */

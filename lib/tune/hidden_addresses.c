@@ -42,12 +42,28 @@ static bool is_known(const struct data *data, uint64_t address)
 
 /* ---- Searching ---- */
 
+/* The module's variables are restored if they can be written. */
+static kiln_status lies_in_variable(const struct check *check, uint64_t word, bool *out)
+{
+    *out = false;
+    for (struct copy *each = check->reach->function->module->globals.copies; each && !*out;
+         each = each->next_of_module) {
+        uint64_t address;
+        TRY(copy_address(&check->data->inspection.target->devices->driver, each, &address));
+        *out = word - address < each->variable->size;
+    }
+    return KILN_OK;
+}
+
 static kiln_status search_word(struct check *check, uint64_t word)
 {
     struct extent allocation = {0};
+    bool is_own = false;
     if (!check->has_found && word > UINT32_MAX && word < (uint64_t)1 << 57 && !is_known(check->data, word))
         TRY(saved_find_allocation(check->data->inspection.target, word, &allocation));
-    check->has_found |= allocation.size > 0;
+    if (allocation.size > 0)
+        TRY(lies_in_variable(check, word, &is_own));
+    check->has_found |= allocation.size > 0 && !is_own;
     return KILN_OK;
 }
 
@@ -148,7 +164,7 @@ kiln_status hidden_addresses_check(const struct data *data, const struct reach *
     FOR_EACH_OUTPUT (data, buffer)
         if (!buffer->is_variable)
             TRY(check_buffer(&check, buffer));
-    if (pointer_uses_at(reach->uses, POINTERS_OF_VARIABLES, 0) & POINTER_LEADS_ON)
+    if (pointer_uses_at(reach->uses, POINTERS_OF_VARIABLES, 0) & (POINTER_LEADS_ON | POINTER_ESCAPES))
         for (struct copy *each = reach->function->module->globals.copies; each; each = each->next_of_module)
             if (each->is_used)
                 TRY(check_variable(&check, each));

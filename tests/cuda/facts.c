@@ -210,6 +210,10 @@ TEST(an_address_tells_a_range_that_holds_its_whole_allocation)
     CU(cuMemAllocAsync(&pooled, SIZE, NULL));
     check_range(plain, SIZE);
     check_range(pooled, SIZE);
+    CUdeviceptr variable;
+    size_t size;
+    CU(cuModuleGetGlobal(&variable, &size, load(), "runs"));
+    check_range(variable, size);
     CUdeviceptr start = 0, number = (CUdeviceptr)1 << 56;
     size_t length = 0;
     CUpointer_attribute names[] = {CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE};

@@ -164,7 +164,8 @@ static const struct allocation *memory_at(CUdeviceptr address, struct allocation
     const struct allocation *allocation = allocation_at(address);
     if (allocation || !address)
         return allocation && allocation->kind == GRAPH ? NULL : allocation;
-    *variable = (struct allocation){.kind = DEVICE, .context = modules_owner_of((void *)address)};
+    struct placed_variable found = modules_variable_at((void *)address);
+    *variable = (struct allocation){.data = found.data, .size = found.size, .kind = DEVICE, .context = found.context};
     return variable->context ? variable : NULL;
 }
 

@@ -94,7 +94,7 @@ static CUresult bind_variables(struct code *code, const struct bindings *binding
                 each->data = bindings->addresses[i];
         if (!each->data)
             return CUDA_ERROR_INVALID_VALUE;
-        if (each->is_undefined && modules_owner_of(each->data) != context)
+        if (each->is_undefined && modules_variable_at(each->data).context != context)
             violation("%s was bound to no variable of its context", each->symbol);
     }
     return CUDA_SUCCESS;
@@ -196,20 +196,21 @@ static const struct variable *variable_named(const struct module *module, const 
 void *module_global(const struct module *module, const char *symbol)
 {
     const struct variable *variable = variable_named(module, symbol);
-    if (variable && variable->is_undefined && !modules_owner_of(variable->data))
+    if (variable && variable->is_undefined && !modules_variable_at(variable->data).context)
         violation("%s was used after the module that it was bound to had gone", symbol);
     return variable ? variable->data : NULL;
 }
 
-CUcontext modules_owner_of(const void *variable_address)
+struct placed_variable modules_variable_at(const void *address)
 {
-    for (const struct module *module = modules; module; module = module->hh.next)
-        for (size_t i = 0; i < module->code.variable_count; i++)
-            if (!module->code.variables[i].is_undefined &&
-                (uintptr_t)variable_address - (uintptr_t)module->code.variables[i].data <
-                    module->code.variables[i].size)
-                return module->context;
-    return NULL;
+    for (const struct module *module = modules; module; module = module->hh.next) {
+        for (size_t i = 0; i < module->code.variable_count; i++) {
+            const struct variable *each = &module->code.variables[i];
+            if (!each->is_undefined && (uintptr_t)address - (uintptr_t)each->data < each->size)
+                return (struct placed_variable){module->context, each->data, each->size};
+        }
+    }
+    return (struct placed_variable){0};
 }
 
 CUresult cuModuleGetGlobal(CUdeviceptr *address, size_t *size, CUmodule handle, const char *symbol)

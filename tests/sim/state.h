@@ -104,7 +104,12 @@ struct module {
 struct function *function_find(CUfunction handle);
 unsigned function_resident_blocks(const struct function *function, unsigned block, size_t shared_bytes);
 void *module_global(const struct module *module, const char *symbol);
-CUcontext modules_owner_of(const void *variable_address);
+struct placed_variable {
+    CUcontext context; /* NULL if there is none */
+    void *data;
+    size_t size;
+};
+struct placed_variable modules_variable_at(const void *address);
 void modules_drop_context(CUcontext context);
 unsigned modules_count(CUcontext context_or_null);
 void modules_limit(unsigned count);

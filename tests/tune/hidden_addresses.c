@@ -16,6 +16,12 @@ static const char source[] =
     "__global__ void led_by_records(float *x, const Record *all) { ++*x, ++*all[threadIdx.x].to; }\n"
     "__global__ void led_by_bytes(float *x, const char *all) { ++*x, ++**(float *const *)(all + threadIdx.x); }\n"
     "__global__ void led_by_variable(float *x, const long *) { ++*x, ++*targets[threadIdx.x]; }\n"
+    "__device__ __noinline__ void add_to_target() { ++*targets[threadIdx.x]; }\n"
+    "__global__ void led_by_function(float *x, const long *) { ++*x, add_to_target(); }\n"
+    "__device__ const float weights[2] = {1, 2};\n"
+    "__device__ const float *chosen = &weights[1];\n"
+    "__device__ __noinline__ float weight() { return *chosen; }\n"
+    "__global__ void led_to_variable(float *x, const long *) { *x += weight(); }\n"
     "__global__ void led_to_inputs(float *x, const long *table) { *x += *(const float *)table[threadIdx.x]; }\n"
     "__global__ void led_by_offsets(char *x, const long *table) { ++x[table[threadIdx.x]]; }\n"
     "__global__ void led_nowhere(float *x, long *table) { ++*x, table[threadIdx.x] = 0; }\n";
@@ -163,11 +169,24 @@ TEST(a_table_is_searched_though_it_is_no_buffer)
 
 TEST(a_variable_may_be_the_table)
 {
-    begin("led_by_variable");
+    static const char *const kernels[] = {"led_by_variable", "led_by_function"};
     const float *targets[] = {NULL, memory->hidden};
     kiln_program *program = program_of(KILN_PROGRAM_DESC(.source = source));
     assert_ok(kiln_program_write(program, NULL, "targets", targets, sizeof targets, 0));
-    assert_hidden_must_be_listed("the variable targets");
+    for (size_t i = 0; i < sizeof kernels / sizeof *kernels; i++) {
+        begin(kernels[i]);
+        assert_hidden_must_be_listed("the variable targets");
+    }
+}
+
+TEST(a_variable_may_lead_to_another)
+{
+    begin("led_to_variable");
+    void *weights;
+    kiln_program *program = program_of(KILN_PROGRAM_DESC(.source = source));
+    assert_ok(kiln_kernel_global(kernel_in(program, job.kernel), NULL, "weights", &weights, NULL));
+    assert_ok(kiln_program_write(program, NULL, "chosen", (const void *)&weights, sizeof weights, 0));
+    assert_tunes();
 }
 
 TEST(the_reference_does_not_run_before_a_refusal)
@@ -218,6 +237,7 @@ int main(void)
         JOB_TEST(so_must_each_entry_of_a_table_whatever_its_type),
         JOB_TEST(a_table_is_searched_though_it_is_no_buffer),
         JOB_TEST(a_variable_may_be_the_table),
+        JOB_TEST(a_variable_may_lead_to_another),
         JOB_TEST(the_reference_does_not_run_before_a_refusal),
         JOB_TEST(the_caller_may_vouch_for_the_buffers),
         JOB_TEST(a_table_of_integers_that_is_seen_only_to_be_read_through_needs_a_mark),
