@@ -14,6 +14,15 @@ static kiln_status fetch(const struct inspection *inspection, const struct guard
     return saved_download(inspection->target, inspection->chunk, from + at, chunk_at(output, at));
 }
 
+kiln_status inspection_fetch_words(const struct inspection *inspection, struct extent range, size_t most, size_t *count)
+{
+    uint64_t skipped = -range.start % sizeof(uint64_t), size = range.size > skipped ? range.size - skipped : 0;
+    *count = (size < most ? size : most) / sizeof(uint64_t);
+    if (*count == 0)
+        return KILN_OK;
+    return saved_download(inspection->target, inspection->chunk, range.start + skipped, *count * sizeof(uint64_t));
+}
+
 static kiln_status find_typical(const struct inspection *inspection, struct guarded *output, double *out)
 {
     struct magnitudes *magnitudes = calloc(1, sizeof *magnitudes);

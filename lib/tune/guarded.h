@@ -12,6 +12,10 @@ struct inspection {
     char *chunk;
 };
 
+/* Brings the aligned 64-bit words of a range to the chunk, up to `most` bytes of them. */
+kiln_status inspection_fetch_words(const struct inspection *inspection, struct extent range, size_t most,
+                                   size_t *count);
+
 enum clearing { CLEARING_UNTRIED, CLEARING_HARMLESS, CLEARING_HARMFUL };
 
 /* An element that should change by less than the tolerance, but by more than rounding. */

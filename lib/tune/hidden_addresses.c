@@ -77,12 +77,9 @@ static kiln_status search_host(struct check *check, const char *bytes, size_t si
 static kiln_status search_device(struct check *check, uint64_t start, uint64_t size, size_t most)
 {
     const struct inspection *inspection = &check->data->inspection;
-    uint64_t skipped = -start % sizeof(uint64_t);
-    if (size <= skipped)
-        return KILN_OK;
-    size = size - skipped < most ? size - skipped : most;
-    TRY(saved_download(inspection->target, inspection->chunk, start + skipped, size));
-    return search_host(check, inspection->chunk, size);
+    size_t count;
+    TRY(inspection_fetch_words(inspection, (struct extent){start, size}, most, &count));
+    return search_host(check, inspection->chunk, count * sizeof(uint64_t));
 }
 
 /* The memory that these eight bytes of an argument point to. */

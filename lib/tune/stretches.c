@@ -77,13 +77,13 @@ static kiln_status find_addresses(const struct stretches *stretches, const struc
 {
     const uint64_t *words = (const uint64_t *)data->inspection.chunk;
     FOR_EACH_OUTPUT (data, buffer) {
-        uint64_t skipped = -buffer->saved.address % sizeof *words, size = buffer->saved.size;
         bool is_in_reach = !buffer->is_variable || buffer->saved.copy;
-        if (!is_in_reach || is_floating_point(buffer->given.type & KILN_TYPE_ELEMENT_MASK) || size <= skipped)
+        if (!is_in_reach || is_floating_point(buffer->given.type & KILN_TYPE_ELEMENT_MASK))
             continue;
-        size = size - skipped < SEARCHED_BYTES ? size - skipped : SEARCHED_BYTES;
-        TRY(saved_download(data->inspection.target, data->inspection.chunk, buffer->saved.address + skipped, size));
-        for (size_t i = 0; i < size / sizeof *words; i++)
+        size_t count;
+        struct extent range = {buffer->saved.address, buffer->saved.size};
+        TRY(inspection_fetch_words(&data->inspection, range, SEARCHED_BYTES, &count));
+        for (size_t i = 0; i < count; i++)
             *found |= stretch_at(stretches, words[i]) != NULL;
     }
     return KILN_OK;

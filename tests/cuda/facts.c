@@ -193,13 +193,13 @@ TEST(each_kind_of_memory_says_who_owns_it)
     CU(cuMemFreeAsync(pooled, NULL));
 }
 
-static void check_range(CUdeviceptr allocation, size_t size)
+static void check_range(CUdeviceptr allocation, size_t size, bool is_known)
 {
     CUdeviceptr start = 0;
     size_t length = 0;
     CUpointer_attribute names[] = {CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE};
     FACT(cuPointerGetAttributes(2, names, (void *[]){&start, &length}, allocation + size / 2), CUDA_SUCCESS);
-    FACT(start <= allocation && allocation + size <= start + length, true);
+    FACT(start <= allocation && allocation + size <= start + length, is_known);
 }
 
 TEST(an_address_tells_a_range_that_holds_its_whole_allocation)
@@ -208,17 +208,13 @@ TEST(an_address_tells_a_range_that_holds_its_whole_allocation)
     CUdeviceptr plain, pooled;
     CU(cuMemAlloc(&plain, SIZE));
     CU(cuMemAllocAsync(&pooled, SIZE, NULL));
-    check_range(plain, SIZE);
-    check_range(pooled, SIZE);
+    check_range(plain, SIZE, true);
+    check_range(pooled, SIZE, true);
     CUdeviceptr variable;
     size_t size;
     CU(cuModuleGetGlobal(&variable, &size, load(), "runs"));
-    check_range(variable, size);
-    CUdeviceptr start = 0, number = (CUdeviceptr)1 << 56;
-    size_t length = 0;
-    CUpointer_attribute names[] = {CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE};
-    FACT(cuPointerGetAttributes(2, names, (void *[]){&start, &length}, number), CUDA_SUCCESS);
-    FACT(number - start < length, false);
+    check_range(variable, size, true);
+    check_range((CUdeviceptr)1 << 56, 1, false);
     CU(cuMemFree(plain));
     CU(cuMemFreeAsync(pooled, NULL));
 }
