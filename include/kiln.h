@@ -757,7 +757,7 @@ typedef struct kiln_result {
 enum {
     KILN_TUNE_AFRESH = 1u << 0, /* use no stored result, and replace them */
     /* The caller vouches that the buffers hold all that is written through addresses in tables, structs and integers.
-     * Without it, such an address that leads to no buffer fails the call. */
+     * Without it, such an address or table that lies in no buffer fails the call. */
     KILN_TUNE_ALL_LISTED = 1u << 1,
 };
 

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-enum { ENTRIES = 4096, COUNT = 64 };
+enum { ENTRIES = (1 << 20) + 9 /* more than come to the host at once */, COUNT = 64 };
 
 /* The model ignores what the bodies do, but the tuner reads them. */
 static const char source[] =
@@ -15,6 +15,8 @@ static const char source[] =
     "__global__ void led_by_table(float *x, const long *table) { ++*x, ++*(float *)table[threadIdx.x]; }\n"
     "__global__ void led_by_records(float *x, const Record *all) { ++*x, ++*all[threadIdx.x].to; }\n"
     "__global__ void led_by_bytes(float *x, const char *all) { ++*x, ++**(float *const *)(all + threadIdx.x); }\n"
+    "__device__ __noinline__ void add_to_first(const char *all) { ++**(float *const *)all; }\n"
+    "__global__ void led_by_passed_bytes(float *x, const char *all) { ++*x, add_to_first(all); }\n"
     "__global__ void led_by_variable(float *x, const long *) { ++*x, ++*targets[threadIdx.x]; }\n"
     "__device__ __noinline__ void add_to_target() { ++*targets[threadIdx.x]; }\n"
     "__global__ void led_by_function(float *x, const long *) { ++*x, add_to_target(); }\n"
@@ -160,11 +162,21 @@ TEST(so_must_each_entry_of_a_table_whatever_its_type)
     }
 }
 
-TEST(a_table_is_searched_though_it_is_no_buffer)
+TEST(a_table_must_itself_be_a_buffer)
 {
     begin("led_by_table");
-    memory->table[3] = (uintptr_t)&memory->hidden[5];
+    memory->table[ENTRIES - 1] = (uintptr_t)&memory->hidden[5];
+    assert_refused("argument 1");
+    LIST(table, KILN_TYPE_INT64, KILN_BUFFER_READ_ONLY);
     assert_hidden_must_be_listed("argument 1");
+}
+
+TEST(bytes_that_are_passed_to_a_function_may_be_a_table)
+{
+    begin("led_by_passed_bytes");
+    LIST(table, KILN_TYPE_UINT8, 0);
+    memory->table[1000] = (uintptr_t)memory->hidden;
+    assert_hidden_must_be_listed("table");
 }
 
 TEST(a_variable_may_be_the_table)
@@ -192,6 +204,7 @@ TEST(a_variable_may_lead_to_another)
 TEST(the_reference_does_not_run_before_a_refusal)
 {
     begin("led_by_table");
+    LIST(table, KILN_TYPE_INT64, KILN_BUFFER_READ_ONLY);
     job.desc.reference = reference;
     memory->table[0] = (uintptr_t)memory->hidden;
     assert_hidden_must_be_listed("argument 1");
@@ -235,7 +248,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         JOB_TEST(an_integer_that_is_written_through_must_lead_to_a_buffer),
         JOB_TEST(so_must_each_entry_of_a_table_whatever_its_type),
-        JOB_TEST(a_table_is_searched_though_it_is_no_buffer),
+        JOB_TEST(a_table_must_itself_be_a_buffer),
+        JOB_TEST(bytes_that_are_passed_to_a_function_may_be_a_table),
         JOB_TEST(a_variable_may_be_the_table),
         JOB_TEST(a_variable_may_lead_to_another),
         JOB_TEST(the_reference_does_not_run_before_a_refusal),
