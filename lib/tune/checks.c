@@ -221,8 +221,11 @@ bool checks_are_blind(const struct data *data)
         if (output->clearing == CLEARING_HARMLESS ||
             output->may_leave < output->saved.size / number_size(output->tolerance.element))
             return false;
+        /* With no witness, a change within the tolerance is not missed. */
+        if (output->expected && !output->is_unchanged && (!output->held_the_answer || output->witnesses.size > 0))
+            return false;
         compares |=
             output->expected && (output->is_variable || (output->ever_reach & (POINTER_WRITTEN | POINTER_ESCAPES)));
     }
-    return compares && changes_nothing(data);
+    return compares;
 }

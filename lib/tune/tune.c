@@ -113,7 +113,8 @@ static kiln_status settle_unchecked(struct tuning *tuning)
     if (first == tuning->winner)
         return KILN_OK;
     common_log(&tuning->cache->common, KILN_LOG_WARNING,
-               "tuning %s could not check its configurations, since the kernel changed nothing that is compared. So "
+               "tuning %s could not check its configurations, since the kernel changed nothing that is compared, or "
+               "too little. So "
                "the first wins, and not the fastest. Tune afresh on data like the real; or, if it writes only "
                "scratch, mark its inputs as read-only",
                name_of(tuning->desc));

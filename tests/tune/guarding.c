@@ -322,6 +322,16 @@ TEST(where_the_data_shows_nothing_the_first_that_runs_wins)
     assert_int_equal(script.runs, 0);
 }
 
+TEST(an_update_as_small_as_rounding_shows_nothing)
+{
+    for (int i = 0; i < COUNT; i++)
+        script.in[i] = 0.001F;
+    SET_TIMES(100, 1, 90);
+    script.steps[1].left_out = 3;
+    assert_ok(tune());
+    assert_int_equal(winner(), 0);
+}
+
 TEST(scratch_excuses_no_other_output_from_being_checked)
 {
     int *workspace = cell_in(primary);
@@ -629,6 +639,7 @@ int main(void)
         SCRIPT_TEST(many_buffers_take_no_more_launches_than_a_few),
         SCRIPT_TEST(an_input_that_cannot_be_followed_is_never_cleared),
         SCRIPT_TEST(where_the_data_shows_nothing_the_first_that_runs_wins),
+        SCRIPT_TEST(an_update_as_small_as_rounding_shows_nothing),
         SCRIPT_TEST(scratch_excuses_no_other_output_from_being_checked),
         SCRIPT_TEST(the_fastest_wins_if_all_that_is_written_is_scratch),
         SCRIPT_TEST(a_variable_template_is_compared_where_configurations_share_it),
