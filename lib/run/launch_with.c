@@ -96,11 +96,8 @@ static kiln_status launch_with_uploads(const struct ordered_launch *launch)
     size_t size = 0;
     kiln_status status = KILN_OK;
 
-    for (size_t i = 0; i < launch->extras.upload_count; i++) {
-        if (!uploads[i].address || !uploads[i].data || uploads[i].size == 0 || uploads[i].size > UINT32_MAX)
-            return FAIL(KILN_ERROR_INVALID, "upload %zu needs an address, and from 1 byte to 4 GiB of data", i);
+    for (size_t i = 0; i < launch->extras.upload_count; i++)
         size += room_for(&uploads[i]);
-    }
     if (size > 0)
         TRY(DRIVER_CALL(driver, cuMemAllocAsync, &memory, size, launch->target.stream));
     for (size_t i = 0, at = 0; i < launch->extras.upload_count && status == KILN_OK; at += room_for(&uploads[i++]))
@@ -134,16 +131,28 @@ static kiln_status launch_in_order(struct ordered_launch *launch)
     return waits ? kernel_blame(launch->kernel, transfers_wait(&launch->target, false)) : KILN_OK;
 }
 
+kiln_status launch_extras_read(const kiln_launch_extras *given, kiln_launch_extras *copy)
+{
+    TRY(struct_size_read(copy, sizeof *copy, given, sizeof *copy, "kiln_launch_extras"));
+    if ((copy->flags & ~(uint64_t)KILN_THEN_WAIT) || (copy->stream_count && !copy->streams) ||
+        (copy->upload_count && !copy->uploads) || (copy->copy_count && !copy->copies))
+        return FAIL(KILN_ERROR_INVALID, "kiln_launch_extras has unknown flags, or a count with no list");
+    for (size_t i = 0; i < copy->upload_count; i++) {
+        const kiln_upload *upload = &copy->uploads[i];
+        if (!upload->address || !upload->data || upload->size == 0 || upload->size > UINT32_MAX)
+            return FAIL(KILN_ERROR_INVALID, "upload %zu needs an address, and from 1 byte to 4 GiB of data", i);
+        memset(upload->address, 0, sizeof(void *)); /* an earlier launch's copy has gone */
+    }
+    return KILN_OK;
+}
+
 kiln_status kiln_launch_with(kiln_kernel *kernel, const kiln_launch_config *config, const kiln_arg *args,
                              size_t arg_count, const kiln_launch_extras *extras)
 {
     struct ordered_launch launch = {.kernel = kernel, .args = args, .arg_count = arg_count};
     TRY(kernel_check(kernel));
     TRY(launch_config_read(config, &launch.config));
-    TRY(struct_size_read(&launch.extras, sizeof launch.extras, extras, sizeof launch.extras, "kiln_launch_extras"));
-    if ((launch.extras.flags & ~(uint64_t)KILN_THEN_WAIT) || (launch.extras.stream_count && !launch.extras.streams) ||
-        (launch.extras.upload_count && !launch.extras.uploads) || (launch.extras.copy_count && !launch.extras.copies))
-        return FAIL(KILN_ERROR_INVALID, "kiln_launch_extras has unknown flags, or a count with no list");
+    TRY(launch_extras_read(extras, &launch.extras));
     TRY(kernel_blame(kernel, launch_check_args(args, arg_count)));
     if (launch.config.grid.x == 0 && launch.extras.copy_count == 0)
         return kiln_launch(kernel, config, args, arg_count);

@@ -20,6 +20,11 @@ kiln_status launch_with_args(kiln_kernel *kernel, const kiln_launch_config *conf
                              size_t arg_count);
 kiln_status launch_with_params(kiln_kernel *kernel, const kiln_launch_config *config, void **params);
 
+/* ---- launch_with.c ---- */
+
+/* It clears the places that will be given the uploads' addresses. */
+kiln_status launch_extras_read(const kiln_launch_extras *given, kiln_launch_extras *copy);
+
 /* ---- fallback.c ---- */
 
 /* Each takes a configuration of the present size that has a fallback. */

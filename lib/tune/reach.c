@@ -23,8 +23,7 @@ uint32_t reach_type_at(const struct reach *reach, size_t index, size_t offset)
     return reach->fields ? type_within(&reach->fields[index], offset) : reach->function->info.slots[index].type;
 }
 
-/* Whether its type shows that it leads to no other memory than what it points to. */
-static bool is_plain(uint32_t type)
+bool reach_is_plain(uint32_t type)
 {
     uint32_t element = type & KILN_TYPE_ELEMENT_MASK;
     return element >= KILN_TYPE_BOOL && element != KILN_TYPE_ADDRESS;
@@ -49,7 +48,7 @@ unsigned reach_of(const struct reach *reach, const kiln_buffer *buffer)
         uint32_t type = reach->function->info.slots[i].type;
         for (size_t at = 0; at + sizeof(uint64_t) <= arg->size; at += sizeof(uint64_t)) {
             bool leads = reach_word_at(arg, at) - (uintptr_t)buffer->address < buffer->size;
-            flags |= !is_plain(type) || (leads && !(type & KILN_TYPE_CONST)) ? REACH_MAY_WRITE : 0;
+            flags |= !reach_is_plain(type) || (leads && !(type & KILN_TYPE_CONST)) ? REACH_MAY_WRITE : 0;
             if (!leads)
                 continue;
             uint32_t qualities = reach_type_at(reach, i, at) & (KILN_TYPE_POINTER | KILN_TYPE_CONST);
@@ -62,16 +61,7 @@ unsigned reach_of(const struct reach *reach, const kiln_buffer *buffer)
     return flags & (POINTER_WRITTEN | POINTER_ESCAPES) ? flags | REACH_MAY_WRITE : flags;
 }
 
-bool reach_is_uploaded(const kiln_trial *trial, const void *place)
-{
-    for (size_t i = 0; trial->extras && i < trial->extras->upload_count; i++)
-        if (trial->extras->uploads[i].address == place)
-            return true;
-    return false;
-}
-
-/* Whether it is null, or lies in a buffer or just past one. */
-static bool is_listed(const kiln_tune_desc *desc, uint64_t pointer)
+bool reach_is_listed(const kiln_tune_desc *desc, uint64_t pointer)
 {
     for (size_t i = 0; i < desc->buffer_count; i++)
         if (pointer - (uintptr_t)desc->buffers[i].address <= desc->buffers[i].size)
@@ -93,56 +83,13 @@ kiln_status reach_check_listed(const struct reach *reach, const kiln_tune_desc *
 {
     const kiln_trial *trial = reach->trial;
     for (size_t i = 0; i < trial->arg_count; i++)
-        if (is_writable_pointer(reach, i) && !reach_is_uploaded(trial, trial->args[i].value) &&
-            !is_listed(desc, reach_word_at(&trial->args[i], 0)))
+        if (is_writable_pointer(reach, i) && !reach_is_listed(desc, reach_word_at(&trial->args[i], 0)))
             return FAIL(KILN_ERROR_INVALID,
                         "the kernel may write through argument %zu, which lies in none of the tuning's buffers, and "
                         "so could not be restored. Name that array as written",
                         i);
     for (size_t i = 0; trial->extras && i < trial->extras->copy_count; i++)
-        if (trial->extras->copies[i].size && !is_listed(desc, (uintptr_t)trial->extras->copies[i].to))
+        if (trial->extras->copies[i].size && !reach_is_listed(desc, (uintptr_t)trial->extras->copies[i].to))
             return FAIL(KILN_ERROR_INVALID, "copy %zu goes to none of the tuning's buffers", i);
     return KILN_OK;
-}
-
-bool reach_points_into(const kiln_trial *trial, uint64_t start, uint64_t size)
-{
-    for (size_t i = 0; i < trial->arg_count; i++)
-        for (size_t at = 0; at + sizeof(uint64_t) <= trial->args[i].size; at += sizeof(uint64_t))
-            if (reach_word_at(&trial->args[i], at) - start < size)
-                return true;
-    return false;
-}
-
-static bool ends_a_buffer(const kiln_tune_desc *desc, uint64_t pointer)
-{
-    for (size_t i = 0; i < desc->buffer_count; i++)
-        if (pointer == (uintptr_t)desc->buffers[i].address + desc->buffers[i].size)
-            return true;
-    return false;
-}
-
-static const char *obstacle_in(const struct reach *reach, const kiln_tune_desc *desc, size_t index, size_t offset)
-{
-    uint64_t word = reach_word_at(&reach->trial->args[index], offset);
-    uint32_t type = reach_type_at(reach, index, offset);
-    unsigned uses = pointer_uses_at(reach->uses, index, offset);
-    if (word == 0 || !((type & KILN_TYPE_POINTER) || is_listed(desc, word)))
-        return NULL;
-    if ((type & KILN_TYPE_ELEMENT_MASK) == KILN_TYPE_ADDRESS)
-        return "an argument points to pointers";
-    if ((uses & POINTER_ESCAPES) && !is_plain(reach->function->info.slots[index].type) && !(type & KILN_TYPE_POINTER))
-        return "a struct is not taken apart, as a tensor map is not";
-    if ((uses & POINTER_MEASURED) || ((uses & POINTER_ESCAPES) && ends_a_buffer(desc, word)))
-        return "the kernel may compare or subtract pointers";
-    return NULL;
-}
-
-const char *reach_obstacle_to_moving(const struct reach *reach, const kiln_tune_desc *desc)
-{
-    const char *obstacle = is_followed(reach) ? NULL : "an argument is a list or a host array";
-    for (size_t i = 0; i < reach->trial->arg_count && !obstacle; i++)
-        for (size_t at = 0; at + sizeof(uint64_t) <= reach->trial->args[i].size && !obstacle; at += sizeof(uint64_t))
-            obstacle = obstacle_in(reach, desc, i, at);
-    return obstacle;
 }

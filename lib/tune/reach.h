@@ -21,12 +21,10 @@ unsigned reach_of(const struct reach *reach, const kiln_buffer *buffer);
 /* Fails if it is seen to write anywhere else than in the buffers. */
 kiln_status reach_check_listed(const struct reach *reach, const kiln_tune_desc *desc);
 
-/* Why the kernel might go astray if the addresses in its arguments were moved apart; or NULL. */
-const char *reach_obstacle_to_moving(const struct reach *reach, const kiln_tune_desc *desc);
-/* Whether a word of the arguments is an address in this range. */
-bool reach_points_into(const kiln_trial *trial, uint64_t start, uint64_t size);
+/* Whether it is null, or lies in a buffer or just past one. */
+bool reach_is_listed(const kiln_tune_desc *desc, uint64_t pointer);
+/* Whether its type shows that it leads to no other memory than what it points to. */
+bool reach_is_plain(uint32_t type);
 uint64_t reach_word_at(const kiln_arg *arg, size_t offset);
 /* Of the parameter, or of its innermost field that lies there. */
 uint32_t reach_type_at(const struct reach *reach, size_t index, size_t offset);
-/* Whether this place in an argument's value will be given an upload's address. */
-bool reach_is_uploaded(const kiln_trial *trial, const void *place);

@@ -11,9 +11,11 @@ struct rehearsal {
     bool lacks_room;
 
     struct stretches stretches;
-    struct buffer margins; /* what each held before the launch */
-    kiln_arg *args;        /* the trial's, with their pointers moved; NULL if there is to be no rehearsal */
-    const char *obstacle;  /* why the last that could not be rehearsed could not; or NULL */
+    struct passed passed;
+    size_t margin;           /* the size of each */
+    struct buffer margins;   /* what each held before the launch */
+    const kiln_trial *trial; /* the caller's, with its addresses moved; NULL if there is to be no rehearsal */
+    const char *obstacle;    /* why the last that could not be rehearsed could not; or NULL */
 };
 
 /* Before the launch, and after it. `why` grows if the configuration is wrong. */

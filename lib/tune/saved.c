@@ -34,6 +34,15 @@ kiln_status saved_find_allocation(const struct target *target, uint64_t address,
     return KILN_OK;
 }
 
+kiln_status saved_is_mapped(const struct target *target, uint64_t address, bool *out)
+{
+    static const int attribute = DRV_POINTER_ATTRIBUTE_MAPPED;
+    unsigned is_mapped = 0;
+    TRY(DRIVER_CALL(&target->devices->driver, cuPointerGetAttributes, 1, &attribute, (void *[]){&is_mapped}, address));
+    *out = is_mapped;
+    return KILN_OK;
+}
+
 void saved_discard(const struct target *target, struct saved *saved)
 {
     if (saved->copy && saved->is_on_host) {

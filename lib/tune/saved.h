@@ -27,3 +27,4 @@ struct extent {
 
 /* Its size is 0 if the driver knows none at that address. */
 kiln_status saved_find_allocation(const struct target *target, uint64_t address, struct extent *out);
+kiln_status saved_is_mapped(const struct target *target, uint64_t address, bool *out);

@@ -1,75 +1,99 @@
 #include "tune/stretches.h"
 
+#include "tune/ordered.h"
+
 enum { SEARCHED_BYTES = 64 << 10 }; /* of each buffer, for addresses */
+
+/* The index of the first that ends after this address. */
+static size_t index_from(const struct stretches *stretches, uint64_t address)
+{
+    size_t index = ordered_count_below(stretches->list, stretches->count, sizeof *stretches->list, address);
+    return index > 0 && stretches->list[index - 1].end > address ? index - 1 : index;
+}
 
 const struct moved_stretch *stretch_at(const struct stretches *stretches, uint64_t address)
 {
-    FOR_EACH_STRETCH (stretches, stretch)
-        if (address - stretch->start < stretch->end - stretch->start)
-            return stretch;
-    return NULL;
+    size_t index = index_from(stretches, address);
+    return index < stretches->count && stretches->list[index].start <= address ? &stretches->list[index] : NULL;
 }
 
-static bool is_passed(const struct moved_stretch *stretch, const kiln_trial *trial)
+static bool is_passed(const struct moved_stretch *stretch, const struct passed *passed)
 {
-    return reach_points_into(trial, stretch->start, stretch->end - stretch->start);
+    return passed_from(passed, stretch->start) != passed_from(passed, stretch->end);
 }
 
 /* ---- Gathering ---- */
 
+static int by_start_and_longest(const void *a, const void *b)
+{
+    const struct moved_stretch *left = a, *right = b;
+    return left->start != right->start ? ordered_compare(left, right) : ordered_compare(&right->end, &left->end);
+}
+
 /* Buffers that only touch are parts of one array if either has no pointer of its own. */
-static bool belong_together(const struct moved_stretch *a, const struct moved_stretch *b, const kiln_trial *trial)
+static bool goes_on_with(const struct moved_stretch *stretch, const struct moved_stretch *next,
+                         const struct passed *passed)
 {
-    if (a->start == b->end || b->start == a->end)
-        return !is_passed(a, trial) || !is_passed(b, trial);
-    return a->start < b->end && b->start < a->end;
+    if (next->start == stretch->end)
+        return !is_passed(stretch, passed) || !is_passed(next, passed);
+    return next->start < stretch->end;
 }
 
-static void absorb(struct moved_stretch *into, const struct moved_stretch *other)
+static void join(struct stretches *stretches, const struct passed *passed)
 {
-    if (other->start < into->start) {
-        into->start = other->start;
-        into->first = other->first;
+    struct moved_stretch *last = NULL;
+    FOR_EACH_STRETCH (stretches, next) {
+        if (!last || !goes_on_with(last, next, passed)) {
+            last = last ? last + 1 : stretches->list;
+            *last = *next;
+        } else if (next->end > last->end) {
+            last->end = next->end;
+            last->last = next->last;
+        }
+        last->is_read |= next->is_read;
     }
-    if (other->end > into->end) {
-        into->end = other->end;
-        into->last = other->last;
-    }
-    into->is_read |= other->is_read;
+    stretches->count = last ? (size_t)(last + 1 - stretches->list) : 0;
 }
 
-static void add(struct stretches *stretches, const struct guarded *buffer, const kiln_trial *trial)
+static kiln_status gather(struct stretches *out, const struct data *data, const struct passed *passed)
 {
-    struct moved_stretch added = {.start = buffer->saved.address,
-                                  .end = buffer->saved.address + buffer->saved.size,
-                                  .first = buffer,
-                                  .last = buffer,
-                                  .is_read = buffer->reach & (POINTER_READ | POINTER_ESCAPES)};
-    size_t kept = 0;
-    FOR_EACH_STRETCH (stretches, stretch) {
-        if (belong_together(stretch, &added, trial))
-            absorb(&added, stretch);
-        else
-            stretches->list[kept++] = *stretch;
-    }
-    stretches->list[kept] = added;
-    stretches->count = kept + 1;
+    free(out->list);
+    *out = (struct stretches){calloc(data->desc->buffer_count + 1, sizeof *out->list), 0};
+    if (!out->list)
+        return FAIL_NO_MEMORY();
+    FOR_EACH_OUTPUT (data, buffer)
+        if (!buffer->is_variable && buffer->saved.copy && (buffer->reach & (POINTER_WRITTEN | POINTER_ESCAPES)))
+            out->list[out->count++] =
+                (struct moved_stretch){.start = buffer->saved.address,
+                                       .end = buffer->saved.address + buffer->saved.size,
+                                       .first = buffer,
+                                       .last = buffer,
+                                       .is_read = buffer->reach & (POINTER_READ | POINTER_ESCAPES)};
+    qsort(out->list, out->count, sizeof *out->list, by_start_and_longest);
+    join(out, passed);
+    return KILN_OK;
 }
 
 /* ---- What stands in the way ---- */
 
-static const char *obstacle_to(const struct moved_stretch *stretch, const struct data *data, const kiln_trial *trial)
+/* The kernel would find these where they are too: as a variable, within a larger input, or through a tensor map. */
+static void leave_out_those_that_stay(struct stretches *stretches, const struct data *data, const struct passed *passed)
 {
     FOR_EACH_OUTPUT (data, other) {
         uint64_t start = other->saved.address, end = start + other->saved.size;
-        if (start >= stretch->end || end <= stretch->start)
-            continue;
-        if (other->is_variable)
-            return "a written buffer is a program's variable";
-        if (start < stretch->start || end > stretch->end)
-            return "a written buffer lies partly in one that is only read";
+        for (size_t i = index_from(stretches, start); i < stretches->count && stretches->list[i].start < end; i++) {
+            struct moved_stretch *stretch = &stretches->list[i];
+            stretch->stays |= other->is_variable || start < stretch->start || end > stretch->end;
+        }
     }
-    return is_passed(stretch, trial) ? NULL : "no argument points into a buffer that may be written";
+    size_t kept = 0;
+    FOR_EACH_STRETCH (stretches, stretch) {
+        FOR_EACH_PASSED (passed, address, stretch->start, stretch->end)
+            stretch->stays |= address->is_fixed;
+        if (!stretch->stays)
+            stretches->list[kept++] = *stretch;
+    }
+    stretches->count = kept;
 }
 
 /* A table of pointers, or a pool of linked nodes, would go on leading to the buffers themselves. */
@@ -89,19 +113,15 @@ static kiln_status find_addresses(const struct stretches *stretches, const struc
     return KILN_OK;
 }
 
-kiln_status stretches_find(struct stretches *out, const struct data *data, const struct reach *reach,
+kiln_status stretches_find(struct stretches *out, const struct data *data, const struct passed *passed,
                            const char **obstacle)
 {
     bool has_addresses = false;
-    out->count = 0;
-    *obstacle = data->desc->buffer_count > MOST_REHEARSED_BUFFERS ? "there are too many buffers"
-                                                                  : reach_obstacle_to_moving(reach, data->desc);
-    FOR_EACH_OUTPUT (data, buffer)
-        if (!*obstacle && !buffer->is_variable && buffer->saved.copy &&
-            (buffer->reach & (POINTER_WRITTEN | POINTER_ESCAPES)))
-            add(out, buffer, reach->trial);
+    *obstacle = NULL;
+    TRY(gather(out, data, passed));
     FOR_EACH_STRETCH (out, stretch)
-        *obstacle = *obstacle ? *obstacle : obstacle_to(stretch, data, reach->trial);
+        *obstacle = is_passed(stretch, passed) ? *obstacle : "no argument points into a buffer that may be written";
+    leave_out_those_that_stay(out, data, passed);
     if (!*obstacle && out->count > 0)
         TRY(find_addresses(out, data, &has_addresses));
     *obstacle = has_addresses ? "a buffer holds addresses in one that is written" : *obstacle;

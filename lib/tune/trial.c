@@ -2,7 +2,6 @@
  */
 #include "tune/tuning.h"
 
-#include "base/struct_size.h"
 #include "cache/kernel_facts.h"
 #include "run/run.h"
 #include "tune/checks.h"
@@ -64,17 +63,17 @@ kiln_status trial_drop_unbuilt(struct tuning *tuning, struct candidate *candidat
 
 /* ---- Launches ---- */
 
-static kiln_status launch(struct run *run, const kiln_arg *args)
+static kiln_status launch(struct run *run, const kiln_trial *trial)
 {
-    const kiln_trial *trial = &run->trial;
     kiln_kernel *kernel = run->candidate->kernel;
     /* It would be the fastest, and might become what the others are held to. */
     if (run->config.grid.x == 0) {
         run->failure = KILN_RESULT_NO_LAUNCH;
         return FAIL(KILN_ERROR_INVALID, "its grid is empty");
     }
-    kiln_status status = trial->extras ? kiln_launch_with(kernel, &run->config, args, trial->arg_count, &run->extras)
-                                       : kiln_launch(kernel, &run->config, args, trial->arg_count);
+    kiln_status status = trial->extras
+                             ? kiln_launch_with(kernel, &run->config, trial->args, trial->arg_count, trial->extras)
+                             : kiln_launch(kernel, &run->config, trial->args, trial->arg_count);
     run->has_launched = true;
     run->tuning->trials += status == KILN_OK;
     if (status != KILN_OK && status != KILN_ERROR_CANCELLED && status != KILN_ERROR_CONTEXT)
@@ -118,7 +117,7 @@ static kiln_status restore_after(struct run *run, kiln_status status)
 static kiln_status launch_and_judge(struct run *run, enum round round, struct buffer *why)
 {
     TRY(checks_prepare(run->tuning->data, round));
-    TRY(launch(run, run->trial.args));
+    TRY(launch(run, &run->trial));
     TRY(await_launch(run));
     return checks_judge(run->tuning->data, round, why);
 }
@@ -126,7 +125,7 @@ static kiln_status launch_and_judge(struct run *run, enum round round, struct bu
 static kiln_status rehearse(struct run *run, struct buffer *why)
 {
     const struct tuning *tuning = run->tuning;
-    TRY(launch(run, tuning->rehearsal.args));
+    TRY(launch(run, tuning->rehearsal.trial));
     TRY(await_launch(run));
     return rehearsal_judge(&tuning->rehearsal, tuning->data, why);
 }
@@ -136,7 +135,7 @@ static kiln_status find_fault(struct run *run, const struct reach *reach, struct
     struct data *data = run->tuning->data;
     TRY(hidden_addresses_check(data, reach));
     TRY(rehearsal_prepare(&run->tuning->rehearsal, data, reach));
-    if (run->tuning->rehearsal.args)
+    if (run->tuning->rehearsal.trial)
         TRY(restore_after(run, rehearse(run, why)));
     if (why->size > 0)
         return KILN_OK;
@@ -171,7 +170,7 @@ static kiln_status check(struct run *run, const struct reach *reach)
 static kiln_status launch_on_the_clock(struct run *run, unsigned fills, bool *is_late)
 {
     TRY(stopwatch_start(&run->tuning->stopwatch, fills));
-    TRY(launch(run, run->trial.args));
+    TRY(launch(run, &run->trial));
     return stopwatch_stop(&run->tuning->stopwatch, is_late);
 }
 
@@ -207,12 +206,10 @@ static kiln_status read_trial(struct run *run)
     if ((trial->flags & ~known_flags) || trial->reserved)
         return FAIL(KILN_ERROR_INVALID, "kiln_trial has other flags than it takes, or its reserved field is not zero");
     TRY(launch_check_args(trial->args, trial->arg_count));
-    if (trial->extras)
-        TRY(struct_size_read(&run->extras, sizeof run->extras, trial->extras, sizeof run->extras,
-                             "kiln_launch_extras"));
-    if ((extras->stream_count && !extras->streams) || (extras->upload_count && !extras->uploads) ||
-        (extras->copy_count && !extras->copies))
-        return FAIL(KILN_ERROR_INVALID, "kiln_launch_extras has a count with no list");
+    if (trial->extras) {
+        TRY(launch_extras_read(trial->extras, &run->extras));
+        run->trial.extras = extras;
+    }
     run->config =
         *KILN_LAUNCH_CONFIG(.target = {.context = run->tuning->target.context, .stream = run->tuning->target.stream},
                             .grid = trial->shape.grid, .block = trial->shape.block, .cluster = trial->shape.cluster,

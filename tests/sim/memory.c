@@ -153,6 +153,9 @@ static CUresult describe(const struct allocation *allocation, CUdeviceptr addres
     case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
         *(size_t *)out = allocation ? allocation->size : 0;
         return CUDA_SUCCESS;
+    case CU_POINTER_ATTRIBUTE_MAPPED:
+        *(unsigned *)out = allocation != NULL;
+        return CUDA_SUCCESS;
     default:
         violation("pointer attribute %d is not simulated", what);
     }

@@ -175,7 +175,18 @@ TEST(bytes_that_are_passed_to_a_function_may_be_a_table)
 {
     begin("led_by_passed_bytes");
     LIST(table, KILN_TYPE_UINT8, 0);
-    memory->table[1000] = (uintptr_t)memory->hidden;
+    memory->table[ENTRIES - 1] = (uintptr_t)memory->hidden;
+    assert_hidden_must_be_listed("table");
+}
+
+TEST(random_bytes_are_given_up_on_unless_they_lie_among_addresses)
+{
+    begin("led_by_passed_bytes");
+    LIST(table, KILN_TYPE_UINT8, 0);
+    memset(memory->table, 0xa5, sizeof memory->table);
+    memory->table[ENTRIES - 1] = (uintptr_t)memory->hidden;
+    assert_tunes();
+    memory->table[1000] = (uintptr_t)memory->x;
     assert_hidden_must_be_listed("table");
 }
 
@@ -250,6 +261,7 @@ int main(void)
         JOB_TEST(so_must_each_entry_of_a_table_whatever_its_type),
         JOB_TEST(a_table_must_itself_be_a_buffer),
         JOB_TEST(bytes_that_are_passed_to_a_function_may_be_a_table),
+        JOB_TEST(random_bytes_are_given_up_on_unless_they_lie_among_addresses),
         JOB_TEST(a_variable_may_be_the_table),
         JOB_TEST(a_variable_may_lead_to_another),
         JOB_TEST(the_reference_does_not_run_before_a_refusal),

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-enum { ROOM = 1 << 18, START = 1 << 17, COUNT = 1000, CONFIGURATIONS = 3 };
+enum { ROOM = 1 << 18, START = 1 << 17, COUNT = 1000, CONFIGURATIONS = 3, MANY = 200 };
 
 /* The models ignore what the bodies do, but the tuner reads them. */
 static const char source[] =
@@ -13,6 +13,13 @@ static const char source[] =
     "__global__ void touch_unread(float *x, float *other, int at) { x[at] = *other; }\n"
     "__global__ void touch_both(float *x, float *other, int at) { x[at] = 1, other[at] = 2; }\n"
     "__global__ void touch_range(Range r, int at) { for (float *p = r.begin + at; p < r.end; p++) *p *= 2; }\n"
+    "__global__ void touch_bounds(float *x, float *end, int at) { for (x += at; x < end; x++) *x *= 2; }\n"
+    "__global__ void touch_backwards(float *x, float *end, int at) { for (end -= at; end != x;) *--end *= 2; }\n"
+    "struct TensorMap { unsigned long long words[1]; };\n"
+    "__global__ void touch_mapped(float *x, const __grid_constant__ TensorMap map, int at)\n"
+    "{ x[at] = 1; asm volatile(\"prefetch.global.L2 [%0];\" :: \"l\"(&map)); }\n"
+    "__global__ void touch_list(float **list, const float *other, int at) { list[at][at] *= *other; }\n"
+    "__global__ void touch_lists(float ***lists, const float *other, int at) { lists[0][at][at] *= *other; }\n"
     "__global__ void touch_table(float *x, float **table, int at) { table[at][table[0] - x] = 1; }\n"
     "__global__ void touch_integers(int *x, const float *other, int at) { x[at] = other[x[at]]; }\n";
 
@@ -24,7 +31,8 @@ static struct job {
     void (*work)(float *element);
     float *first_x, *first_other; /* as the first launch got them */
     ptrdiff_t distance;           /* from x to the other, in the present launch */
-    kiln_buffer buffers[3];
+    float *list[MANY];            /* of which the model takes the first */
+    kiln_buffer buffers[MANY];
     kiln_tune_desc desc;
     kiln_tuning tuning;
 } job;
@@ -40,6 +48,10 @@ static bool touch_model(const struct sim_run *run)
     int n;
     memcpy(pointers, run->launch->params, sizeof pointers);
     memcpy(&n, run->launch->params + sizeof pointers, sizeof n);
+    if (strstr(job.kernel, "lists"))
+        pointers[0] = *(float **)pointers[0];
+    if (strstr(job.kernel, "list"))
+        pointers[0] = *(float **)pointers[0];
     job.first_other = job.first_x ? job.first_other : pointers[1];
     job.first_x = job.first_x ? job.first_x : pointers[0];
     job.distance = pointers[1] - pointers[0];
@@ -58,6 +70,22 @@ static int choose(void *user, const uint32_t *choice, kiln_kernel **kernel)
     return KILN_TUNE_GO;
 }
 
+static void pass_list(kiln_trial *trial)
+{
+    static void *outer, *argument;
+    static kiln_arg args[3];
+    static kiln_upload uploads[2];
+    static kiln_launch_extras extras = {.struct_size = sizeof extras, .uploads = uploads};
+    bool is_nested = strstr(job.kernel, "lists");
+    memcpy(args, trial->args, sizeof args);
+    args[0].value = (const void *)&argument;
+    uploads[0] = (kiln_upload){(const void *)job.list, sizeof job.list, (void *)(is_nested ? &outer : &argument)};
+    uploads[1] = (kiln_upload){(const void *)&outer, sizeof outer, (void *)&argument};
+    extras.upload_count = is_nested ? 2 : 1;
+    trial->args = args;
+    trial->extras = &extras;
+}
+
 static int prepare(void *user, const uint32_t *choice, kiln_kernel *kernel, kiln_trial *trial)
 {
     static int n;
@@ -68,6 +96,8 @@ static int prepare(void *user, const uint32_t *choice, kiln_kernel *kernel, kiln
     n = (int)*choice;
     *trial = (kiln_trial){
         .shape = {.grid.x = 1, .block.x = 1}, .args = is_struct ? together : apart, .arg_count = is_struct ? 2 : 3};
+    if (strstr(job.kernel, "list"))
+        pass_list(trial);
     return KILN_TUNE_GO;
 }
 
@@ -243,7 +273,7 @@ TEST(pointers_in_a_struct_move_too)
     assert_ptr_equal(job.first_other, job.first_x + 5);
 }
 
-TEST(in_a_large_pool_only_what_is_never_read_moves)
+TEST(a_large_pool_hides_no_write)
 {
     CUdeviceptr pool;
 #ifdef __SANITIZE_THREAD__
@@ -252,15 +282,31 @@ TEST(in_a_large_pool_only_what_is_never_read_moves)
     CU(cuMemAlloc(&pool, (1U << 30) + (1U << 20)));
     job.buffers[0].address = job.x = (float *)pool;
     job.x[0] = 1;
-    assert_the_fastest_wins();
-    assert_ptr_equal(job.first_x, job.x);
-    job.kernel = "touch_unread";
-    job.other = job.x;
-    assert_the_fastest_wins();
-    assert_ptr_equal(job.first_x, job.x);
-    add_buffer(job.other = job.memory, 1, 0);
     assert_the_stray_loses(COUNT, "past the end of x");
+    assert_true(job.x[0] == 1 && job.x[COUNT] == 0);
     CU(cuMemFree(pool));
+}
+
+TEST(the_arrays_of_a_list_move_however_many_and_deep)
+{
+    static const char *const kernels[] = {"touch_list", "touch_lists"};
+    job.list[0] = job.x;
+    for (size_t i = 1; i < MANY; i++)
+        add_buffer(job.list[i] = job.x + COUNT + 8 * (i - 1), 8, 0);
+    for (size_t i = 0; i < sizeof kernels / sizeof *kernels; i++) {
+        job.kernel = kernels[i];
+        assert_the_stray_loses(COUNT, "past the end of x");
+        assert_the_stray_loses(-1, "before the start of x");
+        assert_ptr_equal(job.list[0], job.x);
+    }
+}
+
+TEST(what_a_tensor_map_leads_to_stays_and_the_rest_moves)
+{
+    job.kernel = "touch_mapped";
+    add_buffer(job.other, COUNT, 0);
+    assert_the_stray_loses(COUNT, "past the end of x");
+    assert_ptr_equal(job.first_other, job.other);
 }
 
 static void assert_nothing_moves(void)
@@ -270,12 +316,36 @@ static void assert_nothing_moves(void)
     assert_ptr_equal(job.first_other, job.other);
 }
 
-TEST(a_range_is_never_torn_from_its_end)
+TEST(a_range_moves_with_its_end)
+{
+    static const char *const kernels[] = {"touch_range", "touch_bounds"};
+    job.other = job.x + COUNT;
+    for (int has_neighbour = 0; has_neighbour < 2; has_neighbour++) {
+        for (size_t i = 0; i < sizeof kernels / sizeof *kernels; i++) {
+            job.kernel = kernels[i];
+            assert_the_stray_loses(COUNT, "past the end of x");
+            assert_ptr_equal(job.first_other, job.first_x + COUNT);
+        }
+        add_buffer(job.other, COUNT, 0);
+    }
+}
+
+TEST(a_range_is_never_torn_from_an_end_that_might_be_something_else)
 {
     job.kernel = "touch_range";
+    job.other = job.x + COUNT + 5;
+    assert_nothing_moves();
+
+    job.kernel = "touch_backwards";
+    job.desc.flags |= KILN_TUNE_ALL_LISTED;
     job.other = job.x + COUNT;
     assert_nothing_moves();
     add_buffer(job.other, COUNT, 0);
+    assert_nothing_moves();
+
+    job.kernel = "touch_list";
+    job.other = job.memory;
+    memcpy((void *)job.list, (const void *)(float *[]){job.x, job.x + COUNT, job.x + COUNT}, sizeof(float *[3]));
     assert_nothing_moves();
 }
 
@@ -316,8 +386,11 @@ int main(void)
         JOB_TEST(a_kernel_may_read_anywhere_in_its_allocation),
         JOB_TEST(the_parts_of_an_array_move_as_one),
         JOB_TEST(pointers_in_a_struct_move_too),
-        JOB_TEST(in_a_large_pool_only_what_is_never_read_moves),
-        JOB_TEST(a_range_is_never_torn_from_its_end),
+        JOB_TEST(a_large_pool_hides_no_write),
+        JOB_TEST(the_arrays_of_a_list_move_however_many_and_deep),
+        JOB_TEST(what_a_tensor_map_leads_to_stays_and_the_rest_moves),
+        JOB_TEST(a_range_moves_with_its_end),
+        JOB_TEST(a_range_is_never_torn_from_an_end_that_might_be_something_else),
         JOB_TEST(nothing_moves_that_the_kernel_could_find_another_way),
         JOB_TEST(a_device_with_no_room_for_stand_ins_tunes_without_them),
     };

@@ -40,6 +40,18 @@ template <int DELAY> __global__ void sly(const float *x) { idle(DELAY * 20000), 
 // A larger tile is faster, and nothing keeps it within x.
 template <int TILE> __global__ void tiled(float *x) { idle(4000000 / TILE), x[blockIdx.x * TILE + threadIdx.x] *= 2; }
 
+template <int TILE> __global__ void tiled_list(float *const *all)
+{
+    idle(4000000 / TILE), all[blockIdx.y][blockIdx.x * TILE + threadIdx.x] *= 2;
+}
+
+template <int TILE> __global__ void tiled_range(float *begin, float *end)
+{
+    idle(4000000 / TILE);
+    for (; begin < end; begin += TILE)
+        begin[threadIdx.x] *= 2;
+}
+
 template <int DELAY> __global__ void next_row(float *row, int width)
 {
     idle(DELAY * 20000), row[threadIdx.x] += row[(int)threadIdx.x - width];
@@ -162,16 +174,55 @@ def test_integers_that_hold_the_answer_hide_no_missing_write(make, tunable, torc
     assert tuning.best.delay == 1 and "element 31 of arguments[0]" in tuning[-1]["reason"]
 
 
-@pytest.mark.parametrize("library", ["torch", "cupy"])
-def test_a_tile_that_hangs_over_the_end_is_dropped_and_harms_no_neighbour(make, tunable, torch, cupy, library):
-    whole = torch.ones(256, device="cuda") if library == "torch" else cupy.ones(256, "float32")
-    tuner = make(
-        space={"tile": [32, 64, 128]},
-        kernel=lambda c, x: tunable.kernel("tiled", c.tile),
-        launch=lambda c, x: {"grid": -(-len(x) // c.tile), "block": c.tile},
-    )
+@pytest.fixture
+def make_tiled(make, tunable):
+    def make_tiled(name, grid):
+        return make(
+            space={"tile": [32, 64, 128]},
+            kernel=lambda c, *_: tunable.kernel(name, c.tile),
+            launch=lambda c, *_: {"grid": grid(-(-192 // c.tile)), "block": c.tile},
+        )
+
+    return make_tiled
+
+
+def growing_ones(torch, count):
+    """They lie in a reserved range of which only a part is mapped."""
+    torch.cuda.empty_cache()
+    torch.cuda.memory._set_allocator_settings("expandable_segments:True")
+    try:
+        ones = torch.ones(count, device="cuda")
+    finally:
+        torch.cuda.memory._set_allocator_settings("expandable_segments:False")
+    assert any(segment["is_expandable"] for segment in torch.cuda.memory_snapshot())
+    return ones
+
+
+@pytest.mark.parametrize("memory", ["torch", "cupy", "a large pool", "a growing segment"])
+def test_a_tile_that_hangs_over_the_end_is_dropped_and_harms_no_neighbour(make_tiled, torch, cupy, memory):
+    whole = {
+        "torch": lambda: torch.ones(256, device="cuda"),
+        "cupy": lambda: cupy.ones(256, "float32"),
+        "a large pool": lambda: torch.ones(1 << 30, device="cuda")[1 << 29 :][:256],
+        "a growing segment": lambda: growing_ones(torch, 1 << 26)[-256:],
+    }[memory]()
+    tuner = make_tiled("tiled", lambda tiles: tiles)
     tuner(whole[:192])
     assert tuner.best(whole[:192]).tile == 64 and whole.tolist() == [2] * 192 + [1] * 64
+
+
+def test_so_is_one_that_hangs_over_the_arrays_of_a_list(make_tiled, torch):
+    rows = torch.ones(300, 256, device="cuda")
+    tuner, heads = make_tiled("tiled_list", lambda tiles: (tiles, 300)), list(rows[:, :192])
+    tuner(heads)
+    assert tuner.best(heads).tile == 64 and rows.tolist() == [[2] * 192 + [1] * 64] * 300
+
+
+def test_so_is_one_that_hangs_over_a_range(make_tiled, torch):
+    whole = torch.ones(256, device="cuda")
+    tuner, bounds = make_tiled("tiled_range", lambda _: 1), (whole[:192], whole[192:].data_ptr())
+    tuner(*bounds)
+    assert tuner.best(*bounds).tile == 64 and whole.tolist() == [2] * 192 + [1] * 64
 
 
 def test_a_kernel_may_read_far_outside_its_view(make, tunable, torch):

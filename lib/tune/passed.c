@@ -1,0 +1,192 @@
+#include "tune/passed.h"
+
+#include "tune/ordered.h"
+
+enum { WORD = sizeof(uint64_t), ACCESSED = POINTER_READ | POINTER_WRITTEN | POINTER_ESCAPES };
+
+static size_t count_of(const struct passed *passed)
+{
+    return passed->addresses.size / sizeof(struct passed_address);
+}
+
+struct passed_address *passed_from(const struct passed *passed, uint64_t address)
+{
+    struct passed_address *all = (struct passed_address *)passed->addresses.data;
+    return all ? all + ordered_count_below(all, count_of(passed), sizeof *all, address) : NULL;
+}
+
+void passed_free(struct passed *passed)
+{
+    free(passed->memory);
+    buffer_free(&passed->addresses);
+    *passed = (struct passed){0};
+}
+
+/* ---- The copy ---- */
+
+static void *take_copy(char **next, const void *bytes, size_t size)
+{
+    void *copy = size ? memcpy(*next, bytes, size) : *next;
+    *next += size;
+    return copy;
+}
+
+/* An upload's address goes into an argument, or into another upload, which is often the same as for the last. */
+static void *place_in_copy(const struct passed *copy, const kiln_trial *trial, void *place, size_t *holder)
+{
+    for (size_t i = 0; i < trial->arg_count; i++)
+        if ((uintptr_t)place - (uintptr_t)trial->args[i].value < trial->args[i].size)
+            return (char *)copy->trial.args[i].value + ((uintptr_t)place - (uintptr_t)trial->args[i].value);
+    for (size_t left = copy->extras.upload_count; left > 0; left--) {
+        uintptr_t offset = (uintptr_t)place - (uintptr_t)trial->extras->uploads[*holder].data;
+        if (offset < copy->extras.uploads[*holder].size)
+            return (char *)copy->extras.uploads[*holder].data + offset;
+        *holder = (*holder + 1) % copy->extras.upload_count;
+    }
+    return place;
+}
+
+static kiln_status copy_trial(struct passed *out, const kiln_trial *trial)
+{
+    out->trial = *trial;
+    if (trial->extras) {
+        out->extras = *trial->extras;
+        out->trial.extras = &out->extras;
+    }
+    size_t upload_count = out->extras.upload_count;
+    size_t size = trial->arg_count * sizeof(kiln_arg) + upload_count * sizeof(kiln_upload);
+    for (size_t i = 0; i < trial->arg_count; i++)
+        size += trial->args[i].size;
+    for (size_t i = 0; i < upload_count; i++)
+        size += out->extras.uploads[i].size;
+    char *next = out->memory = malloc(size + 1);
+    if (!next)
+        return FAIL_NO_MEMORY();
+
+    kiln_arg *args = take_copy(&next, trial->args, trial->arg_count * sizeof *args);
+    kiln_upload *uploads = take_copy(&next, out->extras.uploads, upload_count * sizeof *uploads);
+    for (size_t i = 0; i < trial->arg_count; i++)
+        args[i].value = take_copy(&next, args[i].value, args[i].size);
+    for (size_t i = 0; i < upload_count; i++)
+        uploads[i].data = take_copy(&next, uploads[i].data, uploads[i].size);
+    out->trial.args = args;
+    out->extras.uploads = uploads;
+    for (size_t i = 0, holder = 0; i < upload_count; i++)
+        uploads[i].address = place_in_copy(out, trial, uploads[i].address, &holder);
+    return KILN_OK;
+}
+
+/* ---- The addresses ---- */
+
+struct passed_reader {
+    struct passed *passed;
+    const struct reach *reach;
+    const kiln_tune_desc *desc;
+    uint64_t measured; /* the word just before, if the kernel compares it with another or subtracts it; or 0 */
+    bool measures;     /* any pointer */
+    bool has_loose_bound;
+    const char *obstacle;
+};
+
+static bool ends_the_buffer_of(const kiln_tune_desc *desc, uint64_t word, uint64_t begin)
+{
+    for (const kiln_buffer *each = desc->buffers; each < desc->buffers + desc->buffer_count; each++)
+        if (begin - (uintptr_t)each->address < each->size && word == (uintptr_t)each->address + each->size)
+            return true;
+    return false;
+}
+
+static void read_argument_word(struct passed_reader *reader, size_t index, size_t offset)
+{
+    const struct reach *reach = reader->reach;
+    const kiln_arg *arg = &reach->trial->args[index];
+    uint64_t word = reach_word_at(arg, offset), begin = reader->measured;
+    uint32_t type = reach_type_at(reach, index, offset);
+    unsigned uses = pointer_uses_at(reach->uses, index, offset);
+    bool is_listed = reach_is_listed(reader->desc, word);
+    reader->measured = 0;
+    if (word == 0 || !(is_listed || (type & KILN_TYPE_POINTER)))
+        return;
+    if ((type & KILN_TYPE_ELEMENT_MASK) == KILN_TYPE_ADDRESS)
+        reader->obstacle = "an argument points to pointers";
+
+    bool follows_begin = ends_the_buffer_of(reader->desc, word, begin),
+         ends_range = follows_begin && !(uses & ACCESSED);
+    reader->measured = (uses & POINTER_MEASURED) && !ends_range ? word : 0;
+    reader->measures |= reader->measured != 0;
+    reader->has_loose_bound |= reader->measured ? !is_listed || follows_begin : !is_listed && !(uses & ACCESSED);
+    struct passed_address address = {
+        .anchor = ends_range ? begin : word,
+        .place = (char *)reader->passed->trial.args[index].value + offset,
+        .is_fixed = (uses & POINTER_ESCAPES) && !(type & KILN_TYPE_POINTER) &&
+                    !reach_is_plain(reach->function->info.slots[index].type),
+        .may_be_end = uses & POINTER_ESCAPES,
+    };
+    buffer_append(&reader->passed->addresses, &address, sizeof address);
+}
+
+/* An upload may be a long array of numbers, of which few lie among the buffers. */
+static void read_uploads(struct passed *passed, const kiln_tune_desc *desc)
+{
+    uint64_t lowest = UINT64_MAX, highest = 0;
+    for (const kiln_buffer *each = desc->buffers; each < desc->buffers + desc->buffer_count; each++) {
+        uint64_t start = (uintptr_t)each->address;
+        lowest = each->size && start < lowest ? start : lowest;
+        highest = start + each->size > highest ? start + each->size : highest;
+    }
+    for (size_t i = 0; i < passed->extras.upload_count; i++) {
+        const kiln_upload *upload = &passed->extras.uploads[i];
+        for (size_t at = 0; at + WORD <= upload->size; at += WORD) {
+            struct passed_address address = {.place = (char *)upload->data + at, .may_be_end = true};
+            memcpy(&address.anchor, address.place, WORD);
+            if (lowest <= address.anchor && address.anchor <= highest)
+                buffer_append(&passed->addresses, &address, sizeof address);
+        }
+    }
+}
+
+/* An address just past a buffer may be the end of a range, unless it is all that leads to the next buffer. */
+static bool has_doubtful_end(const struct passed_reader *reader)
+{
+    const kiln_buffer *buffers = reader->desc->buffers, *last = buffers + reader->desc->buffer_count;
+    for (const kiln_buffer *each = buffers; each < last; each++)
+        FOR_EACH_PASSED (reader->passed, address, (uintptr_t)each->address, (uintptr_t)each->address + 1)
+            address->starts_a_buffer |= each->size > 0;
+    for (const kiln_buffer *each = buffers; each < last; each++) {
+        uint64_t end = (uintptr_t)each->address + each->size;
+        size_t count = 0;
+        bool may_be_end = false, starts_a_buffer = false;
+        FOR_EACH_PASSED (reader->passed, address, end, end + (each->size > 0)) {
+            uint64_t value = reach_word_at(&(kiln_arg){.value = address->place}, 0);
+            count += value == end;
+            may_be_end |= value == end && (address->may_be_end || reader->measures);
+            starts_a_buffer = address->starts_a_buffer;
+        }
+        if (may_be_end && (count > 1 || !starts_a_buffer))
+            return true;
+    }
+    return false;
+}
+
+kiln_status passed_read(struct passed *out, const struct reach *reach, const kiln_tune_desc *desc,
+                        const char **obstacle)
+{
+    const kiln_trial *trial = reach->trial;
+    struct passed_reader reader = {.passed = out, .reach = reach, .desc = desc};
+    passed_free(out);
+    *obstacle = reach->function->info.count != trial->arg_count ? "the kernel's parameters are not known"
+                : trial->extras && trial->extras->copy_count    ? "the launch has copies"
+                                                                : NULL;
+    if (*obstacle)
+        return KILN_OK;
+    TRY(copy_trial(out, trial));
+    for (size_t i = 0; i < trial->arg_count; i++)
+        for (size_t at = 0; at + WORD <= trial->args[i].size; at += WORD)
+            read_argument_word(&reader, i, at);
+    read_uploads(out, desc);
+    TRY(buffer_status(&out->addresses));
+    ordered_sort(out->addresses.data, count_of(out), sizeof(struct passed_address));
+    bool is_torn = (reader.measures && reader.has_loose_bound) || has_doubtful_end(&reader);
+    *obstacle = is_torn ? "an address may be the end of a range whose start is not known" : reader.obstacle;
+    return KILN_OK;
+}
