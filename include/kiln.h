@@ -348,7 +348,7 @@ enum {
 
     KILN_TYPE_COMPLEX = 1 << 24, /* a class template named complex; it comes with KILN_TYPE_X2 */
     KILN_TYPE_POINTER = 1 << 25, /* the rest then describes what it points to */
-    KILN_TYPE_CONST = 1 << 26,   /* of what it points to */
+    KILN_TYPE_CONST = 1 << 26,   /* of what it points to, which a function always is */
 };
 
 /* What is not known is "" or 0. */
@@ -390,6 +390,9 @@ typedef struct kiln_code {
     /* A cubin's; 0 for PTX. Registers, and stack with spills, are each thread's. Static shared memory is a block's. */
     uint64_t registers, local_bytes, shared_bytes;
     const kiln_field *fields; /* one for each parameter; NULL if none has anything within it, or that is not known */
+    /* One element of each of the program's variables that is known to hold structs, under the variable's name. */
+    const kiln_field *variables;
+    size_t variable_count;
 } kiln_code;
 
 /* Builds as needed. arch NULL: that of the current context's device, else of the default device, else of device 0. */
@@ -664,6 +667,9 @@ KILN_API kiln_status kiln_program_write(kiln_program *program, const kiln_target
  * type is 0, or the type word of the data's elements, to have that checked. */
 KILN_API kiln_status kiln_program_read(kiln_program *program, const kiln_target *target_or_null, const char *name,
                                        void *data, size_t size, uint32_t type);
+/* The same, but a function's address comes as this kernel's module has it, and so may be passed to the kernel. */
+KILN_API kiln_status kiln_kernel_read(kiln_kernel *kernel, const kiln_target *target_or_null, const char *name,
+                                      void *data, size_t size, uint32_t type);
 
 enum { KILN_MAX_RANK = 8 };
 

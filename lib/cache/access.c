@@ -253,14 +253,16 @@ static void note_shown(struct copy *copy)
     copy->was_shown = true;
 }
 
-static kiln_status read_variable(struct visit *visit, const struct global *global, struct memory_move *transfer)
+static kiln_status read_variable(struct visit *visit, const struct global *global, bool is_for_module,
+                                 struct memory_move *transfer)
 {
     kiln_cache *cache = visit->program->cache;
     TRY(wait_and_catch_up(visit));
     cache_lock(cache);
     const struct variable *variable = variable_find(&visit->program->globals, global->key, visit->turn.context);
-    kiln_status status = variable_check_whole(variable);
-    struct copy *home = variable->copies;
+    struct copy *own = variable_own_code(variable, is_for_module ? &visit->module->globals : NULL);
+    struct copy *home = own ? own : variable->copies;
+    kiln_status status = own ? KILN_OK : variable_check_whole(variable);
     if (status == KILN_OK)
         note_shown(home);
     mutex_unlock(&cache->lock);
@@ -269,13 +271,14 @@ static kiln_status read_variable(struct visit *visit, const struct global *globa
     return transfers_run(visit->target, transfer, 1);
 }
 
-kiln_status access_read(struct module *module, struct target *target, const struct global *global, void *data,
-                        size_t size)
+kiln_status access_read(struct module *module, struct target *target, const struct global *global, bool is_for_module,
+                        void *data, size_t size)
 {
     struct visit visit;
     kiln_status status = visit_begin(&visit, module, target, global);
     if (status == KILN_OK)
-        status = read_variable(&visit, global, &(struct memory_move){.to = (uintptr_t)data, .size = size});
+        status =
+            read_variable(&visit, global, is_for_module, &(struct memory_move){.to = (uintptr_t)data, .size = size});
     return visit_end(&visit, status);
 }
 
@@ -312,6 +315,15 @@ kiln_status access_catch_up(struct module *module, struct target *target, const 
     struct visit visit;
     kiln_status status = visit_begin(&visit, module, target, global_or_null);
     return visit_end(&visit, status == KILN_OK ? catch_up(&visit) : status);
+}
+
+kiln_status access_wait(kiln_program *program, struct target *target, const struct global *global)
+{
+    cache_lock(program->cache);
+    const struct variable *variable = variable_find(&program->globals, global->key, target->id);
+    bool must_wait = variable && variable_may_be_in_use(variable);
+    mutex_unlock(&program->cache->lock);
+    return must_wait ? transfers_wait(target, true) : KILN_OK;
 }
 
 /* ---- Functions ---- */

@@ -20,10 +20,14 @@ kiln_status access_look_up(const kiln_program *program, const struct image *imag
 
 kiln_status access_write(struct module *module, struct target *target, const struct global *global,
                          const struct write_request *request);
-kiln_status access_read(struct module *module, struct target *target, const struct global *global, void *data,
-                        size_t size);
+/* With is_for_module, a function's address comes as this module has it. */
+kiln_status access_read(struct module *module, struct target *target, const struct global *global, bool is_for_module,
+                        void *data, size_t size);
 kiln_status access_expose(struct module *module, struct target *target, const struct global *global, uint64_t *address);
 kiln_status access_catch_up(struct module *module, struct target *target, const struct global *global_or_null);
+
+/* Waits for the target, which is entered, if its work may use the variable. */
+kiln_status access_wait(kiln_program *program, struct target *target, const struct global *global);
 
 /* For NEEDS_WRITES, NEEDS_GIVING_OUT, NEEDS_CODE_CHECK, and NEEDS_CONSTANTS or a capture. */
 kiln_status access_make_ready(struct function *function, struct target *target);

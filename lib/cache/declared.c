@@ -1,6 +1,7 @@
 #include "cache/declared.h"
 
 #include "cache/program.h"
+#include "cache/writes.h"
 #include "headers/watch_steps.h"
 #include "image/types.h"
 #include "text/declarations.h"
@@ -129,15 +130,29 @@ static bool is_named(const struct kernel_scan *scan, const char *name)
     return strncmp(name, scan->name.start, size) == 0 && name[size] == (scan->is_template ? '<' : '\0');
 }
 
+/* The outline has no values, so there the name with arguments declares a specialisation, which may have any type. */
+static bool is_specialised(const char *outline, const char *name)
+{
+    const char *base = variable_base_name(name);
+    struct token wanted = {TOKEN_WORD, base, base + strcspn(base, "<")};
+    for (struct token token = token_at(outline); token.kind != TOKEN_END; token = token_after(token))
+        if (is_same(token, wanted) && token_is(token_after(token), "<"))
+            return true;
+    return false;
+}
+
 /* The arms of an #if may declare it in different ways. */
 static kiln_status search(const kiln_program *program, const char *name, struct declared *out)
 {
     struct variable_scan found = {0};
     struct declared one;
     kiln_status status = user_files_find_outline(program->source, &found.scan.at);
+    bool may_differ = status == KILN_OK && strchr(name, '<') && is_specialised(found.scan.at, name);
     while (status == KILN_OK && variable_scan_next(&found)) {
         if (!is_named(&found.scan, name) || (status = read_declaration(program, &found, name, &one)) != KILN_OK)
             continue;
+        if (may_differ)
+            one = (struct declared){.exists = true, .is_vague = one.is_vague};
         one.type = !out->exists || out->type == one.type ? one.type : 0;
         one.size = !out->exists || out->size == one.size ? one.size : 0;
         one.is_vague |= out->is_vague;

@@ -79,6 +79,8 @@ kiln_status kernel_facts_get(kiln_kernel *kernel, const struct image *image, con
     if (status == KILN_OK)
         status = fields_read(image, symbol, &made->parameters, &made->arena, &made->fields);
     if (status == KILN_OK)
+        status = fields_read_variables(image, &made->arena, &made->variables, &made->variable_count);
+    if (status == KILN_OK)
         *out = keep(kernel, made);
     else
         kernel_facts_free_all(made);

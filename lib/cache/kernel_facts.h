@@ -10,7 +10,9 @@ struct kernel_facts {
     const struct image *image;
     struct parameters parameters;
     struct kernel_resources resources;
-    const kiln_field *fields; /* in the arena; or NULL */
+    const kiln_field *fields;    /* in the arena; or NULL */
+    const kiln_field *variables; /* likewise */
+    size_t variable_count;
     struct arena arena;
 };
 

@@ -4,6 +4,7 @@
 #include "image/resources.h"
 #include "text/declarations.h"
 #include "text/nvrtc_log.h"
+#include "text/word_list.h"
 
 /* Every name is a reserved one, out of the way of the program's macros. Facts are enumerators, since NVRTC would make a
  * variable of each static member. For the same reason a pointee is not measured if that could instantiate a template.
@@ -55,14 +56,20 @@ static void ask(struct probe *probe, const char *prefix, const char *scope, cons
     probe->count++;
 }
 
+static void ask_for_fields(struct probe *probe, const char *prefix, const char *scope, const char *name, int name_size,
+                           const char *call)
+{
+    if (!probe->asks_for_fields)
+        return;
+    buffer_printf(&probe->questions, "%s%s%.*s%czzz__kiln_probe::__tell<" FIELD_PROBE_TYPE ">%c", prefix, scope,
+                  name_size, name, '\0', call, '\0');
+    probe->count++;
+}
+
 static void ask_about_kernel(struct probe *probe, const char *scope, const char *name, int name_size, const char *call)
 {
     ask(probe, SIGNATURE_PREFIX, scope, name, name_size, call);
-    if (!probe->asks_for_fields)
-        return;
-    buffer_printf(&probe->questions, FIELDS_PREFIX "%s%.*s%czzz__kiln_probe::__tell<" FIELD_PROBE_TYPE ">%c", scope,
-                  name_size, name, '\0', call, '\0');
-    probe->count++;
+    ask_for_fields(probe, FIELDS_PREFIX, scope, name, name_size, call);
 }
 
 /* An #if may have left the kernel out, and it may be overloaded. Neither must be an error, so the name always has one
@@ -99,7 +106,8 @@ static void ask_about_text(struct probe *probe, const char *text, struct buffer 
 }
 
 /* A qualified name finds the decoy only if an #if has left the variable out. */
-static void ask_about_variable(struct probe *probe, const struct kernel_scan *scan, struct buffer *call)
+static void ask_about_variable(struct probe *probe, const struct kernel_scan *scan, bool may_be_struct,
+                               struct buffer *call)
 {
     const char *scope = buffer_text(&scan->scope), *name = scan->name.start;
     int size = (int)(scan->name.end - name);
@@ -119,6 +127,8 @@ static void ask_about_variable(struct probe *probe, const struct kernel_scan *sc
     buffer_printf(call, "__kiln_probe::__kOf(0, __kiln_probe::__kShape<decltype((::%s%.*s))>::__kF())", scope, size,
                   name);
     ask(probe, TYPE_PREFIX, scope, name, size, buffer_text(call));
+    if (may_be_struct)
+        ask_for_fields(probe, LAYOUT_PREFIX, scope, name, size, buffer_text(call));
 }
 
 /* The decoy would make the variable's name ambiguous there. */
@@ -132,12 +142,31 @@ static bool is_in_names(const struct compile_request *request, struct token name
     return false;
 }
 
+/* The one that stands so many from its end, of which the last is 0. */
+static bool ends_with_one_of(struct token type, int skipped, const char *words)
+{
+    struct token last[2] = {{TOKEN_END, "", ""}, {TOKEN_END, "", ""}};
+    for (struct token token = token_at(type.start); token.start < type.end; token = token_after(token)) {
+        last[1] = last[0];
+        last[0] = token;
+    }
+    return word_list_has(words, last[skipped].start, (size_t)(last[skipped].end - last[skipped].start));
+}
+
+/* The outline has __unnamed in the place of a body. NVRTC lets no kernel's name hold a type that has none. */
+static bool is_unnamed(struct token type)
+{
+    return ends_with_one_of(type, 0, "__unnamed ") && ends_with_one_of(type, 1, "struct class union enum ");
+}
+
 static void ask_about_variables(struct probe *probe, const struct compile_request *request, struct buffer *call)
 {
     struct variable_scan variables = {.scan.at = request->input->outline};
     while (variable_scan_next(&variables) && !variables.scan.scope.failed)
-        if (!variables.scan.is_template && !is_in_names(request, variables.scan.name))
-            ask_about_variable(probe, &variables.scan, call);
+        if (!variables.scan.is_template && !is_unnamed(variables.type) && !is_in_names(request, variables.scan.name))
+            ask_about_variable(probe, &variables.scan,
+                               !ends_with_one_of(variables.type, 0, "bool char short int long unsigned float double "),
+                               call);
     probe->text.failed |= variables.scan.scope.failed;
     buffer_free(&variables.scan.scope);
 }

@@ -260,7 +260,7 @@ static kiln_status list_names(struct nvrtc_call *t, struct buffer *notes, struct
         if (t->nvrtc->lowered_name(t->program, expression, &symbol) != NVRTC_OK || !parameters_is_signature(symbol))
             continue;
         buffer_append(notes, key, strlen(key) + 1);
-        if (string_starts_with(key, FIELDS_PREFIX))
+        if (string_starts_with(key, FIELDS_PREFIX) || string_starts_with(key, LAYOUT_PREFIX))
             field_probe_note(symbol, t->request->input->field_names, notes);
         else
             buffer_printf(notes, "%s", symbol);

@@ -38,9 +38,12 @@ kiln_status transfers_wait(struct target *target, bool for_whole_context)
     bool is_capturing;
     ASSERT_NO_LOCKS();
     TRY(target_is_capturing(target, &is_capturing));
-    if (is_capturing)
+    if (!is_capturing && !for_whole_context)
+        return target_relaxed(target, wait_for_stream, NULL);
+    /* Nothing tells beforehand that another stream of the context is capturing. */
+    int result = is_capturing ? DRV_ERROR_STREAM_CAPTURE_UNSUPPORTED : driver->cuCtxSynchronize();
+    if (result == DRV_ERROR_STREAM_CAPTURE_UNSUPPORTED)
         return FAIL(KILN_ERROR_INVALID, "a variable's value has to wait for the device, which cannot be done in a "
                                         "capture; to write in a graph, copy to the address of the variable");
-    return for_whole_context ? driver_check(driver, "cuCtxSynchronize", driver->cuCtxSynchronize())
-                             : target_relaxed(target, wait_for_stream, NULL);
+    return driver_check(driver, "cuCtxSynchronize", result);
 }

@@ -218,7 +218,8 @@ kiln_status module_globals_check_code(struct module_globals *module)
             return FAIL(KILN_ERROR_LIMIT,
                         "it calls through an address that it is given, and the host has read a function's address from "
                         "another module of the program, where alone it means anything; read it from this kernel's "
-                        "variable, or list the instantiations in the program's kernels");
+                        "variable, or list the instantiations in the program's kernels, with any of a variable "
+                        "template as &name<...>");
     return KILN_OK;
 }
 
@@ -254,6 +255,17 @@ static void fix_home(struct variable *variable, struct copy *wish_or_null)
     variable->has_fixed_home = variable->copies->module->is_anchor = true;
 }
 
+struct copy *variable_own_code(const struct variable *variable, const struct module_globals *asker)
+{
+    bool holds_code = (variable->flags & GLOBAL_HOLDS_CODE) && !(variable->flags & GLOBAL_CALLED);
+    struct copy *own = holds_code ? variable->copies : NULL;
+    while (own && !(own->module == asker && own->is_used && !own->is_borrowed))
+        own = own->next;
+    if (own)
+        own->module->is_anchor = true;
+    return own;
+}
+
 kiln_status variable_expose(struct variable *variable, const struct module_globals *asker, struct copy **out)
 {
     struct copy *own = NULL, *particular = NULL; /* about its address */
@@ -264,12 +276,8 @@ kiln_status variable_expose(struct variable *variable, const struct module_globa
         particular = copy->identity & (GLOBAL_LENT | GLOBAL_COMPARED) ? copy : particular;
         is_unseen_elsewhere |= copy != variable->copies && copy->is_used && copy->module->is_given_out;
     } while ((copy = copy->next));
-    /* A function's address is for the host to pass to the asker's kernels. */
-    if (own && !own->is_borrowed && (variable->flags & GLOBAL_HOLDS_CODE) && !(variable->flags & GLOBAL_CALLED)) {
-        own->module->is_anchor = true;
-        *out = own;
+    if ((*out = variable_own_code(variable, asker)))
         return KILN_OK;
-    }
     TRY(variable_check_whole(variable));
     if (variable->copies->is_constant) {
         struct copy *wish = particular ? particular : own;

@@ -92,6 +92,8 @@ kiln_status module_globals_check_code(struct module_globals *module);
 kiln_status variable_set(struct variable *variable);
 /* In a turn. Gives the copy whose address a caller who asked this module is to have. */
 kiln_status variable_expose(struct variable *variable, const struct module_globals *asker, struct copy **out);
+/* This module's own copy, if it holds functions' addresses for the host to pass to the module's kernels; or NULL. */
+struct copy *variable_own_code(const struct variable *variable, const struct module_globals *asker_or_null);
 kiln_status variable_check_whole(const struct variable *variable);
 bool variable_may_be_in_use(const struct variable *variable);
 

@@ -120,13 +120,13 @@ static const kiln_field *read_parameters(struct field_list *list, struct paramet
     return list->next == list->count ? fields : NULL;
 }
 
-kiln_status fields_read(const struct image *image, const char *symbol, struct parameters *parameters,
-                        struct arena *arena, const kiln_field **out)
+/* Gives the note's entries to `take`. */
+static kiln_status read_note(const char *note, struct arena *arena, void (*take)(struct field_list *, void *),
+                             void *user)
 {
-    const char *note = parameters_find_note(image, FIELDS_PREFIX, symbol), *names = note ? strchr(note, ' ') : NULL;
+    const char *names = note ? strchr(note, ' ') : NULL;
     struct buffer signature = {0}, facts = {0};
     struct parameters entries;
-    *out = NULL;
     if (!names)
         return KILN_OK;
     buffer_append(&signature, note, (size_t)(names - note));
@@ -134,12 +134,56 @@ kiln_status fields_read(const struct image *image, const char *symbol, struct pa
     size_t count = parameters_count(&entries);
     if (status == KILN_OK && count > 0 && signature_read_facts(signature.data, &facts) && !facts.failed) {
         const uint64_t *places = (const uint64_t *)facts.data + FACTS_OF_A_PARAMETER * count;
-        struct field_list list = {arena, parameters_list(&entries), places, places + count, names + 1, count, 0};
-        *out = read_parameters(&list, parameters);
+        take(&(struct field_list){arena, parameters_list(&entries), places, places + count, names + 1, count, 0}, user);
     }
     arena->failed |= signature.failed || facts.failed;
     parameters_free(&entries);
     buffer_free(&signature);
     buffer_free(&facts);
+    return status == KILN_OK ? arena_status(arena) : status;
+}
+
+struct kernel_fields {
+    struct parameters *parameters;
+    const kiln_field **out;
+};
+
+static void take_parameters(struct field_list *list, void *user)
+{
+    const struct kernel_fields *kernel = user;
+    *kernel->out = read_parameters(list, kernel->parameters);
+}
+
+kiln_status fields_read(const struct image *image, const char *symbol, struct parameters *parameters,
+                        struct arena *arena, const kiln_field **out)
+{
+    *out = NULL;
+    return read_note(parameters_find_note(image, FIELDS_PREFIX, symbol), arena, take_parameters,
+                     &(struct kernel_fields){parameters, out});
+}
+
+/* A variable's note starts with a pointer to its elements. */
+static void take_element(struct field_list *list, void *user)
+{
+    kiln_field pointer;
+    if (read_field(list, &pointer) && pointer.field_count == 1)
+        *(kiln_field *)user = *pointer.fields;
+}
+
+kiln_status fields_read_variables(const struct image *image, struct arena *arena, const kiln_field **out, size_t *count)
+{
+    struct buffer list = {0};
+    kiln_status status = KILN_OK;
+    for (size_t i = image->name_count; i < image_names_and_notes(image) && status == KILN_OK; i++) {
+        const struct lowered_name *note = &image->names[i];
+        kiln_field element = {0};
+        if (string_starts_with(note->expression, LAYOUT_PREFIX))
+            status = read_note(note->symbol, arena, take_element, &element);
+        element.value.name = element.field_count ? note->expression + strlen(LAYOUT_PREFIX) : NULL;
+        if (element.value.name && is_struct(element.value.type))
+            buffer_append(&list, &element, sizeof element);
+    }
+    *count = list.size / sizeof **out;
+    *out = arena_take(arena, &list);
     return status == KILN_OK ? arena_status(arena) : status;
 }

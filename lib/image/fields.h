@@ -1,4 +1,4 @@
-/* What lies within a kernel's parameters, from the note that its compile left in the image.
+/* What lies within a kernel's parameters and a program's variables, from the note that its compile left in the image.
  *
  * The note is a signature, a space, and then a name and a space for each of its types. Those are each parameter,
  * followed by its fields or its pointee, each followed by theirs. After the two usual facts of each come its place,
@@ -22,3 +22,6 @@ enum {
  * learn the size of any pointee that their signature left out. */
 kiln_status fields_read(const struct image *image, const char *symbol, struct parameters *parameters,
                         struct arena *arena, const kiln_field **out);
+/* *out gets an element of each variable that is a struct or an array of them, under the variable's name. */
+kiln_status fields_read_variables(const struct image *image, struct arena *arena, const kiln_field **out,
+                                  size_t *count);

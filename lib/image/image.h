@@ -25,6 +25,7 @@ struct lowered_name {
  * knows nothing of it takes it for a name that nobody asks for. */
 #define SIGNATURE_PREFIX "#signature " /* then a kernel's name: its parameters; see parameters.c */
 #define FIELDS_PREFIX "#fields "       /* likewise: what lies within them; see fields.h */
+#define LAYOUT_PREFIX "#layout "       /* then a variable's name: what lies within it; see fields.h */
 #define TYPE_PREFIX "#type "           /* then a variable's name: its type; see variable_type.c */
 #define USES_PREFIX "#uses "           /* then a kernel's symbol: its variables; see globals.h */
 #define POINTERS_PREFIX "#pointers "   /* likewise: what it does through its parameters; see pointer_uses.h */

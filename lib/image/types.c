@@ -124,16 +124,16 @@ static struct layout read_name(struct type_text name)
     return (struct layout){0};
 }
 
-/* As in "float (*)(int)" and "int (*) [3]". */
-static bool points_to_function_or_array(struct type_text type)
+/* As in "float (*)(int)" and "int (*) [3]". Returns that bracket, or NULL. */
+static const char *points_to_function_or_array(struct type_text type)
 {
     int angles = 0;
     for (size_t i = 0; i + 1 < type.size; i++) {
         angles += (type.text[i] == '<') - (type.text[i] == '>');
         if (angles == 0 && type.text[i] == '(' && type.text[i + 1] == '*')
-            return true;
+            return type.text + i;
     }
-    return false;
+    return NULL;
 }
 
 /* "float const* const*" becomes "const float * const *". */
@@ -162,8 +162,11 @@ void type_read(const char *text, size_t size, kiln_parameter *parameter, struct 
 
     struct type_text pointee = type;
     struct layout layout = {KILN_TYPE_POINTER, POINTER_SIZE, POINTER_SIZE}, target = {0};
-    if (points_to_function_or_array(type)) {
-        target.type = KILN_TYPE_OTHER;
+    const char *bracket = points_to_function_or_array(type);
+    if (bracket) {
+        /* Nothing writes a function. */
+        bool is_function = type.text + type.size - bracket > 4 && memcmp(bracket, "(*)(", 4) == 0;
+        target.type = KILN_TYPE_OTHER | (is_function ? KILN_TYPE_CONST : 0);
     } else if (!drop_end(&pointee, "::*") && drop_end(&pointee, "*")) {
         layout.type |= drop_qualifiers(&pointee) & KILN_TYPE_CONST;
         target = drop_end(&pointee, "*") ? (struct layout){KILN_TYPE_ADDRESS, POINTER_SIZE, POINTER_SIZE}

@@ -18,6 +18,16 @@ static void read_extents(const char *spelling, struct variable_type *out)
     }
 }
 
+/* Of the elements, from a pointer to them. One to functions' addresses is spelt "int (**)(int)" or "int (*
+ * const*)(int)". */
+static uint32_t element_word(const kiln_parameter *pointer)
+{
+    const char *bracket = strstr(pointer->spelling, "(*");
+    if (!bracket || pointer->spelling[strlen(pointer->spelling) - 1] != ')')
+        return pointer->type & ~(uint32_t)KILN_TYPE_POINTER;
+    return KILN_TYPE_ADDRESS | (string_starts_with(bracket, "(* const") ? KILN_TYPE_CONST : 0);
+}
+
 kiln_status variable_type_read(const struct image *image, const char *symbol, struct variable_type *out)
 {
     struct buffer key = {0};
@@ -36,7 +46,7 @@ kiln_status variable_type_read(const struct image *image, const char *symbol, st
     if (count > 0)
         status = parameters_read_signature(note->value, FACTS_OF_A_PARAMETER, &parameters);
     if (status == KILN_OK && parameters_count(&parameters) == 2) {
-        out->word = variable_type_word(parameters_list(&parameters));
+        out->word = element_word(parameters_list(&parameters));
         read_extents(parameters_list(&parameters)[1].spelling, out);
     }
     status = status == KILN_OK ? buffer_status(&key) : status;

@@ -11,9 +11,3 @@ struct variable_type {
 };
 
 kiln_status variable_type_read(const struct image *image, const char *symbol, struct variable_type *out);
-
-/* The word of a variable's elements, from that of a pointer to them. */
-static inline uint32_t variable_type_word(const kiln_parameter *pointer)
-{
-    return pointer->type & ~(uint32_t)KILN_TYPE_POINTER;
-}

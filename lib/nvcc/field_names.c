@@ -1,5 +1,6 @@
 /* Lists what the fields of the kernels' structs may be called. The probe asks the compiler about each name, so one too
- * many costs only time. It starts from the kernels' heads, and follows each word that names a type. */
+ * many costs only time. It starts from the kernels' heads and the variables' types, and follows each word that names a
+ * type. */
 #include "nvcc/code.h"
 
 enum { MAX_NAMES = 1024, MAX_ROUNDS = 12 };
@@ -121,7 +122,7 @@ static void read_macro(struct field_search *search, struct declaration *macro)
     }
 }
 
-static void start_from_kernels(struct field_search *search)
+static void start_from_heads(struct field_search *search)
 {
     struct code *code = search->code;
     for (const char *at = code->request->names; (at = strchr(at, '<')); at++)
@@ -134,13 +135,18 @@ static void start_from_kernels(struct field_search *search)
         else if (each->kind == DECLARES_FUNCTION && each->traits & TRAIT_KERNEL &&
                  (!code_token_is(&each->tokens[each->start], "template") || (name && name->is_sought)))
             seek_words(search, attributes_expand(code, each->tokens, each->start, each->brace));
+        else if (each->is_users && each->kind == DECLARES_TYPE && each->traits & TRAIT_DEVICE)
+            each->is_sought = search->has_grown = true;
+        else if (each->is_users && each->kind == DECLARES_VARIABLE && each->traits & TRAIT_DEVICE &&
+                 each->name < each->end && each->tokens[each->name - (each->name > 0)].mark != '*')
+            seek_words(search, attributes_expand(code, each->tokens, each->specifiers, each->name));
     }
 }
 
 void code_write_field_names(struct code *code, struct buffer *out)
 {
     struct field_search search = {.code = code, .out = out};
-    start_from_kernels(&search);
+    start_from_heads(&search);
     for (int round = 0; round < MAX_ROUNDS && search.has_grown && !code->arena->failed; round++) {
         search.has_grown = false;
         for (struct declaration *each = code->declarations; each; each = each->next) {

@@ -153,7 +153,9 @@ kiln_status kiln_kernel_code(kiln_kernel *kernel, const char *name, kiln_code *c
                        .registers = facts->resources.registers,
                        .local_bytes = facts->resources.local_bytes,
                        .shared_bytes = facts->resources.shared_bytes,
-                       .fields = facts->fields};
+                       .fields = facts->fields,
+                       .variables = facts->variables,
+                       .variable_count = facts->variable_count};
     if (parameters->known)
         found.parameters = found.parameter_count > 0 ? parameters_list(parameters) : &none;
     return struct_size_write(code, &found, sizeof found, "kiln_code");

@@ -1,4 +1,4 @@
-/* kiln_program_write, kiln_program_read and kiln_program_variable. */
+/* kiln_program_write, kiln_program_read, kiln_kernel_read and kiln_program_variable. */
 #include "base/struct_size.h"
 #include "cache/declared.h"
 #include "cache/kernel.h"
@@ -265,6 +265,21 @@ static kiln_status list_contexts(const struct place *place, cu_context current, 
     return buffer_status(out);
 }
 
+static kiln_status wait_in(struct target *target, void *user)
+{
+    const struct place *place = user;
+    return access_wait(place->program, target, &place->found.global);
+}
+
+static kiln_status revisit_each(struct place *place, const struct buffer *contexts,
+                                kiln_status (*step)(struct target *, void *))
+{
+    for (size_t at = 0; at < contexts->size; at += sizeof(struct module_context))
+        TRY(target_revisit(&place->program->cache->devices, (const struct module_context *)(contexts->data + at), step,
+                           place));
+    return KILN_OK;
+}
+
 static kiln_status catch_up_in(struct target *target, void *user)
 {
     const struct place *asked = user;
@@ -290,12 +305,12 @@ static kiln_status write_in_all(struct place *place, const struct write_request 
     kiln_status status = place->module ? list_contexts(place, current, contexts) : KILN_OK;
     mutex_unlock(&cache->lock);
     TRY(status);
+    /* A write that is refused must not be kept. */
+    TRY(revisit_each(place, contexts, wait_in));
     if (!is_plain_host)
         TRY(choose_target(cache, NULL, request->data, target, &is_plain_host));
     TRY(target_leave(target, keep_write(place->program, request, EVERY_CONTEXT, is_plain_host ? NULL : target)));
-    for (size_t at = 0; at < contexts->size; at += sizeof(struct module_context))
-        TRY(target_revisit(&cache->devices, (const struct module_context *)(contexts->data + at), catch_up_in, place));
-    return KILN_OK;
+    return revisit_each(place, contexts, catch_up_in);
 }
 
 /* ---- The calls ---- */
@@ -373,36 +388,75 @@ kiln_status kiln_program_write(kiln_program *program, const kiln_target *named, 
     return end(&place, &spelt, target_leave(&target, status));
 }
 
-static kiln_status read_in(struct place *place, const kiln_target *named, void *data, size_t size, uint32_t type,
-                           struct target *target)
+/* The place is left without a module if the kernel's has no such variable. */
+static kiln_status find_in_kernel(struct place *place, kiln_kernel *kernel, struct target *target)
 {
-    bool is_plain_host;
-    TRY(choose_target(place->program->cache, named, data, target, &is_plain_host));
-    TRY(find_or_load(place, target));
-    TRY(write_check(&(struct write_request){place->name, data, size, type & TYPE_BITS},
-                    place->found.type.word & ~(uint32_t)KILN_TYPE_CONST, 0));
-    if (size > place->found.global.size)
-        return FAIL(KILN_ERROR_INVALID, "%s has %" PRIu64 " bytes, but %zu were asked for", place->name,
-                    place->found.global.size, size);
-    return access_read(place->module, target, &place->found.global, data, size);
+    struct function *function;
+    TRY(kernel_function_in(kernel, target, 0, &function));
+    kiln_status status = access_look_up(place->program, function->module->image, place->name, &place->found);
+    if (status != KILN_OK)
+        return status == KILN_ERROR_NOT_FOUND ? KILN_OK : status;
+    cache_lock(kernel->cache);
+    unit_hold(unit_of_owner(function->module->owner));
+    cache_unlock(kernel->cache);
+    place->module = function->module;
+    return KILN_OK;
 }
 
-kiln_status kiln_program_read(kiln_program *program, const kiln_target *named, const char *name, void *data,
-                              size_t size, uint32_t type)
+struct read_request {
+    kiln_kernel *kernel; /* or NULL */
+    const kiln_target *named;
+    void *data;
+    size_t size;
+    uint32_t type;
+};
+
+static kiln_status read_in(struct place *place, const struct read_request *request, struct target *target)
+{
+    bool is_plain_host;
+    TRY(choose_target(place->program->cache, request->named, request->data, target, &is_plain_host));
+    if (request->kernel)
+        TRY(find_in_kernel(place, request->kernel, target));
+    bool is_kernels = place->module != NULL;
+    if (!is_kernels)
+        TRY(find_or_load(place, target));
+    TRY(write_check(&(struct write_request){place->name, request->data, request->size, request->type & TYPE_BITS},
+                    place->found.type.word & ~(uint32_t)KILN_TYPE_CONST, 0));
+    if (request->size > place->found.global.size)
+        return FAIL(KILN_ERROR_INVALID, "%s has %" PRIu64 " bytes, but %zu were asked for", place->name,
+                    place->found.global.size, request->size);
+    return access_read(place->module, target, &place->found.global, is_kernels, request->data, request->size);
+}
+
+static kiln_status read_variable(kiln_program *program, const char *name, const struct read_request *request)
 {
     DEFER_CANCELLATION();
     struct buffer spelt = {0};
     struct target target = {0};
     struct place place;
-    REQUIRE(program);
+    const void *data = request->data;
     REQUIRE(name);
-    TRY(check_size(size));
+    TRY(check_size(request->size));
     REQUIRE(data);
     TRY(cache_check(program->cache));
     kiln_status status = begin(program, name, &spelt, &place);
     if (status == KILN_OK)
-        status = read_in(&place, named, data, size, type, &target);
+        status = read_in(&place, request, &target);
     return end(&place, &spelt, target_leave(&target, status));
+}
+
+kiln_status kiln_program_read(kiln_program *program, const kiln_target *named, const char *name, void *data,
+                              size_t size, uint32_t type)
+{
+    REQUIRE(program);
+    return read_variable(program, name, &(struct read_request){NULL, named, data, size, type});
+}
+
+kiln_status kiln_kernel_read(kiln_kernel *kernel, const kiln_target *named, const char *name, void *data, size_t size,
+                             uint32_t type)
+{
+    TRY(kernel_check(kernel));
+    return read_variable(kernel->unit->program, name, &(struct read_request){kernel, named, data, size, type});
 }
 
 static kiln_status describe_variable(struct place *place)

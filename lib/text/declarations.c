@@ -163,6 +163,7 @@ static bool read_declarator(struct variable_scan *variables, bool is_first)
             has_mark(next, "([")) {
             scan->name = code_at(code_at(token.end).end);
             scan->at = next.start;
+            variables->type = is_first ? (struct token){TOKEN_WORD, start.start, token.start} : variables->type;
             variables->is_plain = false;
             return scan->name.kind == TOKEN_WORD && has_mark(code_at(scan->name.end), ")[");
         }

@@ -187,9 +187,22 @@ COLD static bool convert_bytes(const struct passing *passing, size_t size)
     return converted;
 }
 
+/* A function's address is no memory. It is read from a variable, as a number or as bytes. */
+COLD static enum conversion convert_code(const struct passing *passing, PyObject *object)
+{
+    uint64_t address = 0;
+    enum conversion result = object == Py_None ? CONVERTED : number_convert(object, KILN_TYPE_UINT64, &address);
+    memcpy(passing->out, &address, sizeof address);
+    if (result == WRONG_TYPE && PyObject_CheckBuffer(object))
+        return convert_bytes(passing, sizeof address) ? CONVERTED : CONVERSION_RAISED;
+    return result;
+}
+
 static enum conversion convert_plain(const struct passing *passing, PyObject *object)
 {
     uint32_t type = passing->parameter->type, element = type & KILN_TYPE_ELEMENT_MASK;
+    if (RARE(passing->parameter->flags & IS_CODE))
+        return convert_code(passing, object);
     if ((type & KILN_TYPE_POINTER) || (object == Py_None && may_be_pointer(passing->parameter)))
         return convert_address(passing, object);
     if (!element_size(element))
@@ -359,7 +372,7 @@ static bool convert(const struct passing *passing)
     argument->parameter = parameter;
     if (argument->reading == READ_NO_ARRAY)
         return convert_value(passing);
-    if (!RARE(argument->reading != READ_ARRAY || !may_be_pointer(parameter)))
+    if (!RARE(argument->reading != READ_ARRAY || !may_be_pointer(parameter) || (parameter->flags & IS_CODE)))
         return check_array(passing) && pass_address(passing, argument->array.address);
     if (argument->reading == READ_DICT && (parameter->type & ~KILN_TYPE_CONST) == KILN_TYPE_OTHER)
         return convert_dict(passing);

@@ -117,7 +117,7 @@ static PyObject *kernel_parameters(PyObject *module, PyObject *args)
         return NULL;
     PyObject *rows =
         code.parameters ? describe_fields(code.fields, code.parameters, code.parameter_count) : Py_NewRef(Py_None);
-    return Py_BuildValue("NN", rows, text_from(code.log));
+    return Py_BuildValue("NNN", rows, describe_fields(code.variables, NULL, code.variable_count), text_from(code.log));
 }
 
 static PyObject *load_kernel(PyObject *module, PyObject *args)

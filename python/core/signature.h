@@ -6,7 +6,8 @@
 
 #include <stdatomic.h>
 
-enum { HAS_OVERLAPS = 1 << 8, TAKES_BYTES = 1 << 9 }; /* beside the KILN_FIELD_ flags; _signature.py sets them */
+/* Beside the KILN_FIELD_ flags; _parameter.py sets them. */
+enum { HAS_OVERLAPS = 1 << 8, TAKES_BYTES = 1 << 9, IS_CODE = 1 << 10 /* a pointer to a function */ };
 
 /* A parameter, a field, or what a pointer points to. */
 struct parameter {

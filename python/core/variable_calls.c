@@ -44,6 +44,33 @@ static PyObject *read_variable(PyObject *module, PyObject *args)
     return succeeded(status) ? Py_NewRef(Py_None) : NULL;
 }
 
+static PyObject *read_kernel_variable(PyObject *module, PyObject *args)
+{
+    (void)module;
+    kiln_kernel *kernel;
+    kiln_target target;
+    const char *name;
+    Py_buffer view;
+    kiln_status status;
+    if (!PyArg_ParseTuple(args, "O&O&sw*", as_kernel, &kernel, as_target, &target, &name, &view))
+        return NULL;
+    WITHOUT_GIL(status = kiln_kernel_read(kernel, &target, name, view.buf, (size_t)view.len, 0));
+    PyBuffer_Release(&view);
+    return succeeded(status) ? Py_NewRef(Py_None) : NULL;
+}
+
+/* Whether the driver knows this memory of the host's, so that queued work may yet write it. */
+static PyObject *is_pinned(PyObject *module, PyObject *args)
+{
+    (void)module;
+    kiln_cache *cache;
+    unsigned long long address;
+    int device = ON_HOST;
+    if (!PyArg_ParseTuple(args, "O&K", as_cache, &cache, &address) || (address && !device_of(cache, address, &device)))
+        return NULL;
+    return PyBool_FromLong(device != ON_HOST);
+}
+
 static PyObject *describe_variable(PyObject *module, PyObject *args)
 {
     (void)module;
@@ -86,6 +113,8 @@ static PyObject *describe_device_array(PyObject *module, PyObject *object)
 PyMethodDef variable_calls[] = {
     {"write_variable", write_variable, METH_VARARGS, NULL},
     {"read_variable", read_variable, METH_VARARGS, NULL},
+    {"read_kernel_variable", read_kernel_variable, METH_VARARGS, NULL},
+    {"is_pinned", is_pinned, METH_VARARGS, NULL},
     {"describe_variable", describe_variable, METH_VARARGS, NULL},
     {"describe_device_array", describe_device_array, METH_O, NULL},
     {0},

@@ -94,8 +94,9 @@ class Kernel(_core.Launcher, HasHandle):
             return f"<kiln_jit.Kernel {self.name}, which does not build>"
 
     def _signature_on(self, arch: str | None) -> Signature:
-        rows, log = _core.kernel_parameters(self._handle(), arch)
+        rows, variables, log = _core.kernel_parameters(self._handle(), arch)
         self.program._warn_once(log)
+        self.program._structs.learn(Parameter(*row) for row in variables)
         return Signature(self.name, self._both_handles(), None if rows is None else tuple(Parameter(*r) for r in rows))
 
     def _identity(self) -> bytes:
@@ -114,7 +115,9 @@ class Kernel(_core.Launcher, HasHandle):
         """The extension asks once for each device."""
         if device == _HANDLE_ONLY:
             return Signature(self.name, self._both_handles(), None)
-        return self._signature_on(self._arch_of(device))
+        signature = self._signature_on(self._arch_of(device))
+        self.program._structs.check_earlier_writes()
+        return signature
 
     def _is_stored(self, device: int) -> bool:
         return _core.kernel_is_stored(self._handle(), self._arch_of(device))

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 ARRAY, PARTIAL = 1, 2  # as in kiln.h
-_OVERLAPS, _TAKES_BYTES = 1 << 8, 1 << 9  # as in core/signature.h
+_OVERLAPS, _TAKES_BYTES, _IS_CODE = 1 << 8, 1 << 9, 1 << 10  # as in core/signature.h
 
 
 class Parameter:
@@ -108,6 +108,8 @@ def layout_of(parameter: Parameter) -> tuple[Any, ...]:
         flags |= _OVERLAPS
     if pointee_of(p) and not is_table(p):
         flags |= _TAKES_BYTES
+    if p._word == _dtypes.POINTER | _dtypes.CONST | _dtypes.OTHER and p.type.endswith((")", ") noexcept")):
+        flags |= _IS_CODE
     dtypes = [*fitting_dtypes(p), 0, 0][:2]
     sizes = p.size, p._pointee_size, p._pointee_alignment
     return p, p.name, p._word, *sizes, *dtypes, p.offset, p.count, flags, tuple(map(layout_of, p._within))

@@ -8,7 +8,7 @@ from . import _core, _dtypes, _errors
 from ._cache import Cache
 from ._handle import HasHandle, absolute, check_arch, text, texts
 from ._kernel import Kernel
-from ._variable import ProgramVariable
+from ._variable import ProgramVariable, StructVariables
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -132,6 +132,7 @@ class Program(HasHandle):
         self._named_arch: str | None = None
         self._logs: set[str] = set()
         self._constants: dict[tuple[str, str | None], int | float | bool] = {}
+        self._structs = StructVariables()
         self._handle()
 
     def _open(self) -> object:

@@ -13,6 +13,14 @@ if TYPE_CHECKING:
     from typing import Any
 
 _BYTES = "bytes"  # which stand for anything
+_CData = ctypes.c_int.__mro__[-2]
+_CTYPE_BY_NAME = {
+    "float32": ctypes.c_float,
+    "float64": ctypes.c_double,
+    **dict.fromkeys(("int16", "float16", "bfloat16"), ctypes.c_int16),
+    "int32": ctypes.c_int32,
+    "int64": ctypes.c_int64,
+}
 
 
 class Leaf:
@@ -43,6 +51,17 @@ def leaves_of(parameter: Parameter, count: int, offset: int = 0, name: str = "")
 
 
 # ---- The record's ----
+
+
+def kind_of_numbers(word: int) -> Any:
+    """A ctypes type that stands for the elements of this type word, if any does."""
+    return _CTYPE_BY_NAME.get((_dtypes.element_name(word) or "").removeprefix("u"))
+
+
+def kind_of(value: Any) -> Any:
+    """Its NumPy dtype or its ctypes type. None for mere bytes."""
+    kind = type(value) if isinstance(value, _CData) else getattr(value, "dtype", None)
+    return kind if isinstance(kind, type) or (hasattr(kind, "subdtype") and kind != "uint8") else None
 
 
 def _of_numpy(dtype: Any, offset: int, name: str) -> Iterator[Leaf]:
@@ -86,10 +105,13 @@ def _of_ctypes(kind: Any, offset: int, name: str) -> Iterator[Leaf]:
         )
 
 
+def size_of(kind: Any) -> int:
+    return ctypes.sizeof(kind) if isinstance(kind, type) else int(kind.itemsize)
+
+
 def _given_leaves(kind: Any, size: int) -> list[Leaf]:
-    if isinstance(kind, type):
-        return list(_of_ctypes(kind, 0, ""))
-    return [leaf for start in range(0, size, kind.itemsize or 1) for leaf in _of_numpy(kind, start, "")]
+    leaves = _of_ctypes if isinstance(kind, type) else _of_numpy
+    return [leaf for start in range(0, size, size_of(kind) or 1) for leaf in leaves(kind, start, "")]
 
 
 # ---- Comparing ----

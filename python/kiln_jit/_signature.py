@@ -5,12 +5,12 @@ Each check takes the path to the value, its parameter, the value, a problem and 
 
 from __future__ import annotations
 
-from ctypes import _SimpleCData, c_int
+from ctypes import _SimpleCData
 from weakref import WeakKeyDictionary
 
 from ._arrays import tensor_map_bytes
 from ._parameter import Parameter, is_struct, layout_of, overlap, pointee_of
-from ._records import Mismatch, compare
+from ._records import Mismatch, compare, kind_of
 from ._refusals import refusal
 
 TYPE_CHECKING = False
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from typing import Any
 
 _UNKNOWN = Parameter()
-_CData = c_int.__mro__[-2]
 
 
 class Signature:
@@ -91,9 +90,8 @@ class Signature:
     ) -> tuple[bytes, list[int]]:
         """Gives a copy of the value's bytes, and the addresses among them."""
         parameter = parameter or _UNKNOWN
-        kind = type(value) if isinstance(value, _CData) else getattr(value, "dtype", None)
         is_number = isinstance(value, _SimpleCData) or (
-            getattr(value, "ndim", 1) == 0 and getattr(kind, "kind", "V") != "V"
+            getattr(value, "ndim", 1) == 0 and getattr(getattr(value, "dtype", None), "kind", "V") != "V"
         )
         try:
             content = (
@@ -105,7 +103,5 @@ class Signature:
             raise self.refusal(path, parameter, value, "type", None)
         if (size and len(content) != size) or not 0 < len(content) < 1 << 32:
             raise self.refusal(path, parameter, value, "size", len(content))
-        if not isinstance(kind, type) and (not hasattr(kind, "subdtype") or kind == "uint8"):
-            kind = None  # mere bytes
-        pointers = self._pointers(path, parameter, value, kind, len(content))
+        pointers = self._pointers(path, parameter, value, kind_of(value), len(content))
         return content, [int.from_bytes(content[at : at + 8], "little") for at in pointers]

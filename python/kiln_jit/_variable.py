@@ -1,18 +1,23 @@
-"""ProgramVariable and Variable."""
+"""ProgramVariable and Variable, and the checks on what is written to them."""
 
 from __future__ import annotations
 
-from ctypes import string_at
-from math import prod
+from math import lcm, prod
 
 from . import _core, _dtypes
+from ._records import Mismatch, compare, kind_of, kind_of_numbers, size_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterable
     from typing import Any
 
     from ._kernel import Kernel
+    from ._parameter import Parameter
     from ._program import Program
+
+    # A buffer, or an address and a size; that size; the type word of the elements; and what keeps the memory alive.
+    _Source = tuple[Any, int, int, object]
 
 _ALL_CONTEXTS, _WHOLE = 1, 2  # as in kiln.h
 _KIND_BY_FORMAT = {
@@ -97,7 +102,7 @@ class Variable:
     def read(self) -> bytes:
         """Waits for the device, and returns the variable's bytes."""
         content = bytearray(self.size)
-        _core.read_variable(self._kernel.program._handle(), self._device, self.name, content)
+        _core.read_kernel_variable(self._kernel._handle(), self._device, self.name, content)
         return bytes(content)
 
     def write(self, data: Any) -> None:
@@ -105,18 +110,59 @@ class Variable:
         _write(self._kernel.program, self.name, data, self._device, 0)
 
 
+class StructVariables:
+    """Compares what is written to a program's variables with their structs, which are known once a kernel is built."""
+
+    def __init__(self) -> None:
+        self._structs: dict[str, Parameter] = {}
+        self._good: dict[str, object] = {}  # the kind that last fitted
+        self._unchecked: dict[str, tuple[Any, int]] = {}
+
+    def learn(self, structs: Iterable[Parameter]) -> None:
+        self._structs.update((struct.name, struct) for struct in structs if struct.name not in self._structs)
+
+    def check(self, name: str, kind: Any, size: int) -> None:
+        """Of so many bytes, of a dtype or a ctypes type. The library checks the size."""
+        struct = self._structs.get(name)
+        if kind is None or struct is None or size % struct.size or self._good.get(name) is kind:
+            return
+        try:
+            compare(kind, lcm(size_of(kind), struct.size), struct)
+        except Mismatch as mismatch:
+            raise TypeError(f"{name} holds {struct.type}, but was given {mismatch}") from None
+        self._good[name] = kind
+
+    def note_write(self, name: str, kind: Any, size: int) -> None:
+        self._unchecked[name] = (None if name in self._structs else kind), size
+
+    def check_earlier_writes(self) -> None:
+        for name, (kind, size) in self._unchecked.copy().items():
+            try:
+                self.check(name, kind, size)
+            except TypeError as error:
+                raise TypeError(f"an earlier write must be redone: {error}") from None
+
+
 def _write(program: Program, name: str, data: Any, device: object, flags: int) -> None:
     on_device = _core.describe_device_array(data)
-    if on_device is None:
-        content, word = _from_host(name, data)
-        _core.write_variable(program._handle(), device, name, content, flags | _WHOLE | word)
-        return
-    address, dtype, is_view, _owner = on_device
+    content, size, word, _owner = _from_device(name, data, *on_device) if on_device else _from_host(program, name, data)
+    plain_name, kind = name.replace(" ", "").removeprefix("::"), kind_of(data)
+    kind = kind_of_numbers(word) if kind is None else kind
+    program._structs.check(plain_name, kind, size)
+    _core.write_variable(program._handle(), device, name, content, flags | _WHOLE | word)
+    program._structs.note_write(plain_name, kind, size)
+
+
+def _refuse_view(name: str) -> ValueError:
+    return ValueError(f"{name} wants an array whose memory holds its elements in order; pass a contiguous copy")
+
+
+def _from_device(name: str, data: Any, address: int, dtype: int, is_view: bool, owner: object) -> _Source:
     if is_view:
-        raise ValueError(f"{name} wants an array whose memory holds its elements in order; pass a contiguous copy")
+        raise _refuse_view(name)
     shape = data.shape if hasattr(data, "shape") else data.__cuda_array_interface__["shape"]
     size = prod(shape) * _dtypes.item_size(dtype)
-    _core.write_variable(program._handle(), device, name, (address, size), flags | _WHOLE | _word_of(name, dtype))
+    return (address, size), size, _word_of(name, dtype), owner
 
 
 def _word_of(name: str, dtype: int) -> int:
@@ -126,15 +172,23 @@ def _word_of(name: str, dtype: int) -> int:
     return word
 
 
-def _from_host(name: str, data: Any) -> tuple[bytes, int]:
-    """The bytes in C's order, and the type word of the elements."""
+def _from_host(program: Program, name: str, data: Any) -> _Source:
+    """Pinned memory may still be being filled, so only the library may copy it, once it has waited."""
     if hasattr(data, "resolve_conj"):  # a tensor of PyTorch's, which NumPy may have no dtype for
         tensor = data.detach().resolve_conj().resolve_neg().contiguous()
-        return string_at(tensor.data_ptr(), tensor.nbytes), _word_of(name, _dtypes.learn(data.dtype))
+        if tensor.data_ptr() != data.data_ptr() and _core.is_pinned(program.cache._handle(), data.data_ptr()):
+            raise _refuse_view(name)
+        return (tensor.data_ptr(), tensor.nbytes), tensor.nbytes, _word_of(name, _dtypes.learn(data.dtype)), tensor
     if hasattr(data, "dtype") and hasattr(data, "tobytes"):
         if not data.dtype.isnative:
             raise TypeError(f"{name} wants the machine's byte order, but got {data.dtype}")
-        return data.tobytes(), _word_of(name, _dtypes.learn(data.dtype))
+        word = _word_of(name, _dtypes.learn(data.dtype))
+        address = data.ctypes.data if hasattr(data, "ctypes") else 0
+        if not _core.is_pinned(program.cache._handle(), address):
+            return data.tobytes(), data.nbytes, word, None
+        if not data.flags.c_contiguous:
+            raise _refuse_view(name)
+        return (address, data.nbytes), data.nbytes, word, data
     try:
         view = memoryview(data)
     except TypeError:
@@ -143,4 +197,5 @@ def _from_host(name: str, data: Any) -> tuple[bytes, int]:
     if ">" in view.format or "!" in view.format:
         raise TypeError(f"{name} wants the machine's byte order, but got the format {view.format}")
     kind = None if view.format == "B" else _KIND_BY_FORMAT.get(view.format.lstrip("@=<"))
-    return view.tobytes(), _word_of(name, _dtypes.from_typestr(f"<{kind}{view.itemsize}")) if kind else 0
+    word = _word_of(name, _dtypes.from_typestr(f"<{kind}{view.itemsize}")) if kind else 0
+    return view if view.c_contiguous else view.tobytes(), view.nbytes, word, None

@@ -271,6 +271,12 @@ TEST(functions_address_that_the_host_has_read_serves_only_its_own_module)
     assert_fails(run(program, "call<2>", 0), KILN_ERROR_LIMIT, "read it from this kernel's variable");
     pass_own_address(program, "call<2>");
     assert_gives(program, "call<2>", 0, 7);
+
+    program = program_of(KILN_PROGRAM_DESC(.source = text, .name = "read"));
+    for (const char *const *name = (const char *[]){"call<1>", "call<2>", "call<1>", NULL}; *name; name++) {
+        assert_ok(kiln_kernel_read(kernel_in(program, *name), NULL, "table", (void *)(buffer + 8), sizeof(void *), 0));
+        assert_gives(program, *name, 0, 7);
+    }
 }
 
 /* ---- Links with ready-made code ---- */

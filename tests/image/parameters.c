@@ -100,7 +100,7 @@ TEST(each_kind_of_type_is_recognised)
         {"void *", NULL, KILN_TYPE_VOID | POINTER, 8, 8, 0, 0},
         {"volatile int *", NULL, KILN_TYPE_INT32 | POINTER, 8, 8, 4, 4},
         {"const float *const *", "const float * const *", KILN_TYPE_ADDRESS | TO_CONST, 8, 8, 8, 8},
-        {"float (*)(int)", NULL, KILN_TYPE_OTHER | POINTER, 8, 8, 0, 0},
+        {"float (*)(int)", NULL, KILN_TYPE_OTHER | POINTER | KILN_TYPE_CONST, 8, 8, 0, 0},
         {"Mode", NULL, KILN_TYPE_UINT8, 1, 1, 0, 0},
         {"Mode *", NULL, KILN_TYPE_UINT8 | POINTER, 8, 8, 1, 1},
         {"Row", NULL, KILN_TYPE_OTHER, 32, 16, 0, 0},

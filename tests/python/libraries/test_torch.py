@@ -209,6 +209,29 @@ def test_tables_serve_every_dtype_eagerly_and_in_a_graph(torch, where):
     assert program.variable("offsets").read().tolist() == list(range(100, 132))
 
 
+def test_a_write_waits_for_a_pinned_tensor_to_be_filled(torch):
+    program, pinned = kiln.Program(TABLES, name="pinned"), torch.zeros(32, dtype=torch.int32).pin_memory()
+    out, values = torch.zeros(32, device="cuda"), torch.arange(32, dtype=torch.int32, device="cuda")
+    for data, added in (pinned, 1), (pinned.numpy(), 2):
+        torch.cuda._sleep(100_000_000)
+        pinned.copy_(values + added, non_blocking=True)
+        program.variable("offsets").write(data)
+        program.kernel("look", "float")(out, grid=1, block=32)
+        assert out.tolist() == (values + added).tolist()
+
+
+def test_each_kernel_calls_the_function_that_its_variable_holds(torch):
+    program = kiln.Program("""
+        __device__ int twice(int x) { return 2 * x; }
+        __device__ int (*chosen)(int) = twice;
+        template <int N> __global__ void apply(int (*function)(int), int *out) { *out = function(N); }""")
+    out = torch.zeros(1, dtype=torch.int32, device="cuda")
+    for number in 1, 2, 1:
+        kernel = program.kernel("apply", number)
+        kernel(kernel.variable("chosen").read(), out, grid=1, block=1)
+        assert out.item() == 2 * number
+
+
 TMA = r"""
 #include <cuda.h>
 __global__ void load(const __grid_constant__ CUtensorMap map, float *out)

@@ -136,6 +136,143 @@ def test_data_that_does_not_fit_is_refused_before_and_after_a_compile(fresh, dat
     assert struct.unpack("4f", of_kernel.read()) == (1, 2, 3, 4)
 
 
+PAIR = [("count", "i4"), ("weight", "f4")]
+
+
+class CPair(ctypes.Structure):
+    _fields_ = (("count", ctypes.c_int), ("weight", ctypes.c_float))
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda _: np.zeros(2, PAIR[::-1]), "count at byte 4, where the struct has it at byte 0"),
+        (lambda _: np.zeros(4, np.float32), "float32 at byte 0, where the struct has int32 count"),
+        (lambda _: np.zeros(2), "float64 at byte 0"),
+        (lambda _: (ctypes.c_int * 4)(), "int32 at byte 4, where the struct has float32 weight"),
+        (lambda array: array(shape=(4,)), "float32 at byte 0"),
+    ],
+)
+def test_a_struct_is_compared_with_what_is_written_once_it_is_known(fresh, array, make, message):
+    pairs, kernel = fresh.variable("pairs"), fresh.kernel("k", "float")
+    pairs.write(make(array))
+    for _ in range(2):
+        with pytest.raises(TypeError, match=f"earlier write must be redone: pairs holds Pair, but was given {message}"):
+            kernel(None, grid=1, block=1, device=0)
+    pairs.write(np.array([(1, 2), (3, 4)], PAIR))
+    kernel(None, grid=1, block=1, device=0)
+    with pytest.raises(TypeError, match=f"^pairs holds Pair, but was given {message}"):
+        pairs.write(make(array))
+    assert pairs.read(device=0).view(PAIR).tolist() == [(1, 2), (3, 4)]
+    for data in (CPair * 2)(), bytes(16), np.zeros(16, np.uint8):
+        pairs.write(data)
+
+
+@pytest.mark.parametrize(
+    "declaration",
+    [
+        "namespace ns { typedef struct { int count; float weight; } Pair; __constant__ Pair one; }",
+        "namespace ns { __device__ struct Pair { int count; float weight; } one; }",
+        "template <class T> struct Of { int count; T weight; }; namespace ns { __device__ Of<float> other, one; }",
+    ],
+)
+def test_a_struct_is_known_however_it_is_declared(directory, declaration):
+    program = kiln.Program(
+        declaration + "__global__ void k(int *n) { *n = ns::one.count; }", cache=kiln.Cache(directory)
+    )
+    program.kernel("k").load(device=0)
+    with pytest.raises(TypeError, match="count at byte 4"):
+        program.variable("::ns::one").write(np.zeros((), PAIR[::-1]))
+
+
+def test_a_variable_of_an_unnamed_type_hides_no_other_type(directory):
+    source = '__device__ struct { int n; } one; __device__ short two; extern "C" __global__ void k(int *n) {}'
+    program = kiln.Program(source, cache=kiln.Cache(directory))
+    assert program.kernel("k").parameters[0].type == "int *"
+    assert program.variable("two").read(device=0).dtype == np.int16
+
+
+def test_pinned_memory_is_read_once_the_device_has_filled_it(fresh):
+    address = sim.allocate(how="cuMemAllocHost_v2")
+    pinned = np.ctypeslib.as_array((ctypes.c_float * 8).from_address(address))
+    pinned[:] = 0
+    polls = []
+
+    def fills_it_late():
+        polls.append(1)
+        pinned[:4] = VALUES if len(polls) > 1 else 0
+        return len(polls) > 1
+
+    sim.model("slow_fill", fills_it_late)
+    kiln.Program("__global__ void slow_fill() {}", cache=fresh.cache).kernel("slow_fill")(grid=1, block=1, device=0)
+    assert not pinned.any()
+    fresh.variable("table").write(pinned[:4], device=0)
+    assert fresh.variable("table").read(device=0).tolist() == VALUES.tolist()
+    with pytest.raises(ValueError, match="contiguous copy"):
+        fresh.variable("table").write(pinned[::2])
+
+
+def test_a_write_that_a_capture_refuses_is_not_kept(fresh):
+    fresh.kernel("k", "float").load(device=0)
+    fresh.kernel("k", "float")(None, grid=1, block=1, device=0)
+    stream = sim.new_stream()
+    with sim.on(0):
+        sim.call("cuStreamBeginCapture_v2", ctypes.c_void_p(stream), 0)
+        with pytest.raises(ValueError, match="in a capture; to write in a graph, copy to the address"):
+            fresh.variable("table").write(VALUES)
+        sim._driver.cuStreamEndCapture(ctypes.c_void_p(stream), ctypes.byref(ctypes.c_void_p()))
+    assert fresh.variable("table").read(device=0).tolist() == [1, 2, 3, 4]
+
+
+CALLING = """
+typedef int (*Op)(int);
+template <class T> __device__ T twice(T x) { return 2 * x; }
+__device__ Op chosen = twice<int>;
+__device__ const Op fixed = twice<int>;
+template <class T> __device__ T (*of_type)(T) = twice<T>;
+template <int N> __global__ void apply(Op op, int *out) { *out = op(N); }
+"""
+
+
+def test_each_kernel_takes_a_functions_address_from_its_own_variable(directory):
+    program = kiln.Program(CALLING, cache=kiln.Cache(directory))
+    for number in 1, 2, 1:
+        kernel = program.kernel("apply", number)
+        variable = kernel.variable("chosen", device=0)
+        ctypes.memmove(variable.address, struct.pack("Q", 0x100 * number), 8)
+        for address in variable.read(), 0x100 * number, np.uint64(0x100 * number), ctypes.c_void_p(0x100 * number):
+            kernel(address, None, grid=1, block=1, device=0)
+            assert bytes(sim.last_launch().params[:8]) == struct.pack("Q", 0x100 * number)
+
+
+def test_a_functions_address_reads_as_a_number(directory):
+    program = kiln.Program(CALLING, kernels=["apply<1>"], cache=kiln.Cache(directory))
+    address = program.variable("chosen").read(device=0)
+    assert address.dtype == np.uint64
+    program.kernel("apply<1>")(address, None, grid=1, block=1, device=0)
+    assert bytes(sim.last_launch().params[:8]) == address.tobytes()
+    with pytest.raises(ValueError, match="fixed is const"):
+        program.variable("fixed").write(address)
+
+
+def test_a_variable_templates_function_serves_once_it_is_listed(directory):
+    def call(*listed):
+        kernel = kiln.Program(CALLING, kernels=listed, cache=kiln.Cache(directory)).kernel("apply<1>")
+        kernel(kernel.variable("of_type<int>", device=0).read(), None, grid=1, block=1, device=0)
+
+    with pytest.raises(kiln.Error, match=r"variable template as &name<\.\.\.>"):
+        call()
+    call("apply<1>", "&of_type<int>")
+    assert "apply" in str(sim.last_launch().symbol)
+
+
+def test_a_specialisation_is_not_taken_to_have_its_templates_type(directory):
+    source = "template <class T> __constant__ T x; template <> __constant__ float x<short> = 1;"
+    variable = kiln.Program(source, cache=kiln.Cache(directory)).variable("x<short>")
+    variable.write(np.float32(2))
+    assert variable.read(device=0).view(np.float32) == 2
+
+
 def test_wrong_name_lists_the_variables(fresh):
     with pytest.raises(kiln.Error, match=r'no variable "tabel".* table') as refusal:
         fresh.variable("tabel").write(VALUES)
