@@ -713,6 +713,7 @@ typedef struct kiln_buffer {
     const void *reference;     /* size bytes, in host or device memory; NULL: what the first that runs leaves */
     double relative, absolute; /* an element may be off by absolute + relative * |expected| */
     const char *name;          /* for messages; may be NULL */
+    size_t gap; /* of a strided view: the most bytes between two rows. Stray writes are sought that much further off. */
 } kiln_buffer;
 
 /* How one configuration is launched. It is zero on entry. What it points to must last until the next callback of

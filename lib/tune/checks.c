@@ -19,7 +19,7 @@ static const char *authority_for(const struct data *data, const struct guarded *
                : "the reference has";
 }
 
-static kiln_status compare_variable(struct data *data, struct guarded *output, struct buffer *why)
+static kiln_status compare_variable(struct data *data, struct guarded *output, bool is_as_given, struct buffer *why)
 {
     if (output->may_be_own && !(output->expected && output->saved.copy))
         return KILN_OK;
@@ -27,7 +27,7 @@ static kiln_status compare_variable(struct data *data, struct guarded *output, s
     if (data->has_passed && output->saved.copy && (!output->expected || output->is_unchanged))
         TRY(guarded_expect(&data->inspection, output, output->saved.copy));
     if (output->expected && output->saved.copy)
-        TRY(guarded_check(&data->inspection, output, authority_for(data, output), why));
+        TRY(guarded_check(&data->inspection, output, authority_for(data, output), is_as_given, why));
     else if (output->expected && !output->is_unchanged)
         buffer_printf(why, "it does not write %s, but the first that ran did", output->given.name);
     if (why->size > 0)
@@ -35,13 +35,14 @@ static kiln_status compare_variable(struct data *data, struct guarded *output, s
     return buffer_status(why);
 }
 
-static kiln_status compare(struct data *data, struct buffer *why)
+/* With a buffer cleared, a right kernel may well leave an element of another as it was. */
+static kiln_status compare(struct data *data, bool is_as_given, struct buffer *why)
 {
     FOR_EACH_OUTPUT (data, output) {
         if (output->is_variable)
-            TRY(compare_variable(data, output, why));
+            TRY(compare_variable(data, output, is_as_given, why));
         else if (output->expected)
-            TRY(guarded_check(&data->inspection, output, authority_for(data, output), why));
+            TRY(guarded_check(&data->inspection, output, authority_for(data, output), is_as_given, why));
         if (why->size > 0)
             return KILN_OK;
     }
@@ -97,7 +98,7 @@ static kiln_status settle_clearing(struct data *data)
 {
     struct guarded *tried = next_to_try(data);
     struct buffer why = {0};
-    kiln_status status = compare(data, &why);
+    kiln_status status = compare(data, false, &why);
     tried->was_cleared = true;
     data->guesses += (tried->reach & POINTER_ESCAPES) != 0;
     /* Beside a reference, it may be this configuration that is at fault, so the next is tried too. */
@@ -180,7 +181,7 @@ kiln_status checks_judge(struct data *data, enum round round, struct buffer *why
 {
     if (round == ROUND_TRYING)
         return settle_clearing(data);
-    return round == ROUND_POISONED ? count_unwritten(data, why) : compare(data, why);
+    return round == ROUND_POISONED ? count_unwritten(data, why) : compare(data, round == ROUND_AS_GIVEN, why);
 }
 
 enum round checks_after(struct data *data, enum round round)

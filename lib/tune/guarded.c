@@ -112,11 +112,11 @@ kiln_status guarded_expect(const struct inspection *inspection, struct guarded *
 }
 
 kiln_status guarded_check(const struct inspection *inspection, struct guarded *output, const char *authority,
-                          struct buffer *why)
+                          bool sets_missed, struct buffer *why)
 {
     uint32_t element = output->tolerance.element;
     const struct witness *witnesses = (const struct witness *)output->witnesses.data;
-    size_t next = 0, count = output->witnesses.size / sizeof *witnesses;
+    size_t next = 0, count = sets_missed ? output->witnesses.size / sizeof *witnesses : 0;
     for (size_t at = 0; at < output->saved.size; at += CHUNK_BYTES) {
         size_t size = chunk_at(output, at);
         TRY(fetch(inspection, output, output->saved.address, at));

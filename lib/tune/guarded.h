@@ -36,6 +36,7 @@ struct guarded {
 
     unsigned reach;      /* of the present configuration */
     unsigned ever_reach; /* of all so far */
+    bool is_fetched;     /* as a table, for the rehearsal of the present one */
     enum clearing clearing;
     bool was_cleared;             /* for the present configuration */
     char poison;                  /* the byte that it is filled with for that one; or 0 */
@@ -53,8 +54,8 @@ struct guarded {
 /* It is saved. */
 kiln_status guarded_expect(const struct inspection *inspection, struct guarded *output, uint64_t from);
 void guarded_forget(struct guarded *output);
-/* `why` grows if it is not as expected, and says that `authority` has another value. It sets `missed`. */
+/* `why` grows if it is not as expected, and says that `authority` has another value. */
 kiln_status guarded_check(const struct inspection *inspection, struct guarded *output, const char *authority,
-                          struct buffer *why);
+                          bool sets_missed, struct buffer *why);
 /* How many of its elements still hold its poison. */
 kiln_status guarded_count_unwritten(const struct inspection *inspection, const struct guarded *output, size_t *count);

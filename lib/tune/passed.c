@@ -72,7 +72,7 @@ static kiln_status copy_trial(struct passed *out, const kiln_trial *trial)
     out->trial.args = args;
     out->extras.uploads = uploads;
     for (size_t i = 0, holder = 0; i < upload_count; i++)
-        uploads[i].address = place_in_copy(out, trial, uploads[i].address, &holder);
+        uploads[i].address = memset(place_in_copy(out, trial, uploads[i].address, &holder), 0, WORD);
     return KILN_OK;
 }
 
@@ -99,7 +99,7 @@ static bool ends_the_buffer_of(const kiln_tune_desc *desc, uint64_t word, uint64
 static void read_argument_word(struct passed_reader *reader, size_t index, size_t offset)
 {
     const struct reach *reach = reader->reach;
-    const kiln_arg *arg = &reach->trial->args[index];
+    const kiln_arg *arg = &reader->passed->trial.args[index];
     uint64_t word = reach_word_at(arg, offset), begin = reader->measured;
     uint32_t type = reach_type_at(reach, index, offset);
     unsigned uses = pointer_uses_at(reach->uses, index, offset);
@@ -117,7 +117,7 @@ static void read_argument_word(struct passed_reader *reader, size_t index, size_
     reader->has_loose_bound |= reader->measured ? !is_listed || follows_begin : !is_listed && !(uses & ACCESSED);
     struct passed_address address = {
         .anchor = ends_range ? begin : word,
-        .place = (char *)reader->passed->trial.args[index].value + offset,
+        .place = (char *)arg->value + offset,
         .is_fixed = (uses & POINTER_ESCAPES) && !(type & KILN_TYPE_POINTER) &&
                     !reach_is_plain(reach->function->info.slots[index].type),
         .may_be_end = uses & POINTER_ESCAPES,
@@ -168,10 +168,9 @@ static bool has_doubtful_end(const struct passed_reader *reader)
     return false;
 }
 
-kiln_status passed_read(struct passed *out, const struct reach *reach, const kiln_tune_desc *desc,
-                        const char **obstacle)
+kiln_status passed_read(struct passed *out, const struct reach *reach, const kiln_trial *trial,
+                        const kiln_tune_desc *desc, const char **obstacle)
 {
-    const kiln_trial *trial = reach->trial;
     struct passed_reader reader = {.passed = out, .reach = reach, .desc = desc};
     passed_free(out);
     *obstacle = reach->function->info.count != trial->arg_count ? "the kernel's parameters are not known"

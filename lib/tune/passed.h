@@ -19,9 +19,10 @@ struct passed {
     struct buffer addresses; /* in the order of their anchors */
 };
 
-/* *obstacle says why the kernel might go astray if the addresses were moved apart; or is NULL. */
-kiln_status passed_read(struct passed *out, const struct reach *reach, const kiln_tune_desc *desc,
-                        const char **obstacle);
+/* The trial is the reach's, perhaps with more uploads.
+ * *obstacle says why the kernel might go astray if the addresses were moved apart; or is NULL. */
+kiln_status passed_read(struct passed *out, const struct reach *reach, const kiln_trial *trial,
+                        const kiln_tune_desc *desc, const char **obstacle);
 void passed_free(struct passed *passed);
 
 /* The first whose anchor is not below this address. */

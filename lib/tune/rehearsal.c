@@ -1,11 +1,14 @@
 #include "tune/rehearsal.h"
 
+#include "tune/tables.h"
+
 #include <stdlib.h>
 
 enum {
     WIDE_MARGIN = 64 << 10,
     NARROW_MARGIN = 4 << 10,
     MOST_WITH_WIDE_MARGINS = 64,
+    MOST_GAPS = 16 << 20,  /* of buffers that are smaller than theirs, as one row of a wide array is */
     ALIGNMENT = 4096,      /* a stand-in keeps so much of its buffer's */
     RUN_OFF = 16 << 20,    /* after the last, for the rows of a tile that hangs over */
     MOST_AROUND = 1 << 30, /* of the buffers' allocations, outside them */
@@ -87,20 +90,29 @@ static kiln_status make_room(struct rehearsal *rehearsal, const struct target *t
     return DRIVER_CALL(driver, cuMemsetD8Async, room, 0, size, target->stream);
 }
 
+/* The row after a strided view's last lies a gap away. */
+static uint64_t margin_for(const struct moved_stretch *stretch, size_t count)
+{
+    uint64_t size = stretch->end - stretch->start, most = size > MOST_GAPS / count ? size : MOST_GAPS / count;
+    uint64_t gap = stretch->gap < most ? stretch->gap : most;
+    return gap - gap % sizeof(uint64_t) + (count > MOST_WITH_WIDE_MARGINS ? NARROW_MARGIN : WIDE_MARGIN);
+}
+
 static kiln_status place_stand_ins(struct rehearsal *rehearsal, const struct target *target)
 {
     uint64_t size = RUN_OFF;
-    rehearsal->margin = rehearsal->stretches.count > MOST_WITH_WIDE_MARGINS ? NARROW_MARGIN : WIDE_MARGIN;
     TRY(find_surroundings(&rehearsal->stretches, target));
     FOR_EACH_STRETCH (&rehearsal->stretches, stretch)
+        stretch->margin = margin_for(stretch, rehearsal->stretches.count);
+    FOR_EACH_STRETCH (&rehearsal->stretches, stretch)
         size += stretch->end - stretch->start + stretch->around[BEFORE] + stretch->around[AFTER] +
-                SIDES * rehearsal->margin + ALIGNMENT;
+                SIDES * stretch->margin + ALIGNMENT;
     TRY(make_room(rehearsal, target, size));
     uint64_t next = rehearsal->room;
     FOR_EACH_STRETCH (&rehearsal->stretches, stretch) {
-        next += rehearsal->margin + stretch->around[BEFORE];
+        next += stretch->margin + stretch->around[BEFORE];
         stretch->stand_in = next + (stretch->start - next) % ALIGNMENT;
-        next = stretch->stand_in + (stretch->end - stretch->start) + stretch->around[AFTER] + rehearsal->margin;
+        next = stretch->stand_in + (stretch->end - stretch->start) + stretch->around[AFTER] + stretch->margin;
     }
     return KILN_OK;
 }
@@ -142,19 +154,34 @@ static void replace_zeros(char *margin, size_t size, size_t step, size_t number)
     }
 }
 
+/* Any arithmetic changes the bits of a signalling NaN, even adding zero. */
+static void scatter_nans(char *margin, size_t size, uint32_t element, size_t number)
+{
+    uint64_t nan = element == KILN_TYPE_FLOAT64    ? 0x7ff4000000000000
+                   : element == KILN_TYPE_FLOAT32  ? 0x7fa00000
+                   : element == KILN_TYPE_FLOAT16  ? 0x7d00
+                   : element == KILN_TYPE_BFLOAT16 ? 0x7fa0
+                                                   : 0;
+    size_t step = number_size(element);
+    for (size_t at = step; nan && at < size; at += 3 * step)
+        memcpy(margin + at, &(uint64_t){nan | number % 32}, step);
+}
+
 static kiln_status fill_margin(struct rehearsal *rehearsal, const struct target *target,
                                const struct moved_stretch *stretch, enum side side)
 {
     uint32_t element = buffer_at(stretch, side)->given.type & KILN_TYPE_ELEMENT_MASK;
-    size_t size = rehearsal->margin;
+    size_t size = stretch->margin;
     char *margin = buffer_extend(&rehearsal->margins, size);
     TRY(buffer_status(&rehearsal->margins));
     uint64_t real = !stretch->is_read ? 0 : stretch->around[side] < size ? stretch->around[side] : size;
     memset(margin, 0, size);
     TRY(saved_download(target, margin + (side == BEFORE ? size - real : 0), beside(stretch, side, real), real));
+    size_t number = (size_t)(stretch - rehearsal->stretches.list);
     /* An integer that is read may be an index or a size. */
     if (!stretch->is_read || is_floating_point(element))
-        replace_zeros(margin, size, number_size(element), (size_t)(stretch - rehearsal->stretches.list));
+        replace_zeros(margin, size, number_size(element), number);
+    scatter_nans(margin, size, element, number);
     return saved_upload(target, beside(stretch, side, size), margin, size);
 }
 
@@ -187,12 +214,23 @@ static kiln_status fill_stand_ins(struct rehearsal *rehearsal, const struct data
     return KILN_OK;
 }
 
+static kiln_status read_launch(struct passed *out, const struct data *data, const struct reach *reach,
+                               const char **obstacle)
+{
+    struct tables tables = {0};
+    kiln_status status = tables_fetch(&tables, data, reach);
+    if (status == KILN_OK)
+        status = passed_read(out, reach, &tables.trial, data->desc, obstacle);
+    tables_free(&tables);
+    return status;
+}
+
 kiln_status rehearsal_prepare(struct rehearsal *rehearsal, const struct data *data, const struct reach *reach)
 {
     const char *obstacle;
     rehearsal->trial = NULL;
     rehearsal->stretches.count = 0;
-    TRY(passed_read(&rehearsal->passed, reach, data->desc, &obstacle));
+    TRY(read_launch(&rehearsal->passed, data, reach, &obstacle));
     if (!obstacle)
         TRY(stretches_find(&rehearsal->stretches, data, &rehearsal->passed, &obstacle));
     if (!obstacle && rehearsal->stretches.count > 0) {
@@ -207,21 +245,33 @@ kiln_status rehearsal_prepare(struct rehearsal *rehearsal, const struct data *da
     return KILN_OK;
 }
 
+static kiln_status has_changed(const struct inspection *inspection, struct extent margin, const char *held, bool *out)
+{
+    for (uint64_t at = 0; at < margin.size && !*out; at += CHUNK_BYTES) {
+        size_t size = margin.size - at < CHUNK_BYTES ? margin.size - at : CHUNK_BYTES;
+        TRY(saved_download(inspection->target, inspection->chunk, margin.start + at, size));
+        *out = memcmp(inspection->chunk, held + at, size) != 0;
+    }
+    return KILN_OK;
+}
+
 kiln_status rehearsal_judge(const struct rehearsal *rehearsal, const struct data *data, struct buffer *why)
 {
-    const char *margin = rehearsal->margins.data;
-    size_t size = rehearsal->margin;
+    const char *held = rehearsal->margins.data;
+    bool is_wrong = false;
     for (enum side side = AFTER; side < SIDES; side++) {
         FOR_EACH_STRETCH (&rehearsal->stretches, stretch) {
-            TRY(saved_download(data->inspection.target, data->inspection.chunk, beside(stretch, side, size), size));
-            if (why->size == 0 && memcmp(data->inspection.chunk, margin, size) != 0)
-                buffer_printf(
-                    why, "it writes %s of %s; if that memory is its to write, name the whole array as written",
-                    side == AFTER ? "past the end" : "before the start", buffer_at(stretch, side)->given.name);
-            margin += size;
+            struct extent margin = {beside(stretch, side, stretch->margin), stretch->margin};
+            TRY(has_changed(&data->inspection, margin, held, &is_wrong));
+            held += margin.size;
+            if (!is_wrong)
+                continue;
+            buffer_printf(why, "it writes %s of %s; if that memory is its to write, name the whole array as written",
+                          side == AFTER ? "past the end" : "before the start", buffer_at(stretch, side)->given.name);
+            return buffer_status(why);
         }
     }
-    return buffer_status(why);
+    return KILN_OK;
 }
 
 void rehearsal_close(struct rehearsal *rehearsal, const struct target *target)

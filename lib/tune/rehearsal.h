@@ -12,7 +12,6 @@ struct rehearsal {
 
     struct stretches stretches;
     struct passed passed;
-    size_t margin;           /* the size of each */
     struct buffer margins;   /* what each held before the launch */
     const kiln_trial *trial; /* the caller's, with its addresses moved; NULL if there is to be no rehearsal */
     const char *obstacle;    /* why the last that could not be rehearsed could not; or NULL */

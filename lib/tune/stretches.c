@@ -51,6 +51,7 @@ static void join(struct stretches *stretches, const struct passed *passed)
             last->last = next->last;
         }
         last->is_read |= next->is_read;
+        last->gap = next->gap > last->gap ? next->gap : last->gap;
     }
     stretches->count = last ? (size_t)(last + 1 - stretches->list) : 0;
 }
@@ -68,6 +69,7 @@ static kiln_status gather(struct stretches *out, const struct data *data, const 
                                        .end = buffer->saved.address + buffer->saved.size,
                                        .first = buffer,
                                        .last = buffer,
+                                       .gap = buffer->given.gap,
                                        .is_read = buffer->reach & (POINTER_READ | POINTER_ESCAPES)};
     qsort(out->list, out->count, sizeof *out->list, by_start_and_longest);
     join(out, passed);
@@ -97,11 +99,14 @@ static void leave_out_those_that_stay(struct stretches *stretches, const struct 
 }
 
 /* A table of pointers, or a pool of linked nodes, would go on leading to the buffers themselves. */
-static kiln_status find_addresses(const struct stretches *stretches, const struct data *data, bool *found)
+static kiln_status find_addresses(const struct stretches *stretches, const struct data *data,
+                                  const struct passed *passed, bool *found)
 {
     const uint64_t *words = (const uint64_t *)data->inspection.chunk;
     FOR_EACH_OUTPUT (data, buffer) {
-        bool is_in_reach = !buffer->is_variable || buffer->saved.copy;
+        struct moved_stretch own = {.start = buffer->saved.address, .end = buffer->saved.address + buffer->saved.size};
+        bool is_in_reach =
+            buffer->is_variable ? buffer->saved.copy != 0 : !buffer->is_fetched || is_passed(&own, passed);
         if (!is_in_reach || is_floating_point(buffer->given.type & KILN_TYPE_ELEMENT_MASK))
             continue;
         size_t count;
@@ -123,7 +128,7 @@ kiln_status stretches_find(struct stretches *out, const struct data *data, const
         *obstacle = is_passed(stretch, passed) ? *obstacle : "no argument points into a buffer that may be written";
     leave_out_those_that_stay(out, data, passed);
     if (!*obstacle && out->count > 0)
-        TRY(find_addresses(out, data, &has_addresses));
+        TRY(find_addresses(out, data, passed, &has_addresses));
     *obstacle = has_addresses ? "a buffer holds addresses in one that is written" : *obstacle;
     return KILN_OK;
 }

@@ -13,6 +13,8 @@ struct moved_stretch {
     const struct guarded *first, *last; /* those at its two edges */
     bool is_read, stays;
     uint64_t around[SIDES]; /* bytes of its allocation that its stand-in has too */
+    uint64_t gap;           /* the widest between the rows of its buffers */
+    uint64_t margin;        /* on each side of its stand-in */
     uint64_t stand_in;
 };
 

@@ -60,6 +60,8 @@ static kiln_status refuse(bool is_capturing)
 
 /* ---- Tuning ---- */
 
+#define IF_THEY_ARE_RIGHT "If they are right, give a tolerance, or name what may differ as scratch"
+
 static kiln_status fail_for_all(struct tuning *tuning)
 {
     struct buffer text = {0};
@@ -77,6 +79,8 @@ static kiln_status fail_for_all(struct tuning *tuning)
                       strcmp(candidate->result.reason, last) == 0 ? "the same" : candidate->result.reason);
         last = candidate->result.reason;
     }
+    if (string_starts_with(last, "element "))
+        buffer_printf(&text, "\n" IF_THEY_ARE_RIGHT);
     if (count == 0)
         error_set("the constraints exclude all configurations that were asked about");
     else
@@ -98,8 +102,7 @@ static void warn_if_most_are_wrong(const struct tuning *tuning)
     }
     if (example && wrong > timed)
         common_log(&tuning->cache->common, KILN_LOG_WARNING,
-                   "tuning %s dropped %zu of %zu configurations as wrong, as in: %s. If they are right, give a "
-                   "tolerance, or name what may differ as scratch",
+                   "tuning %s dropped %zu of %zu configurations as wrong, as in: %s. " IF_THEY_ARE_RIGHT,
                    name_of(tuning->desc), wrong, wrong + timed, example->result.reason);
 }
 

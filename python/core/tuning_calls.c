@@ -132,12 +132,13 @@ static bool read_buffers(PyObject *rows, kiln_tune_desc *desc)
     desc->buffers = buffers;
     for (size_t i = 0; i < desc->buffer_count; i++) {
         kiln_buffer *to = &buffers[i];
-        unsigned long long address, size;
-        if (!PyArg_ParseTuple(PyTuple_GetItem(rows, (Py_ssize_t)i), "KKIIdds", &address, &size, &to->type, &to->flags,
-                              &to->relative, &to->absolute, &to->name))
+        unsigned long long address, size, gap;
+        if (!PyArg_ParseTuple(PyTuple_GetItem(rows, (Py_ssize_t)i), "KKIIddsK", &address, &size, &to->type, &to->flags,
+                              &to->relative, &to->absolute, &to->name, &gap))
             return false;
         to->address = (void *)(uintptr_t)address;
         to->size = size;
+        to->gap = gap;
     }
     return buffers != NULL;
 }

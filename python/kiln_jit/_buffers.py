@@ -53,6 +53,15 @@ def span(value: Value) -> tuple[int, int]:
     return value.address + below, value.address + above + item_size
 
 
+def _gap(value: Value) -> int:
+    """The most bytes between two of its rows. A single row has one too, since a kernel may go on to the next."""
+    shape, strides, covered = _layout(value)
+    gap = 0
+    for stride, length in sorted(zip(map(abs, strides or ()), shape, strict=False)):
+        gap, covered = max(gap, stride - covered), covered + stride * max(length - 1, 0)
+    return gap
+
+
 class _Ranges:
     def __init__(self, spans: Iterable[tuple[int, int]]) -> None:
         self._starts: list[int] = []
@@ -135,7 +144,7 @@ class Buffers:
                     _READ_ONLY if value.is_only_read else _SCRATCH if is_scratch else compared,
                 )
                 piece = label if first == start else f"{label} from byte {first - start} on"
-                rows.setdefault(row, (*row, *(tolerance or (0, 0)), piece))
+                rows.setdefault(row, (*row, *(tolerance or (0, 0)), piece, _gap(value)))
         self.rows = tuple(rows.values())
 
     def _is_restored(self, value: Value) -> bool:
@@ -151,6 +160,7 @@ class Buffers:
             if value.is_only_read:
                 continue
             label = f"{kernel}: {_label(f'argument {value.path[0] + 1}', value.path[1:])}"
+            label += f" ({parameter})" if parameter.type or parameter.name else ""
             if value.address and not parameter._word & _dtypes.CONST and not self._is_restored(value):
                 raise ValueError(
                     f"{label} may be written, but lies in no array of the tuned call, so its trials could not be "
@@ -158,6 +168,7 @@ class Buffers:
                 )
             if not self._has_writes and _hides_writes(value, parameter):
                 raise ValueError(
-                    f"{label} may hold addresses that the kernel writes through, so its trials could not be undone. "
-                    "Name those arrays in writes=, or pass it as kiln_jit.ReadOnly(...) if there are none"
+                    f"{label} may hold addresses that the kernel writes through, as a table or a tensor map does, so "
+                    "its trials could not be undone. Name those arrays in writes=, or pass it as "
+                    "kiln_jit.ReadOnly(...) if there are none"
                 )

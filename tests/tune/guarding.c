@@ -271,6 +271,18 @@ TEST(an_update_below_the_tolerance_may_not_be_left_out)
     assert_contains(result_for(1)->reason, "element 997 of out is left at 3, but the first that ran gave 3.05");
 }
 
+TEST(an_update_that_a_cleared_input_takes_away_is_not_missed)
+{
+    script.program.source =
+        "__device__ __noinline__ float at(float *p, unsigned i) { return p[i]; }\n"
+        "__global__ void add(float *out, float *in, unsigned n, unsigned m) { *out += at(in, n + m); }";
+    for (int i = 0; i < COUNT; i++)
+        script.in[i] = 0.05F;
+    assert_ok(tune());
+    for (unsigned n = 0; n < script.count; n++)
+        assert_int_equal(result_for(n)->state, KILN_RESULT_TIMED);
+}
+
 TEST(tuning_on_zeros_hides_no_missing_write)
 {
     script.overwrites = true;
@@ -635,6 +647,7 @@ int main(void)
         SCRIPT_TEST(a_part_of_the_answer_hides_no_missing_write),
         SCRIPT_TEST(an_output_that_is_read_and_holds_most_of_the_answer_hides_no_missing_write),
         SCRIPT_TEST(an_update_below_the_tolerance_may_not_be_left_out),
+        SCRIPT_TEST(an_update_that_a_cleared_input_takes_away_is_not_missed),
         SCRIPT_TEST(tuning_on_zeros_hides_no_missing_write),
         SCRIPT_TEST(many_buffers_take_no_more_launches_than_a_few),
         SCRIPT_TEST(an_input_that_cannot_be_followed_is_never_cleared),

@@ -20,7 +20,8 @@ static const char source[] =
     "{ x[at] = 1; asm volatile(\"prefetch.global.L2 [%0];\" :: \"l\"(&map)); }\n"
     "__global__ void touch_list(float **list, const float *other, int at) { list[at][at] *= *other; }\n"
     "__global__ void touch_lists(float ***lists, const float *other, int at) { lists[0][at][at] *= *other; }\n"
-    "__global__ void touch_table(float *x, float **table, int at) { table[at][table[0] - x] = 1; }\n"
+    "__global__ void touch_listed(float *const *table, const float *other, int at) { table[at][at] *= *other; }\n"
+    "__global__ void touch_table(float *x, float **table, int at) { *x = *table[at], table[0] = x; }\n"
     "__global__ void touch_integers(int *x, const float *other, int at) { x[at] = other[x[at]]; }\n";
 
 /* Configuration n works on the COUNT elements at x, and on one more at strays[n], unless that is 0. */
@@ -96,7 +97,7 @@ static int prepare(void *user, const uint32_t *choice, kiln_kernel *kernel, kiln
     n = (int)*choice;
     *trial = (kiln_trial){
         .shape = {.grid.x = 1, .block.x = 1}, .args = is_struct ? together : apart, .arg_count = is_struct ? 2 : 3};
-    if (strstr(job.kernel, "list"))
+    if (strstr(job.kernel, "list") && !strstr(job.kernel, "listed"))
         pass_list(trial);
     return KILN_TUNE_GO;
 }
@@ -192,6 +193,27 @@ TEST(zeros_beside_a_buffer_hide_no_write)
     assert_the_stray_loses(COUNT, "past the end");
     job.work = rectify;
     assert_the_stray_loses(COUNT, "past the end");
+}
+
+static void add_nothing(float *element)
+{
+    static volatile float nothing;
+    *element += nothing;
+}
+
+TEST(a_write_that_adds_nothing_shows)
+{
+    job.work = add_nothing;
+    job.strays[1] = COUNT + 1;
+    assert_ok(tune());
+    assert_contains(job.tuning.results[1].reason, "past the end of x");
+}
+
+TEST(the_row_after_a_strided_view_is_watched_however_far)
+{
+    job.buffers[0].gap = sizeof(float[100000]);
+    assert_the_stray_loses(COUNT + 100000, "past the end of x");
+    assert_the_stray_loses(-100001, "before the start of x");
 }
 
 static void copy_other(float *element)
@@ -301,6 +323,18 @@ TEST(the_arrays_of_a_list_move_however_many_and_deep)
     }
 }
 
+TEST(so_do_those_of_a_table_in_device_memory)
+{
+    float **table = (float **)job.memory;
+    table[1] = NULL;
+    table[0] = job.x;
+    job.x = job.memory; /* the first argument */
+    job.other = job.memory + 100;
+    job.kernel = "touch_listed";
+    job.buffers[job.desc.buffer_count++] = (kiln_buffer){(void *)table, sizeof(float *[2]), .type = KILN_TYPE_INT64};
+    assert_the_stray_loses(COUNT, "past the end of x");
+}
+
 TEST(what_a_tensor_map_leads_to_stays_and_the_rest_moves)
 {
     job.kernel = "touch_mapped";
@@ -379,6 +413,8 @@ int main(void)
         JOB_TEST(one_that_writes_outside_a_buffer_loses_and_harms_nothing),
         JOB_TEST(the_first_is_not_trusted_to_do_so),
         JOB_TEST(zeros_beside_a_buffer_hide_no_write),
+        JOB_TEST(a_write_that_adds_nothing_shows),
+        JOB_TEST(the_row_after_a_strided_view_is_watched_however_far),
         JOB_TEST(an_input_that_is_not_const_stays_where_it_is),
         JOB_TEST(a_copy_from_the_margin_of_another_stand_in_shows),
         JOB_TEST(scratch_that_follows_at_once_hides_no_write),
@@ -388,6 +424,7 @@ int main(void)
         JOB_TEST(pointers_in_a_struct_move_too),
         JOB_TEST(a_large_pool_hides_no_write),
         JOB_TEST(the_arrays_of_a_list_move_however_many_and_deep),
+        JOB_TEST(so_do_those_of_a_table_in_device_memory),
         JOB_TEST(what_a_tensor_map_leads_to_stays_and_the_rest_moves),
         JOB_TEST(a_range_moves_with_its_end),
         JOB_TEST(a_range_is_never_torn_from_an_end_that_might_be_something_else),

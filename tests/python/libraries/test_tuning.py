@@ -45,6 +45,11 @@ template <int TILE> __global__ void tiled_list(float *const *all)
     idle(4000000 / TILE), all[blockIdx.y][blockIdx.x * TILE + threadIdx.x] *= 2;
 }
 
+template <int TILE> __global__ void tiled_rows(float *x, int pitch, float added)
+{
+    idle(4000000 / TILE), x[(blockIdx.x * TILE + threadIdx.x) * (long)pitch] += added;
+}
+
 template <int TILE> __global__ void tiled_range(float *begin, float *end)
 {
     idle(4000000 / TILE);
@@ -216,6 +221,27 @@ def test_so_is_one_that_hangs_over_the_arrays_of_a_list(make_tiled, torch):
     tuner, heads = make_tiled("tiled_list", lambda tiles: (tiles, 300)), list(rows[:, :192])
     tuner(heads)
     assert tuner.best(heads).tile == 64 and rows.tolist() == [[2] * 192 + [1] * 64] * 300
+
+
+def test_so_is_one_that_hangs_over_the_arrays_of_a_table(make, tunable, torch):
+    rows = torch.ones(3, 256, device="cuda")
+    heads = list(rows[:, :192])
+    table = torch.tensor([head.data_ptr() for head in heads], device="cuda")
+    tuner = make(
+        space={"tile": [32, 64, 128]},
+        kernel=lambda c, _: tunable.kernel("tiled_list", c.tile),
+        launch=lambda c, _: {"grid": (-(-192 // c.tile), 3), "block": c.tile},
+        writes=lambda _: heads,
+    )
+    tuner(table)
+    assert tuner.best(table).tile == 64 and rows.tolist() == [[2] * 192 + [1] * 64] * 3
+
+
+@pytest.mark.parametrize(("pitch", "added"), [(100_000, 1), (1, 0)])
+def test_so_is_one_whose_stray_writes_are_far_off_or_add_nothing(make_tiled, torch, pitch, added):
+    image = torch.ones(256, pitch, device="cuda")
+    tuning = make_tiled("tiled_rows", lambda tiles: tiles).tune(image[:192, 0], pitch, added, strided=True)
+    assert [row["tile"] for row in tuning if row["state"] == "wrong"] == [128] and image.min() == image.max() == 1
 
 
 def test_so_is_one_that_hangs_over_a_range(make_tiled, torch):
