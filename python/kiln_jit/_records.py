@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _BYTES = "bytes"  # which stand for anything
+_BYTE_TYPES = ctypes.c_char, ctypes.c_ubyte
 _CData = ctypes.c_int.__mro__[-2]
 _CTYPE_BY_NAME = {
     "float32": ctypes.c_float,
@@ -53,6 +54,13 @@ def leaves_of(parameter: Parameter, count: int, offset: int = 0, name: str = "")
 # ---- The record's ----
 
 
+def element_of(kind: Any) -> Any:
+    """Without a ctypes array's bounds, unless it is of mere bytes."""
+    while isinstance(kind, type) and issubclass(kind, ctypes.Array) and kind._type_ not in _BYTE_TYPES:
+        kind = kind._type_
+    return kind
+
+
 def kind_of_numbers(word: int) -> Any:
     """A ctypes type that stands for the elements of this type word, if any does."""
     return _CTYPE_BY_NAME.get((_dtypes.element_name(word) or "").removeprefix("u"))
@@ -90,7 +98,7 @@ def _of_ctypes(kind: Any, offset: int, name: str) -> Iterator[Leaf]:
             for field, inner, *bits in vars(base).get("_fields_", ()):
                 start, path = offset + getattr(kind, field).offset, f"{name}.{field}"
                 yield from [Leaf(start, ctypes.sizeof(inner), _BYTES, path)] if bits else _of_ctypes(inner, start, path)
-    elif issubclass(kind, ctypes.Array) and kind._type_ not in (ctypes.c_char, ctypes.c_ubyte):
+    elif issubclass(kind, ctypes.Array) and kind._type_ not in _BYTE_TYPES:
         for start in range(offset, offset + size, ctypes.sizeof(kind._type_) or 1):
             yield from _of_ctypes(kind._type_, start, name)
     elif issubclass(kind, ctypes.Array):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from math import lcm, prod
 
 from . import _core, _dtypes
-from ._records import Mismatch, compare, kind_of, kind_of_numbers, size_of
+from ._records import Mismatch, compare, element_of, kind_of, kind_of_numbers, size_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -129,7 +129,9 @@ class StructVariables:
         try:
             compare(kind, lcm(size_of(kind), struct.size), struct)
         except Mismatch as mismatch:
-            raise TypeError(f"{name} holds {struct.type}, but was given {mismatch}") from None
+            raise TypeError(
+                f"{name} holds {struct.type}, but was given {mismatch}; bytes are taken as they are"
+            ) from None
         self._good[name] = kind
 
     def note_write(self, name: str, kind: Any, size: int) -> None:
@@ -146,7 +148,7 @@ class StructVariables:
 def _write(program: Program, name: str, data: Any, device: object, flags: int) -> None:
     on_device = _core.describe_device_array(data)
     content, size, word, _owner = _from_device(name, data, *on_device) if on_device else _from_host(program, name, data)
-    plain_name, kind = name.replace(" ", "").removeprefix("::"), kind_of(data)
+    plain_name, kind = name.replace(" ", "").removeprefix("::"), element_of(kind_of(data))
     kind = kind_of_numbers(word) if kind is None else kind
     program._structs.check(plain_name, kind, size)
     _core.write_variable(program._handle(), device, name, content, flags | _WHOLE | word)
