@@ -4,17 +4,19 @@
  * values of 64 bits: one that is stored, passed to a function or cut in halves has escaped. */
 #include "compile/findings.h"
 
-#include "compile/graph.h"
+#include "compile/steering.h"
 #include "image/pointer_uses.h"
 
 #include <limits.h>
 #include <stdlib.h>
 
 enum {
-    OF_AN_INDEX = POINTER_READ | POINTER_WRITTEN | POINTER_ESCAPES | POINTER_SWAPPED | POINTER_MEASURED,
-    EVERY_USE = OF_AN_INDEX | POINTER_LEADS_ON,
+    OF_AN_INDEX = POINTER_READ | POINTER_WRITTEN | POINTER_ESCAPES | POINTER_MEASURED,
+    EVERY_USE = OF_AN_INDEX | POINTER_LEADS_ON | POINTER_STEERS,
     IS_BASE = 1 << 6, /* of an address that is written, or of one where that is read */
     IS_LISTED = 1 << 7,
+    IS_STEERED = 1 << 8, /* it comes from a pointer with POINTER_STEERS; this alone flows forwards */
+    STEERING = POINTER_STEERS | IS_STEERED,
     WHOLE = -1,
     WORD = 8
 };
@@ -41,6 +43,7 @@ struct load {
 
 struct pointing {
     struct graph graph;
+    struct steering steering;
     struct parameter_part *places;
     struct load *loads; /* of 64 bits */
 };
@@ -110,7 +113,7 @@ static void follow_parameter(struct pointing *pointing, struct ptx_text opcode, 
     bool is_word = bits == 64 && offset % WORD == 0;
     FOR_EACH_PTX_NAME (results, name) {
         struct node *place = place_node(pointing, address_in(base)->parameter, offset / WORD * WORD);
-        graph_connect(&pointing->graph, result_node(pointing, name), place, EVERY_USE);
+        graph_connect(&pointing->graph, result_node(pointing, name), place, EVERY_USE | IS_STEERED);
         graph_mark(&pointing->graph, place, is_word ? 0 : POINTER_ESCAPES);
         offset += bits / CHAR_BIT;
     }
@@ -123,8 +126,6 @@ static unsigned use_of_address(struct ptx_text opcode)
         return POINTER_READ;
     if (ptx_starts_with(opcode, "st") || ptx_starts_with(opcode, "wmma.store") || ptx_starts_with(opcode, "cp.async"))
         return POINTER_WRITTEN;
-    if (ptx_has(opcode, ".cas") || ptx_has(opcode, ".exch"))
-        return POINTER_READ | POINTER_WRITTEN | POINTER_SWAPPED;
     bool updates = ptx_starts_with(opcode, "atom") || ptx_starts_with(opcode, "red") || ptx_starts_with(opcode, "cp.");
     return updates ? POINTER_READ | POINTER_WRITTEN : POINTER_ESCAPES;
 }
@@ -138,12 +139,15 @@ static void follow_load(struct pointing *pointing, struct node *result, struct p
     }
     FOR_EACH_PTX_NAME (address, name)
         graph_connect(&pointing->graph, result, node_for(pointing, name), IS_BASE);
+    graph_connect(&pointing->graph, result, place_node(pointing, POINTERS_LOADED, 0), STEERING | POINTER_MEASURED);
 }
 
 /* Once IS_BASE has spread. */
 static void mark_tables(struct pointing *pointing)
 {
     for (struct load *load = pointing->loads; load; load = load->next) {
+        if ((load->result->marks & POINTER_MEASURED) && (load->result->marks & (POINTER_READ | POINTER_WRITTEN)))
+            graph_mark(&pointing->graph, place_node(pointing, POINTERS_LOADED, 0), POINTER_READ);
         if (!(load->result->marks & IS_BASE))
             continue;
         FOR_EACH_PTX_NAME (load->address, name) {
@@ -152,6 +156,47 @@ static void mark_tables(struct pointing *pointing)
                 graph_mark(&pointing->graph, place_node(pointing, POINTERS_OF_VARIABLES, 0), POINTER_LEADS_ON);
         }
     }
+}
+
+static void join_variables(struct pointing *pointing, struct ptx_text address)
+{
+    FOR_EACH_PTX_NAME (address, name)
+        if (may_be_variable(pointing, name))
+            graph_connect(&pointing->graph, node_for(pointing, name), place_node(pointing, POINTERS_OF_VARIABLES, 0),
+                          STEERING);
+}
+
+/* What is stored where the kernel finds values that steer it, steers it too. False once nothing more does. */
+static bool spread_steering(struct pointing *pointing)
+{
+    bool has_grown = false;
+    graph_spread(&pointing->steering.graph);
+    for (const struct steering_access *access = pointing->steering.accesses; access; access = access->next)
+        if (access->loaded && access->loaded->marks)
+            mark_all(pointing, access->address, POINTER_STEERS);
+    graph_spread(&pointing->graph);
+    for (const struct parameter_part *place = pointing->places; place; place = place->next)
+        graph_mark(&pointing->graph, place->node, place->node->marks & POINTER_STEERS ? IS_STEERED : 0);
+    graph_spread(&pointing->graph);
+    for (const struct steering_access *access = pointing->steering.accesses; access; access = access->next) {
+        FOR_EACH_PTX_NAME (access->address, name) {
+            if (access->stored && !access->stored->marks && (node_for(pointing, name)->marks & IS_STEERED)) {
+                graph_mark(&pointing->steering.graph, access->stored, STEERS);
+                has_grown = true;
+            }
+        }
+    }
+    return has_grown;
+}
+
+static void mark_steering(struct pointing *pointing)
+{
+    for (const struct steering_access *access = pointing->steering.accesses; access; access = access->next)
+        join_variables(pointing, access->address);
+    if (pointing->steering.calls_out)
+        graph_mark(&pointing->graph, place_node(pointing, POINTERS_LOADED, 0), POINTER_STEERS);
+    while (spread_steering(pointing) && !pointing->graph.arena.failed && !pointing->steering.graph.arena.failed)
+        continue;
 }
 
 static void follow_access(struct pointing *pointing, struct ptx_text opcode, struct ptx_text operands)
@@ -220,9 +265,10 @@ static void follow_arithmetic(struct pointing *pointing, struct ptx_text opcode,
     FOR_EACH_PTX_NAME (indices, name)
         graph_connect(&pointing->graph, to, node_for(pointing, name), OF_AN_INDEX);
     FOR_EACH_PTX_NAME (sources, name) {
-        graph_connect(&pointing->graph, to, node_for(pointing, name), EVERY_USE | IS_BASE);
+        graph_connect(&pointing->graph, to, node_for(pointing, name), EVERY_USE | IS_BASE | IS_STEERED);
         if (may_be_variable(pointing, name))
-            graph_connect(&pointing->graph, to, place_node(pointing, POINTERS_OF_VARIABLES, 0), POINTER_LEADS_ON);
+            graph_connect(&pointing->graph, to, place_node(pointing, POINTERS_OF_VARIABLES, 0),
+                          POINTER_LEADS_ON | STEERING);
     }
 }
 
@@ -271,14 +317,17 @@ static void add_parameters(struct pointing *pointing, struct ptx_text parameters
 
 kiln_status pointers_note(const struct ptx_symbol *kernel, struct buffer *notes)
 {
-    struct pointing pointing = {.graph.backwards = EVERY_USE | IS_BASE};
+    struct pointing pointing = {.graph.backwards = EVERY_USE | IS_BASE, .steering.graph.backwards = STEERS};
     struct ptx_text body = kernel->body, opcode, operands;
     add_parameters(&pointing, kernel->parameters);
-    for (size_t blocks = 0; ptx_take_instruction(&body, &opcode, &operands, &blocks);)
+    const char *last = body.at;
+    for (size_t blocks = 0; ptx_take_instruction(&body, &opcode, &operands, &blocks); last = body.at) {
         follow_instruction(&pointing, opcode, operands);
+        steering_follow(&pointing.steering, (struct ptx_text){last, opcode.at}, opcode, operands);
+    }
     graph_spread(&pointing.graph);
     mark_tables(&pointing);
-    graph_spread(&pointing.graph);
+    mark_steering(&pointing);
 
     buffer_printf(notes, POINTERS_PREFIX "%.*s%c", (int)ptx_size(kernel->name), kernel->name.at, '\0');
     for (const struct parameter_part *place = pointing.places; place; place = place->next) {
@@ -290,6 +339,8 @@ kiln_status pointers_note(const struct ptx_symbol *kernel, struct buffer *notes)
             buffer_printf(notes, "%c%zu+%ld ", '0' + marks, place->parameter, place->offset);
     }
     buffer_append(notes, "", 1);
+    kiln_status status = graph_finish(&pointing.steering.graph);
     TRY(graph_finish(&pointing.graph));
+    TRY(status);
     return buffer_status(notes);
 }

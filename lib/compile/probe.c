@@ -59,7 +59,7 @@ static void ask(struct probe *probe, const char *prefix, const char *scope, cons
 static void ask_for_fields(struct probe *probe, const char *prefix, const char *scope, const char *name, int name_size,
                            const char *call)
 {
-    if (!probe->asks_for_fields)
+    if (probe->fields == FIELDS_OF_NOTHING)
         return;
     buffer_printf(&probe->questions, "%s%s%.*s%czzz__kiln_probe::__tell<" FIELD_PROBE_TYPE ">%c", prefix, scope,
                   name_size, name, '\0', call, '\0');
@@ -106,7 +106,7 @@ static void ask_about_text(struct probe *probe, const char *text, struct buffer 
 }
 
 /* A qualified name finds the decoy only if an #if has left the variable out. */
-static void ask_about_variable(struct probe *probe, const struct kernel_scan *scan, bool may_be_struct,
+static void ask_about_variable(struct probe *probe, const struct kernel_scan *scan, bool wants_fields,
                                struct buffer *call)
 {
     const char *scope = buffer_text(&scan->scope), *name = scan->name.start;
@@ -127,8 +127,10 @@ static void ask_about_variable(struct probe *probe, const struct kernel_scan *sc
     buffer_printf(call, "__kiln_probe::__kOf(0, __kiln_probe::__kShape<decltype((::%s%.*s))>::__kF())", scope, size,
                   name);
     ask(probe, TYPE_PREFIX, scope, name, size, buffer_text(call));
-    if (may_be_struct)
+    if (wants_fields && probe->fields > FIELDS_OF_NOTHING) {
         ask_for_fields(probe, LAYOUT_PREFIX, scope, name, size, buffer_text(call));
+        probe->fields = FIELDS_OF_VARIABLES_TOO;
+    }
 }
 
 /* The decoy would make the variable's name ambiguous there. */
@@ -159,14 +161,16 @@ static bool is_unnamed(struct token type)
     return ends_with_one_of(type, 0, "__unnamed ") && ends_with_one_of(type, 1, "struct class union enum ");
 }
 
-static void ask_about_variables(struct probe *probe, const struct compile_request *request, struct buffer *call)
+static void ask_about_variables(struct probe *probe, const struct compile_request *request, bool wants_fields,
+                                struct buffer *call)
 {
     struct variable_scan variables = {.scan.at = request->input->outline};
     while (variable_scan_next(&variables) && !variables.scan.scope.failed)
         if (!variables.scan.is_template && !is_unnamed(variables.type) && !is_in_names(request, variables.scan.name))
-            ask_about_variable(probe, &variables.scan,
-                               !ends_with_one_of(variables.type, 0, "bool char short int long unsigned float double "),
-                               call);
+            ask_about_variable(
+                probe, &variables.scan,
+                wants_fields && !ends_with_one_of(variables.type, 0, "bool char short int long unsigned float double "),
+                call);
     probe->text.failed |= variables.scan.scope.failed;
     buffer_free(&variables.scan.scope);
 }
@@ -193,7 +197,7 @@ bool probe_can_ask(const struct compile_request *request)
     return request->pch.role != PCH_MAKE && !would_change_code(request);
 }
 
-kiln_status probe_prepare(const struct compile_request *request, const char *overlooked, bool may_ask_for_fields,
+kiln_status probe_prepare(const struct compile_request *request, const char *overlooked, enum probe_fields most,
                           struct probe *out)
 {
     struct buffer call = {0};
@@ -202,8 +206,9 @@ kiln_status probe_prepare(const struct compile_request *request, const char *ove
         return KILN_OK;
 
     buffer_append(&out->text, preamble, strlen(preamble));
-    out->asks_for_fields = may_ask_for_fields && request->input->field_names && request->input->field_names[0];
-    if (out->asks_for_fields)
+    bool has_names = request->input->field_names && request->input->field_names[0];
+    out->fields = most > FIELDS_OF_NOTHING && has_names ? FIELDS_OF_PARAMETERS : FIELDS_OF_NOTHING;
+    if (out->fields > FIELDS_OF_NOTHING)
         field_probe_declare(request->input->field_names, &out->text);
     for (size_t i = 0; i < request->name_count; i++) {
         const char *name = request->names[i];
@@ -218,7 +223,7 @@ kiln_status probe_prepare(const struct compile_request *request, const char *ove
         ask_about_text(out, request->input->outline ? request->input->outline : "", &call);
     }
     if (request->input->outline)
-        ask_about_variables(out, request, &call);
+        ask_about_variables(out, request, most == FIELDS_OF_VARIABLES_TOO, &call);
 
     bool failed = call.failed || out->text.failed || out->questions.failed;
     buffer_free(&call);

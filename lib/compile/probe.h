@@ -6,19 +6,21 @@
 
 #include "compile/request.h"
 
+/* Whose fields are asked for. That instantiates what pointers point to, which a program need not allow. */
+enum probe_fields { FIELDS_OF_NOTHING, FIELDS_OF_PARAMETERS, FIELDS_OF_VARIABLES_TOO };
+
 /* All zero asks nothing. */
 struct probe {
     struct buffer text; /* to follow the program's own; declarations only */
     /* For each question: the name that the image keeps its answer under, and its name expression, each with a NUL. */
     struct buffer questions;
     size_t count;
-    bool asks_for_fields;
+    enum probe_fields fields; /* the most that it has asked for */
 };
 
 bool probe_can_ask(const struct compile_request *request);
-/* It asks about the request's names, and about what its text, its outline and `overlooked` define. Asking for fields
- * instantiates what the parameters point to, which a program need not allow. */
-kiln_status probe_prepare(const struct compile_request *request, const char *overlooked, bool may_ask_for_fields,
+/* It asks about the request's names, and about what its text, its outline and `overlooked` define. */
+kiln_status probe_prepare(const struct compile_request *request, const char *overlooked, enum probe_fields most,
                           struct probe *out);
 /* Appends a definition for each extern "C" kernel of the image that has parameters, and was not asked about. */
 kiln_status probe_list_overlooked(const struct probe *probe, const struct image *image, struct buffer *out);

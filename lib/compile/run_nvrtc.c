@@ -358,16 +358,16 @@ static void start_again(struct nvrtc_call *t, const struct file_hooks *fresh)
 static kiln_status call_with_probe(struct nvrtc_call *t, const char *overlooked, int *verdict)
 {
     const struct file_hooks fresh = t->hooks;
-    for (bool with_fields = true;; with_fields = false) {
-        TRY(probe_prepare(t->request, overlooked, with_fields, &t->probe));
+    for (enum probe_fields most = FIELDS_OF_VARIABLES_TOO;; most--) {
+        TRY(probe_prepare(t->request, overlooked, most, &t->probe));
         TRY(call_nvrtc(t, verdict));
         t->probe_harms =
             t->probe.count > 0 && probe_may_have_harmed(*verdict == NVRTC_OK, buffer_text(&t->result->log));
         if (!t->probe_harms)
             return KILN_OK;
-        bool was_least = !t->probe.asks_for_fields;
+        most = t->probe.fields;
         start_again(t, &fresh);
-        if (was_least)
+        if (most == FIELDS_OF_NOTHING)
             return call_nvrtc(t, verdict);
     }
 }

@@ -1,7 +1,7 @@
 #include "context/function.h"
 
 #include "base/buffer.h"
-#include "image/parameters.h"
+#include "image/fields.h"
 #include "image/types.h"
 
 #include <stdlib.h>
@@ -40,6 +40,26 @@ static kiln_status fill_slots(const struct driver *driver, const struct paramete
     return status;
 }
 
+static kiln_status read_kinds(const struct image *image, const char *symbol, struct parameters *in_image,
+                              struct function_info *info)
+{
+    struct arena arena = {0};
+    struct buffer kinds = {0};
+    const kiln_field *fields = NULL;
+    bool has_struct = false;
+    for (uint32_t i = 0; i < info->count; i++)
+        has_struct |= info->slots[i].type == KILN_TYPE_OTHER;
+    kiln_status status = has_struct ? fields_read(image, symbol, in_image, &arena, &fields) : KILN_OK;
+    for (uint32_t i = 0; status == KILN_OK && fields && i < info->count; i++)
+        fields_append_kinds(&fields[i], &kinds);
+    status = status == KILN_OK ? buffer_status(&kinds) : status;
+    info->kinds = kinds.data;
+    arena_free(&arena);
+    if (status != KILN_OK)
+        function_info_free(info);
+    return status;
+}
+
 static kiln_status read_shared_limits(const struct driver *driver, const struct device *device,
                                       struct function_info *info)
 {
@@ -67,6 +87,8 @@ kiln_status function_info_read(const struct target *target, const struct device 
     kiln_status status = parameters_read(image, symbol, &in_image);
     if (status == KILN_OK)
         status = fill_slots(driver, &in_image, out);
+    if (status == KILN_OK)
+        status = read_kinds(image, symbol, &in_image, out);
     parameters_free(&in_image);
     return status;
 }
@@ -74,7 +96,9 @@ kiln_status function_info_read(const struct target *target, const struct device 
 void function_info_free(struct function_info *info)
 {
     free(info->slots);
+    free(info->kinds);
     info->slots = NULL;
+    info->kinds = NULL;
 }
 
 kiln_status function_check_args(const struct function *function, const kiln_arg *args, size_t count)

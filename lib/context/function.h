@@ -15,6 +15,7 @@ struct function_info {
     bool known; /* false on a driver before 12.4, which cannot list parameters: then the slots are the image's alone */
     uint32_t count;
     struct slot *slots;
+    char *kinds; /* of each byte of the parameters, as fields_append_kinds tells them; NULL if no struct is known */
     uint32_t shared_limit, max_shared; /* of dynamic shared memory: as loaded, and as far as it can be raised */
 };
 

@@ -187,3 +187,30 @@ kiln_status fields_read_variables(const struct image *image, struct arena *arena
     *out = arena_take(arena, &list);
     return status == KILN_OK ? arena_status(arena) : status;
 }
+
+static void fill_kinds(const kiln_field *value, char *out)
+{
+    uint32_t type = value->value.type, element = type & KILN_TYPE_ELEMENT_MASK;
+    size_t size = value->value.size;
+    if ((type & KILN_TYPE_POINTER) || (element >= KILN_TYPE_INT32 && element <= KILN_TYPE_UINT128))
+        memset(out, 1, size);
+    else if (element >= KILN_TYPE_FLOAT16)
+        memset(out, (int)(element >> 8), size);
+    size_t end = 0;
+    for (uint32_t i = 0; is_struct(type) && i < value->field_count; i++) {
+        const kiln_field *field = &value->fields[i];
+        size_t own_end = field->offset + (size_t)field->value.size * field->count;
+        for (size_t at = field->offset; at < own_end; at += field->value.size)
+            fill_kinds(field, out + at);
+        if (field->offset < end)
+            memset(out + field->offset, 0, (own_end > end ? own_end : end) - field->offset);
+        end = own_end > end ? own_end : end;
+    }
+}
+
+void fields_append_kinds(const kiln_field *value, struct buffer *out)
+{
+    char *kinds = buffer_extend(out, value->value.size);
+    if (kinds)
+        fill_kinds(value, memset(kinds, 0, value->value.size));
+}

@@ -22,6 +22,10 @@ enum {
  * learn the size of any pointee that their signature left out. */
 kiln_status fields_read(const struct image *image, const char *symbol, struct parameters *parameters,
                         struct arena *arena, const kiln_field **out);
-/* *out gets an element of each variable that is a struct or an array of them, under the variable's name. */
+/* *out gets an element of each variable that holds structs, under the variable's name. */
 kiln_status fields_read_variables(const struct image *image, struct arena *arena, const kiln_field **out,
                                   size_t *count);
+
+/* Appends a byte for each of the value's: the floating-point element that lies there, 1 for an integer or a pointer, or
+ * 0 where that is not known or may be mere storage, as in a union or in an array of bytes. */
+void fields_append_kinds(const kiln_field *value, struct buffer *out);

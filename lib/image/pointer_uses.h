@@ -10,13 +10,18 @@ enum {
     POINTER_READ = 1 << 0,
     POINTER_WRITTEN = 1 << 1,
     POINTER_ESCAPES = 1 << 2,  /* to where it was not followed, so anything may be done through it */
-    POINTER_SWAPPED = 1 << 3,  /* by an atomic exchange, as in a hash table or a lock */
+    POINTER_STEERS = 1 << 3,   /* a branch or an address depends on what is read through it */
     POINTER_MEASURED = 1 << 4, /* it is compared with another value or subtracted from one, as a range's bounds are */
     POINTER_LEADS_ON = 1 << 5, /* what is read through it is part of an address that is written, and is not scaled */
 };
 
-/* In the place of a parameter's number, for all variables. They escape if the kernel calls any function. */
-enum { POINTERS_OF_VARIABLES = 65535 };
+/* In the place of a parameter's number. */
+enum {
+    POINTERS_OF_VARIABLES = 65535, /* all variables. They escape if the kernel calls any function. */
+    /* All values of 64 bits that the kernel loads. POINTER_READ says that one is both measured and part of an address.
+     */
+    POINTERS_LOADED = 65534,
+};
 
 /* *note lives as long as the image. It is NULL if the kernel's code was not read. */
 kiln_status pointer_uses_find(const struct image *image, const char *kernel, const char **note);

@@ -43,6 +43,23 @@ static uint32_t count_alike(const struct function_info *a, const struct function
     return count;
 }
 
+/* For two whose parameters are alike: the first byte of them at which their structs hold other kinds of number. */
+static bool find_other_kind(const struct function_info *a, const struct function_info *b, uint32_t *index,
+                            uint32_t *offset)
+{
+    const char *one = a->kinds, *other = b->kinds;
+    for (*index = 0; one && other && *index < a->count; ++*index) {
+        uint32_t size = a->slots[*index].size;
+        if (a->slots[*index].type == KILN_TYPE_OTHER && memcmp(one, other, size) != 0)
+            for (*offset = 0; *offset < size; ++*offset)
+                if (one[*offset] && other[*offset] && one[*offset] != other[*offset])
+                    return true;
+        one += size;
+        other += size;
+    }
+    return false;
+}
+
 /* On a driver that cannot list parameters, a count of 0 may mean that the image does not tell either. */
 static bool counts_differ(const struct function_info *a, const struct function_info *b)
 {
@@ -58,7 +75,10 @@ static kiln_status compare_parameters(const kiln_kernel *fallback, const struct 
     if (counts_differ(own, its))
         return FAIL(KILN_ERROR_INVALID, "it takes %u arguments, but its fallback %s takes %u", own->count,
                     fallback->spelling, its->count);
-    uint32_t index = count_alike(own, its);
+    uint32_t index = count_alike(own, its), unlike, offset;
+    if (index == own->count && index == its->count && find_other_kind(own, its, &unlike, &offset))
+        return FAIL(KILN_ERROR_INVALID, "for argument %u, its struct and that of its fallback %s differ at byte %u",
+                    unlike, fallback->spelling, offset);
     if (index == own->count || index == its->count)
         return KILN_OK;
     return FAIL(KILN_ERROR_INVALID, "for argument %u it takes %s of %u bytes, but its fallback %s takes %s of %u",
@@ -116,9 +136,11 @@ static kiln_status compare_tables(const kiln_kernel *fallback, const struct func
 bool fallback_is_plainly_alike(const kiln_kernel *fallback, const struct function *function)
 {
     const struct function *other = function_find(&fallback->functions, function->context_id);
+    uint32_t index, offset;
     return !may_have_other_tables(fallback, function) &&
            (!other || (other->info.count == function->info.count &&
-                       count_alike(&other->info, &function->info) == function->info.count));
+                       count_alike(&other->info, &function->info) == function->info.count &&
+                       !find_other_kind(&other->info, &function->info, &index, &offset)));
 }
 
 /* For a caller who may wait, and a kernel that is being built. */

@@ -55,14 +55,6 @@ static kiln_status compare(struct data *data, bool is_as_given, struct buffer *w
 
 /* ---- Clearing ---- */
 
-static bool is_only_compared(const struct data *data, const struct guarded *wanted)
-{
-    FOR_EACH_OUTPUT (data, output)
-        if (output != wanted && output->expected && !output->is_variable)
-            return false;
-    return true;
-}
-
 /* An input looks as if it held the answer too, and other threads may be reading it. */
 static bool is_the_kernels_to_write(const struct guarded *output)
 {
@@ -71,19 +63,17 @@ static bool is_the_kernels_to_write(const struct guarded *output)
            ((output->reach & (POINTER_WRITTEN | REACH_WRITABLE)) || !output->is_unchanged || output->given.reference);
 }
 
-/* Zeros in a buffer of sizes, or in a hash table, could send a kernel astray. So one of integers must surely be an
- * output, and is cleared only if nothing else would show anything. */
+/* A right kernel must come to no harm by the zeros. */
 static bool may_be_cleared(const struct data *data, const struct guarded *output)
 {
-    uint32_t element = output->tolerance.element;
-    bool is_number = element >= KILN_TYPE_BOOL && element != KILN_TYPE_ADDRESS && element != KILN_TYPE_UINT64;
-    if (output->is_variable || !is_the_kernels_to_write(output) || (output->reach & POINTER_SWAPPED) ||
-        ((output->reach & POINTER_ESCAPES) && data->guesses == MOST_GUESSES))
-        return false;
-    if (is_floating_point(element))
-        return output->held_a_part;
-    return output->held_the_answer && ((output->reach & POINTER_WRITTEN) ||
-                                       (is_number && (output->given.reference || is_only_compared(data, output))));
+    return !output->is_variable && output->held_a_part && is_the_kernels_to_write(output) &&
+           !(output->reach & POINTER_STEERS) && !((output->reach & POINTER_ESCAPES) && data->guesses == MOST_GUESSES);
+}
+
+/* For the present configuration. */
+static bool is_to_be_cleared(const struct guarded *output)
+{
+    return output->clearing == CLEARING_HARMLESS && !(output->reach & POINTER_STEERS);
 }
 
 static struct guarded *next_to_try(struct data *data)
@@ -134,12 +124,13 @@ static bool changes_nothing(const struct data *data)
 static char poison_for(const struct data *data, const struct guarded *output)
 {
     const char vast_or_nan = 0x7f, small_or_one = 0x3c; /* in each floating-point type */
-    if (output->is_variable || !output->expected || (output->reach & (POINTER_ESCAPES | POINTER_SWAPPED)) ||
+    if (output->is_variable || !output->expected || (output->reach & POINTER_ESCAPES) ||
         (!(output->reach & POINTER_WRITTEN) && output->may_leave == SIZE_MAX))
         return 0;
     if (is_never_read(data, output))
         return vast_or_nan;
-    if (output->stays_zero && is_floating_point(output->tolerance.element) && changes_nothing(data))
+    if (output->stays_zero && !(output->reach & POINTER_STEERS) && is_floating_point(output->tolerance.element) &&
+        changes_nothing(data))
         return small_or_one;
     return 0;
 }
@@ -169,7 +160,7 @@ kiln_status checks_prepare(struct data *data, enum round round)
     FOR_EACH_OUTPUT (data, output) {
         output->was_cleared &= round != ROUND_AS_GIVEN;
         output->missed = round == ROUND_AS_GIVEN ? NULL : output->missed;
-        if (output == tried || (round == ROUND_CLEARED && output->clearing == CLEARING_HARMLESS))
+        if (output == tried || (round == ROUND_CLEARED && is_to_be_cleared(output)))
             TRY(saved_fill(data->inspection.target, &output->saved, 0));
         else if (round == ROUND_POISONED && output->poison)
             TRY(saved_fill(data->inspection.target, &output->saved, (unsigned char)output->poison));
@@ -190,7 +181,7 @@ enum round checks_after(struct data *data, enum round round)
     if (round <= ROUND_TRYING && next_to_try(data))
         return ROUND_TRYING;
     FOR_EACH_OUTPUT (data, output) {
-        clears |= output->clearing == CLEARING_HARMLESS && !output->was_cleared;
+        clears |= is_to_be_cleared(output) && !output->was_cleared;
         output->poison = poison_for(data, output);
         poisons |= output->poison != 0;
     }
@@ -203,7 +194,7 @@ enum round checks_after(struct data *data, enum round round)
 kiln_status checks_conclude(const struct data *data, struct buffer *why)
 {
     FOR_EACH_OUTPUT (data, output) {
-        if (!output->missed || output->poison || output->clearing == CLEARING_HARMLESS || why->size > 0)
+        if (!output->missed || output->poison || is_to_be_cleared(output) || why->size > 0)
             continue;
         uint32_t element = output->tolerance.element;
         buffer_printf(why, "element %zu of %s is left at ", output->missed->offset / number_size(element),

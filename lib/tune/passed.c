@@ -82,47 +82,80 @@ struct passed_reader {
     struct passed *passed;
     const struct reach *reach;
     const kiln_tune_desc *desc;
-    uint64_t measured; /* the word just before, if the kernel compares it with another or subtracts it; or 0 */
-    bool measures;     /* any pointer */
+    bool measures; /* the kernel compares or subtracts some pointer in the arguments */
     bool has_loose_bound;
     const char *obstacle;
 };
 
-static bool ends_the_buffer_of(const kiln_tune_desc *desc, uint64_t word, uint64_t begin)
+/* Eight bytes of an argument. All zero if they are no address. */
+struct argument_word {
+    uint64_t value;
+    char *place;
+    unsigned uses;
+    bool is_listed, is_fixed;
+};
+
+static struct argument_word read_word(struct passed_reader *reader, size_t index, size_t offset)
+{
+    const struct reach *reach = reader->reach;
+    const kiln_arg *arg = &reader->passed->trial.args[index];
+    uint64_t value = reach_word_at(arg, offset);
+    uint32_t type = reach_type_at(reach, index, offset);
+    unsigned uses = pointer_uses_at(reach->uses, index, offset);
+    bool is_listed = reach_is_listed(reader->desc, value);
+    if (value == 0 || !(is_listed || (type & KILN_TYPE_POINTER)))
+        return (struct argument_word){0};
+    if ((type & KILN_TYPE_ELEMENT_MASK) == KILN_TYPE_ADDRESS)
+        reader->obstacle = "an argument points to pointers";
+    bool is_opaque = !(type & KILN_TYPE_POINTER) && !reach_is_plain(reach->function->info.slots[index].type);
+    return (struct argument_word){value, (char *)arg->value + offset, uses, is_listed,
+                                  is_opaque && (uses & POINTER_ESCAPES)};
+}
+
+static bool may_be_range(const kiln_tune_desc *desc, struct argument_word begin, struct argument_word end)
 {
     for (const kiln_buffer *each = desc->buffers; each < desc->buffers + desc->buffer_count; each++)
-        if (begin - (uintptr_t)each->address < each->size && word == (uintptr_t)each->address + each->size)
+        if ((begin.uses & POINTER_MEASURED) && begin.value - (uintptr_t)each->address < each->size &&
+            end.value == (uintptr_t)each->address + each->size)
             return true;
     return false;
 }
 
-static void read_argument_word(struct passed_reader *reader, size_t index, size_t offset)
+/* The two ends of a range stand side by side. */
+static void add_word(struct passed_reader *reader, const struct argument_word around[3])
 {
-    const struct reach *reach = reader->reach;
-    const kiln_arg *arg = &reader->passed->trial.args[index];
-    uint64_t word = reach_word_at(arg, offset), begin = reader->measured;
-    uint32_t type = reach_type_at(reach, index, offset);
-    unsigned uses = pointer_uses_at(reach->uses, index, offset);
-    bool is_listed = reach_is_listed(reader->desc, word);
-    reader->measured = 0;
-    if (word == 0 || !(is_listed || (type & KILN_TYPE_POINTER)))
+    struct argument_word word = around[1];
+    if (!word.value)
         return;
-    if ((type & KILN_TYPE_ELEMENT_MASK) == KILN_TYPE_ADDRESS)
-        reader->obstacle = "an argument points to pointers";
-
-    bool follows_begin = ends_the_buffer_of(reader->desc, word, begin),
-         ends_range = follows_begin && !(uses & ACCESSED);
-    reader->measured = (uses & POINTER_MEASURED) && !ends_range ? word : 0;
-    reader->measures |= reader->measured != 0;
-    reader->has_loose_bound |= reader->measured ? !is_listed || follows_begin : !is_listed && !(uses & ACCESSED);
-    struct passed_address address = {
-        .anchor = ends_range ? begin : word,
-        .place = (char *)arg->value + offset,
-        .is_fixed = (uses & POINTER_ESCAPES) && !(type & KILN_TYPE_POINTER) &&
-                    !reach_is_plain(reach->function->info.slots[index].type),
-        .may_be_end = uses & POINTER_ESCAPES,
-    };
+    uint64_t begin = may_be_range(reader->desc, around[0], word)   ? around[0].value
+                     : may_be_range(reader->desc, around[2], word) ? around[2].value
+                                                                   : 0;
+    bool ends_range = begin && !(word.uses & ACCESSED), is_measured = (word.uses & POINTER_MEASURED) && !ends_range;
+    reader->measures |= is_measured;
+    reader->has_loose_bound |= is_measured ? !word.is_listed || begin : !word.is_listed && !(word.uses & ACCESSED);
+    struct passed_address address = {.anchor = ends_range ? begin : word.value,
+                                     .place = word.place,
+                                     .is_fixed = word.is_fixed,
+                                     .may_be_end = word.uses & POINTER_ESCAPES};
     buffer_append(&reader->passed->addresses, &address, sizeof address);
+}
+
+static void take_word(struct passed_reader *reader, struct argument_word around[3], struct argument_word next)
+{
+    around[0] = around[1];
+    around[1] = around[2];
+    around[2] = next;
+    add_word(reader, around);
+}
+
+static void read_arguments(struct passed_reader *reader)
+{
+    const kiln_trial *trial = &reader->passed->trial;
+    struct argument_word around[3] = {0};
+    for (size_t i = 0; i < trial->arg_count; i++)
+        for (size_t at = 0; at + WORD <= trial->args[i].size; at += WORD)
+            take_word(reader, around, read_word(reader, i, at));
+    take_word(reader, around, (struct argument_word){0});
 }
 
 /* An upload may be a long array of numbers, of which few lie among the buffers. */
@@ -179,13 +212,14 @@ kiln_status passed_read(struct passed *out, const struct reach *reach, const kil
     if (*obstacle)
         return KILN_OK;
     TRY(copy_trial(out, trial));
-    for (size_t i = 0; i < trial->arg_count; i++)
-        for (size_t at = 0; at + WORD <= trial->args[i].size; at += WORD)
-            read_argument_word(&reader, i, at);
+    read_arguments(&reader);
     read_uploads(out, desc);
     TRY(buffer_status(&out->addresses));
     ordered_sort(out->addresses.data, count_of(out), sizeof(struct passed_address));
-    bool is_torn = (reader.measures && reader.has_loose_bound) || has_doubtful_end(&reader);
+    /* The other end of a range may come from a variable or a table, and either end from a list. */
+    unsigned loaded = pointer_uses_at(reach->uses, POINTERS_LOADED, 0);
+    bool is_torn = (reader.measures && (reader.has_loose_bound || (loaded & POINTER_MEASURED))) ||
+                   (out->extras.upload_count > 0 && (loaded & POINTER_READ)) || has_doubtful_end(&reader);
     *obstacle = is_torn ? "an address may be the end of a range whose start is not known" : reader.obstacle;
     return KILN_OK;
 }

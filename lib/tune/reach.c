@@ -36,13 +36,37 @@ static bool is_followed(const struct reach *reach)
            !(trial->extras && (trial->extras->copy_count || trial->extras->upload_count));
 }
 
+/* Whether the kernel might fault or hang if the buffer held other values. One that no argument points into is reached
+ * through a loaded address, or from a neighbour. */
+static bool may_steer(const struct reach *reach, const kiln_buffer *buffer)
+{
+    const kiln_trial *trial = reach->trial;
+    bool is_passed = false, steers = false, has_steering_neighbour = false;
+    if (!reach->uses || reach->function->info.count != trial->arg_count ||
+        (pointer_uses_at(reach->uses, POINTERS_LOADED, 0) & POINTER_STEERS))
+        return true;
+    for (size_t i = 0; i < trial->arg_count; i++) {
+        for (size_t at = 0; at + sizeof(uint64_t) <= trial->args[i].size; at += sizeof(uint64_t)) {
+            uint64_t word = reach_word_at(&trial->args[i], at);
+            unsigned uses = pointer_uses_at(reach->uses, i, at);
+            bool leads = word - (uintptr_t)buffer->address < buffer->size;
+            is_passed |= leads;
+            if (!(uses & (POINTER_STEERS | POINTER_ESCAPES)) || word == 0)
+                continue;
+            steers |= leads;
+            has_steering_neighbour |= !(uses & POINTER_LEADS_ON) && reach_type_at(reach, i, at) & KILN_TYPE_POINTER;
+        }
+    }
+    return is_passed ? steers : has_steering_neighbour;
+}
+
 unsigned reach_of(const struct reach *reach, const kiln_buffer *buffer)
 {
     const kiln_trial *trial = reach->trial;
-    unsigned flags = 0;
+    unsigned flags = may_steer(reach, buffer) ? POINTER_STEERS : 0;
     bool is_passed = false;
     if (!is_followed(reach))
-        return POINTER_ESCAPES | REACH_MAY_WRITE;
+        return flags | POINTER_ESCAPES | REACH_MAY_WRITE;
     for (size_t i = 0; i < trial->arg_count; i++) {
         const kiln_arg *arg = &trial->args[i];
         uint32_t type = reach->function->info.slots[i].type;

@@ -178,10 +178,10 @@ static kiln_status fill_margin(struct rehearsal *rehearsal, const struct target 
     memset(margin, 0, size);
     TRY(saved_download(target, margin + (side == BEFORE ? size - real : 0), beside(stretch, side, real), real));
     size_t number = (size_t)(stretch - rehearsal->stretches.list);
-    /* An integer that is read may be an index or a size. */
-    if (!stretch->is_read || is_floating_point(element))
+    if (!stretch->is_read || !stretch->steers) {
         replace_zeros(margin, size, number_size(element), number);
-    scatter_nans(margin, size, element, number);
+        scatter_nans(margin, size, element, number);
+    }
     return saved_upload(target, beside(stretch, side, size), margin, size);
 }
 

@@ -51,6 +51,7 @@ static void join(struct stretches *stretches, const struct passed *passed)
             last->last = next->last;
         }
         last->is_read |= next->is_read;
+        last->steers |= next->steers;
         last->gap = next->gap > last->gap ? next->gap : last->gap;
     }
     stretches->count = last ? (size_t)(last + 1 - stretches->list) : 0;
@@ -70,6 +71,7 @@ static kiln_status gather(struct stretches *out, const struct data *data, const 
                                        .first = buffer,
                                        .last = buffer,
                                        .gap = buffer->given.gap,
+                                       .steers = buffer->reach & POINTER_STEERS,
                                        .is_read = buffer->reach & (POINTER_READ | POINTER_ESCAPES)};
     qsort(out->list, out->count, sizeof *out->list, by_start_and_longest);
     join(out, passed);

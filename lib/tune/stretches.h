@@ -11,7 +11,7 @@ enum side { AFTER, BEFORE, SIDES };
 struct moved_stretch {
     uint64_t start, end;
     const struct guarded *first, *last; /* those at its two edges */
-    bool is_read, stays;
+    bool is_read, steers, stays;
     uint64_t around[SIDES]; /* bytes of its allocation that its stand-in has too */
     uint64_t gap;           /* the widest between the rows of its buffers */
     uint64_t margin;        /* on each side of its stand-in */

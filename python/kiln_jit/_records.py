@@ -61,6 +61,14 @@ def element_of(kind: Any) -> Any:
     return kind
 
 
+def sole_dtype(record: Any) -> Any:
+    """The NumPy dtype that all of a record's numbers have, or else the record's own."""
+    if record.subdtype:
+        return sole_dtype(record.base)
+    inner = {sole_dtype(record[name]) for name in record.names or ()}
+    return inner.pop() if len(inner) == 1 and next(iter(inner)).kind in "fiu" else record
+
+
 def kind_of_numbers(word: int) -> Any:
     """A ctypes type that stands for the elements of this type word, if any does."""
     return _CTYPE_BY_NAME.get((_dtypes.element_name(word) or "").removeprefix("u"))

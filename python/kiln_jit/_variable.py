@@ -5,7 +5,7 @@ from __future__ import annotations
 from math import lcm, prod
 
 from . import _core, _dtypes
-from ._records import Mismatch, compare, element_of, kind_of, kind_of_numbers, size_of
+from ._records import Mismatch, compare, element_of, kind_of, kind_of_numbers, size_of, sole_dtype
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -184,7 +184,7 @@ def _from_host(program: Program, name: str, data: Any) -> _Source:
     if hasattr(data, "dtype") and hasattr(data, "tobytes"):
         if not data.dtype.isnative:
             raise TypeError(f"{name} wants the machine's byte order, but got {data.dtype}")
-        word = _word_of(name, _dtypes.learn(data.dtype))
+        word = _word_of(name, _dtypes.learn(sole_dtype(data.dtype)))
         address = data.ctypes.data if hasattr(data, "ctypes") else 0
         if not _core.is_pinned(program.cache._handle(), address):
             return data.tobytes(), data.nbytes, word, None

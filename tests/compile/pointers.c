@@ -37,7 +37,7 @@ TEST(each_pointer_has_the_uses_that_the_code_makes_of_it)
         {"atomicAdd(q + i, *p);", READ, READ | WRITTEN},
         {"asm volatile(\"cp.async.ca.shared.global [%0], [%1], 4;\" :: \"r\"(i), \"l\"(p + i));", READ, 0},
         {"asm volatile(\"{ .reg .b64 t; add.u64 t, %0, 8; st.u32 [t], 1; }\" :: \"l\"(p));", WRITTEN, 0},
-        {"atomicCAS((int *)q, -1, i);", 0, READ | WRITTEN | POINTER_SWAPPED},
+        {"atomicCAS((int *)q, -1, i);", 0, READ | WRITTEN},
         {"poke(p);", ESCAPES, 0},
         {"*at = (long)p;", ESCAPES, 0},
         {"*(float *)__shfl_sync(~0u, (unsigned long long)(p + i), 1) = 1;", ESCAPES, 0},
@@ -86,6 +86,39 @@ TEST(memory_that_holds_an_address_which_is_written_through_leads_on)
     }
 }
 
+TEST(memory_steers_a_kernel_if_a_branch_or_an_address_depends_on_it)
+{
+    static const struct {
+        const char *body;
+        bool p, q, loaded;
+    } cases[] = {
+        {"if (i < pair.n) q[i] = fmaxf(2 * q[i] + p[i], 0);", false, false, false},
+        {"q[i] += ((const int *)p)[i] ? q[at[i]] : 1;", true, false, false},
+        {"q[(int)p[i]] += 1;", true, false, false},
+        {"if (q[i] <= 0) __trap();", false, true, false},
+        {"float v = q[i]; while (v < *p) v *= 2; q[i] = v;", true, true, false},
+        {"while (atomicCAS((int *)q, 0, 1)) continue;", false, true, false},
+        {"__shared__ float s[64]; s[i] = p[i]; __syncthreads(); q[i] += s[i + 1];", false, false, false},
+        {"__shared__ float s[64]; s[i] = p[i]; __syncthreads(); if (s[i + 1] < 0) __trap(); q[i]++;", true, false,
+         false},
+        {"q[i] = p[i]; __syncthreads(); if (q[i + 1] < 0) __trap();", true, true, false},
+        {"q[i] += p[i]; if (atomicAdd((int *)at, 1) == pair.n) *q = 0;", false, false, false},
+        {"__shared__ float s[64]; asm volatile(\"cp.async.ca.shared.global [%0], [%1], 4;\" :: \"r\"(i), \"l\"(p + i));"
+         "if (s[i] < 0) __trap(); s[i + 1] = 0;",
+         true, false, false},
+        {"((float *)at[i])[i] += p[i];", false, false, false},
+        {"if (*targets[i] < 0) __trap(); q[i]++;", false, false, true},
+        {"poke(pair.b); q[i]++;", false, false, true},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        const char *note = note_for(cases[i].body);
+        bool p = pointer_uses_at(note, 0, 0) & POINTER_STEERS, q = pointer_uses_at(note, 1, 0) & POINTER_STEERS;
+        bool loaded = pointer_uses_at(note, POINTERS_LOADED, 0) & POINTER_STEERS;
+        if (p != cases[i].p || q != cases[i].q || loaded != cases[i].loaded)
+            fail_msg("%s has the note %s", cases[i].body, note);
+    }
+}
+
 TEST(anything_may_be_done_by_code_that_was_not_read)
 {
     const char *note;
@@ -100,6 +133,7 @@ int main(void)
         RIG_TEST(each_pointer_has_the_uses_that_the_code_makes_of_it),
         RIG_TEST(the_fields_of_a_struct_are_told_apart_unless_its_address_is_used),
         RIG_TEST(memory_that_holds_an_address_which_is_written_through_leads_on),
+        RIG_TEST(memory_steers_a_kernel_if_a_branch_or_an_address_depends_on_it),
         RIG_TEST(anything_may_be_done_by_code_that_was_not_read),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

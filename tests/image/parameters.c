@@ -202,6 +202,7 @@ TEST(one_compile_tells_the_fields_of_every_kind_of_struct)
         "struct Shape { dim3 size; std::array<int, 2> pads; };\n"
         "struct Node { Node *next; int (*call)(int); };\n"
         "struct Empty {};\n"
+        "struct Tagged { enum { A, B } tag; union { float f; int i; } u; };\n"
         "__global__ void derived(Derived d) {}\n"
         "__global__ void packs(Pack<float, 4> *p) {}\n"
         "__global__ void rows(float (*r)[4]) {}\n"
@@ -222,6 +223,7 @@ TEST(one_compile_tells_the_fields_of_every_kind_of_struct)
         {"any<Gap>", "Gap x@0 {char open@0; int last@4} partial"},
         {"any<Node>", "Node x@0 {Node * next@0 {Node @0 {Node * next@0; int (*)(int) call@8}}; int (*)(int) call@8}"},
         {"any<Empty>", "Empty x@0"},
+        {"any<Tagged>", "Tagged x@0 {int tag@0; __kiln_probe::unnamed<4ull, 4ull> u@4 {float f@0; int i@0}}"},
     };
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
         kiln_code code = build(SOURCE(source), rows[i][0]);
@@ -241,6 +243,16 @@ TEST(pointee_that_cannot_be_instantiated_costs_only_the_fields)
                            "k");
     assert_string_equal(describe(code), "Tag<int> *|tag|8, short|n|2");
     assert_string_equal(code.log, "");
+}
+
+TEST(a_variable_whose_fields_cannot_be_told_costs_no_parameter_its_own)
+{
+    kiln_code code = build(SOURCE("template <class T> struct Tag { static_assert(sizeof(T) == 0, \"\"); };\n"
+                                  "typedef Tag<int> *Handle; __device__ Handle handle;\n"
+                                  "struct Pair { int a, b; }; __global__ void k(Pair pair) {}"),
+                           "k");
+    assert_non_null(code.fields);
+    assert_int_equal(code.fields->field_count, 2);
 }
 
 TEST(constant_of_every_kind_has_its_value)
@@ -527,6 +539,7 @@ int main(void)
         OWN_TEST(every_form_of_kernel_tells_its_parameters),
         OWN_TEST(one_compile_tells_the_fields_of_every_kind_of_struct),
         OWN_TEST(pointee_that_cannot_be_instantiated_costs_only_the_fields),
+        OWN_TEST(a_variable_whose_fields_cannot_be_told_costs_no_parameter_its_own),
         OWN_TEST(constant_of_every_kind_has_its_value),
         OWN_TEST(c_kernel_tells_its_parameters_from_a_header_and_from_a_macro_with_two_definitions),
         OWN_TEST(a_file_written_for_nvcc_tells_them_too),

@@ -251,6 +251,15 @@ TEST(a_part_of_the_answer_hides_no_missing_write)
     use_integers("out[n] = in[m];");
     script.out[5] = 0;
     assert_the_one_that_leaves_three_out_loses();
+    assert_contains(result_for(1)->reason, "element 997 of out is 0");
+}
+
+TEST(zeros_that_are_the_answer_hide_no_missing_write)
+{
+    use_integers("out[n] = in[m];");
+    memset(script.out, 0, sizeof(float[COUNT]));
+    memset(script.in + COUNT - 3, 0, sizeof(float[3]));
+    assert_the_one_that_leaves_three_out_loses();
     assert_contains(result_for(1)->reason, "it writes 3 fewer elements of out");
 }
 
@@ -274,8 +283,7 @@ TEST(an_update_below_the_tolerance_may_not_be_left_out)
 TEST(an_update_that_a_cleared_input_takes_away_is_not_missed)
 {
     script.program.source =
-        "__device__ __noinline__ float at(float *p, unsigned i) { return p[i]; }\n"
-        "__global__ void add(float *out, float *in, unsigned n, unsigned m) { *out += at(in, n + m); }";
+        "__global__ void add(float *out, float *in, unsigned n, unsigned m) { *out += in[n]; in[m] = 1; }";
     for (int i = 0; i < COUNT; i++)
         script.in[i] = 0.05F;
     assert_ok(tune());
@@ -384,11 +392,16 @@ TEST(a_variable_template_is_compared_where_configurations_share_it)
     assert_contains(result_for(1)->reason, "the variable total<float> is 2");
 }
 
-TEST(a_hash_table_is_never_cleared)
+TEST(what_could_send_a_kernel_astray_is_never_cleared)
 {
-    use_integers("atomicCAS(out + n, -1, in[m]);");
-    assert_ok(tune());
-    assert_int_equal(script.dirty_runs, 0);
+    const char *bodies[] = {"while (atomicCAS(out + n, -1, in[m]) != -1) n++;",
+                            "if (!out[n]) __trap(); out[m] = in[m];"};
+    script.desc.flags = KILN_TUNE_AFRESH;
+    for (int i = 0; i < 2; i++) {
+        use_integers(bodies[i]);
+        assert_ok(tune());
+        assert_int_equal(script.dirty_runs, 0);
+    }
 }
 
 static double differ_each_time(unsigned n)
@@ -645,6 +658,7 @@ int main(void)
         SCRIPT_TEST(such_an_output_is_told_from_an_input_that_is_not_const),
         SCRIPT_TEST(integers_that_hold_the_answer_hide_no_missing_write),
         SCRIPT_TEST(a_part_of_the_answer_hides_no_missing_write),
+        SCRIPT_TEST(zeros_that_are_the_answer_hide_no_missing_write),
         SCRIPT_TEST(an_output_that_is_read_and_holds_most_of_the_answer_hides_no_missing_write),
         SCRIPT_TEST(an_update_below_the_tolerance_may_not_be_left_out),
         SCRIPT_TEST(an_update_that_a_cleared_input_takes_away_is_not_missed),
@@ -656,7 +670,7 @@ int main(void)
         SCRIPT_TEST(scratch_excuses_no_other_output_from_being_checked),
         SCRIPT_TEST(the_fastest_wins_if_all_that_is_written_is_scratch),
         SCRIPT_TEST(a_variable_template_is_compared_where_configurations_share_it),
-        SCRIPT_TEST(a_hash_table_is_never_cleared),
+        SCRIPT_TEST(what_could_send_a_kernel_astray_is_never_cleared),
         SCRIPT_TEST(a_kernel_that_differs_from_run_to_run_is_said_to),
         SCRIPT_TEST(clearing_does_not_pass_a_kernel_that_adds_to_what_the_output_held),
         SCRIPT_TEST(a_finalist_is_checked_again),

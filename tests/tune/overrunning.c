@@ -20,6 +20,13 @@ static const char source[] =
     "{ x[at] = 1; asm volatile(\"prefetch.global.L2 [%0];\" :: \"l\"(&map)); }\n"
     "__global__ void touch_list(float **list, const float *other, int at) { list[at][at] *= *other; }\n"
     "__global__ void touch_lists(float ***lists, const float *other, int at) { lists[0][at][at] *= *other; }\n"
+    "__global__ void touch_checked(float *x, const float *other, int at) { if (isnan(x[at])) __trap(); x[0]++; }\n"
+    "__global__ void touch_counts(int *x, const float *other, int at) { x[at] += *other; }\n"
+    "__global__ void touch_reversed(float *end, float *x, int at) { for (x += at; x < end; x++) *x *= 2; }\n"
+    "__constant__ float *limit;\n"
+    "__global__ void touch_limited(float *x, const float *other, int at) { for (x += at; x < limit; x++) *x *= 2; }\n"
+    "__global__ void touch_list_ends(float **list, const float *other, int at)\n"
+    "{ for (float *p = list[at]; p < list[at + 1]; p++) *p *= 2; }\n"
     "__global__ void touch_listed(float *const *table, const float *other, int at) { table[at][at] *= *other; }\n"
     "__global__ void touch_table(float *x, float **table, int at) { *x = *table[at], table[0] = x; }\n"
     "__global__ void touch_integers(int *x, const float *other, int at) { x[at] = other[x[at]]; }\n";
@@ -49,6 +56,8 @@ static bool touch_model(const struct sim_run *run)
     int n;
     memcpy(pointers, run->launch->params, sizeof pointers);
     memcpy(&n, run->launch->params + sizeof pointers, sizeof n);
+    if (strstr(job.kernel, "reversed"))
+        memcpy((void *)pointers, (const void *)(float *[]){pointers[1], pointers[0]}, sizeof pointers);
     if (strstr(job.kernel, "lists"))
         pointers[0] = *(float **)pointers[0];
     if (strstr(job.kernel, "list"))
@@ -91,12 +100,15 @@ static int prepare(void *user, const uint32_t *choice, kiln_kernel *kernel, kiln
 {
     static int n;
     static const kiln_arg apart[] = {KILN_PTR(job.x), KILN_ARG(job.other), KILN_ARG(n)},
+                          reversed[] = {KILN_ARG(job.other), KILN_PTR(job.x), KILN_ARG(n)},
                           together[] = {{&job.x, sizeof(float *[2]), 0}, KILN_ARG(n)};
     bool is_struct = strstr(job.kernel, "range") || strstr(job.kernel, "pair");
     (void)user, (void)kernel;
     n = (int)*choice;
     *trial = (kiln_trial){
         .shape = {.grid.x = 1, .block.x = 1}, .args = is_struct ? together : apart, .arg_count = is_struct ? 2 : 3};
+    if (strstr(job.kernel, "reversed"))
+        trial->args = reversed;
     if (strstr(job.kernel, "list") && !strstr(job.kernel, "listed"))
         pass_list(trial);
     return KILN_TUNE_GO;
@@ -255,12 +267,28 @@ static void look_around(float *element)
     *element = 3;
 }
 
-TEST(integers_that_are_read_have_their_real_neighbours)
+TEST(indices_have_their_real_neighbours)
 {
     job.kernel = "touch_integers";
     job.buffers[0].type = KILN_TYPE_INT32;
     job.work = look_around;
     memset(job.x + COUNT, 0, sizeof(float[2 * COUNT]));
+    assert_the_stray_loses(COUNT, "past the end");
+}
+
+TEST(so_do_floats_that_steer_the_kernel)
+{
+    job.kernel = "touch_checked";
+    job.work = look_around;
+    memset(job.x + COUNT, 0, sizeof(float[2 * COUNT]));
+    assert_the_stray_loses(COUNT, "past the end");
+}
+
+TEST(zeros_beside_integers_that_steer_nothing_hide_no_write)
+{
+    job.kernel = "touch_counts";
+    job.buffers[0].type = KILN_TYPE_INT32;
+    memset(job.x + COUNT, 0, sizeof(float[100]));
     assert_the_stray_loses(COUNT, "past the end");
 }
 
@@ -352,7 +380,7 @@ static void assert_nothing_moves(void)
 
 TEST(a_range_moves_with_its_end)
 {
-    static const char *const kernels[] = {"touch_range", "touch_bounds"};
+    static const char *const kernels[] = {"touch_range", "touch_bounds", "touch_reversed"};
     job.other = job.x + COUNT;
     for (int has_neighbour = 0; has_neighbour < 2; has_neighbour++) {
         for (size_t i = 0; i < sizeof kernels / sizeof *kernels; i++) {
@@ -368,6 +396,14 @@ TEST(a_range_is_never_torn_from_an_end_that_might_be_something_else)
 {
     job.kernel = "touch_range";
     job.other = job.x + COUNT + 5;
+    assert_nothing_moves();
+
+    job.kernel = "touch_limited";
+    assert_nothing_moves();
+
+    job.kernel = "touch_list_ends";
+    job.list[0] = job.x;
+    job.list[1] = job.x + COUNT / 2;
     assert_nothing_moves();
 
     job.kernel = "touch_backwards";
@@ -418,7 +454,9 @@ int main(void)
         JOB_TEST(an_input_that_is_not_const_stays_where_it_is),
         JOB_TEST(a_copy_from_the_margin_of_another_stand_in_shows),
         JOB_TEST(scratch_that_follows_at_once_hides_no_write),
-        JOB_TEST(integers_that_are_read_have_their_real_neighbours),
+        JOB_TEST(indices_have_their_real_neighbours),
+        JOB_TEST(so_do_floats_that_steer_the_kernel),
+        JOB_TEST(zeros_beside_integers_that_steer_nothing_hide_no_write),
         JOB_TEST(a_kernel_may_read_anywhere_in_its_allocation),
         JOB_TEST(the_parts_of_an_array_move_as_one),
         JOB_TEST(pointers_in_a_struct_move_too),

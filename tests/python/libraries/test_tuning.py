@@ -57,6 +57,14 @@ template <int TILE> __global__ void tiled_range(float *begin, float *end)
         begin[threadIdx.x] *= 2;
 }
 
+template <int DELAY> __global__ void relax(float *x)
+{
+    float left = x[2 * (int)threadIdx.x - 1], middle = x[2 * threadIdx.x], right = x[2 * threadIdx.x + 1];
+    if (!(middle > 0 && left >= 0 && right >= 0))
+        __trap();
+    idle(DELAY * 20000), x[2 * threadIdx.x] = (left + right) / 2;
+}
+
 template <int DELAY> __global__ void next_row(float *row, int width)
 {
     idle(DELAY * 20000), row[threadIdx.x] += row[(int)threadIdx.x - width];
@@ -249,6 +257,14 @@ def test_so_is_one_that_hangs_over_a_range(make_tiled, torch):
     tuner, bounds = make_tiled("tiled_range", lambda _: 1), (whole[:192], whole[192:].data_ptr())
     tuner(*bounds)
     assert tuner.best(*bounds).tile == 64 and whole.tolist() == [2] * 192 + [1] * 64
+
+
+def test_a_kernel_that_checks_its_data_and_its_halo_gets_them_as_they_are(make, tunable, torch):
+    x = torch.arange(65.0, device="cuda")
+    x[3] += 1
+    tuner = make(kernel=lambda c, _: tunable.kernel("relax", c.delay))
+    tuner(x[1:64])
+    assert tuner.best(x[1:64]).delay == 1 and x.tolist() == list(range(65))
 
 
 def test_a_kernel_may_read_far_outside_its_view(make, tunable, torch):

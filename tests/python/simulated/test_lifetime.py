@@ -2,6 +2,7 @@
 
 import asyncio
 import concurrent.futures
+import contextlib
 import copy
 import gc
 import pickle
@@ -82,6 +83,27 @@ def test_fallback_has_its_own_shape():
     )
     launch = sim.last_launch()
     assert (launch.grid, launch.block, launch.shared_bytes) == ([3, 4, 1], [64, 1, 1], 8)
+
+
+@pytest.mark.parametrize(
+    ("fields", "is_alike"),
+    [
+        ("float a; int b;", False),
+        ("unsigned c; float d;", True),
+        ("alignas(4) char bytes[8];", True),
+        ("int a; union { int i; float f; };", True),
+    ],
+)
+def test_fallback_with_another_struct_of_the_same_size(fields, is_alike):
+    source = (
+        f"struct Own {{ int a; float b; }}; struct Its {{ {fields} }}; template <class T> __global__ void k(T) {{}}"
+    )
+    kernel, fallback = (kiln.Program(source).kernel("k", struct) for struct in ("Own", "Its"))
+    fallback(bytes(8), grid=1, block=1, device=0)
+    kernel.load(device=0)
+    for _ in range(2):
+        with contextlib.nullcontext() if is_alike else pytest.raises(ValueError, match="k<Its> differ at byte 0"):
+            assert kernel(bytes(8), grid=1, block=1, device=0, fallback=fallback)
 
 
 def test_fallback_with_other_types_is_refused():

@@ -185,6 +185,14 @@ def test_a_struct_is_known_however_it_is_declared(directory, declaration):
         program.variable("::ns::one").write(np.zeros((), PAIR[::-1]))
 
 
+def test_a_record_is_compared_with_a_vector(fresh):
+    fresh.kernel("k", "float").load(device=0)
+    with pytest.raises(ValueError, match="points holds float.*, but was given int"):
+        fresh.variable("points").write(np.zeros(3, [("x", "i4"), ("y", "i4")]))
+    fresh.variable("points").write(np.ones(3, [("x", "f4"), ("y", "f4")]))
+    assert fresh.variable("points").read(device=0).tolist() == [[1, 1]] * 3
+
+
 def test_a_variable_of_an_unnamed_type_hides_no_other_type(directory):
     source = '__device__ struct { int n; } one; __device__ short two; extern "C" __global__ void k(int *n) {}'
     program = kiln.Program(source, cache=kiln.Cache(directory))
