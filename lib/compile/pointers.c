@@ -15,7 +15,14 @@ enum {
     EVERY_USE = OF_AN_INDEX | POINTER_LEADS_ON | POINTER_STEERS,
     IS_BASE = 1 << 6, /* of an address that is written, or of one where that is read */
     IS_LISTED = 1 << 7,
-    IS_STEERED = 1 << 8, /* it comes from a pointer with POINTER_STEERS; this alone flows forwards */
+    IS_ADDRESS = 1 << 8, /* or is part of one without being scaled */
+    /* These flow forwards. */
+    IS_STEERED = 1 << 9, /* it comes from a pointer with POINTER_STEERS */
+    OF_A_PARAMETER = 1 << 10,
+    OF_FIRST_LOAD = 1 << 11, /* loads take the bits from here up in turn */
+    LOAD_BITS = 20,
+    OF_A_LOAD = ((1 << LOAD_BITS) - 1) * OF_FIRST_LOAD,
+    ORIGIN = OF_A_PARAMETER | OF_A_LOAD,
     STEERING = POINTER_STEERS | IS_STEERED,
     WHOLE = -1,
     WORD = 8
@@ -38,7 +45,13 @@ struct parameter_part {
 struct load {
     struct node *result;
     struct ptx_text address;
+    unsigned origin;
     struct load *next;
+};
+
+struct comparison {
+    struct node *left, *right;
+    struct comparison *next;
 };
 
 struct pointing {
@@ -46,6 +59,8 @@ struct pointing {
     struct steering steering;
     struct parameter_part *places;
     struct load *loads; /* of 64 bits */
+    size_t load_count;
+    struct comparison *comparisons;
 };
 
 static struct node *node_for(struct pointing *pointing, struct ptx_text name)
@@ -114,6 +129,7 @@ static void follow_parameter(struct pointing *pointing, struct ptx_text opcode, 
     FOR_EACH_PTX_NAME (results, name) {
         struct node *place = place_node(pointing, address_in(base)->parameter, offset / WORD * WORD);
         graph_connect(&pointing->graph, result_node(pointing, name), place, EVERY_USE | IS_STEERED);
+        graph_mark(&pointing->graph, node_for(pointing, name), OF_A_PARAMETER);
         graph_mark(&pointing->graph, place, is_word ? 0 : POINTER_ESCAPES);
         offset += bits / CHAR_BIT;
     }
@@ -133,21 +149,21 @@ static unsigned use_of_address(struct ptx_text opcode)
 static void follow_load(struct pointing *pointing, struct node *result, struct ptx_text address)
 {
     struct load *load = arena_allocate(&pointing->graph.arena, sizeof *load);
+    unsigned origin = (unsigned)OF_FIRST_LOAD << pointing->load_count++ % LOAD_BITS;
+    graph_mark(&pointing->graph, result, origin);
     if (load) {
-        *load = (struct load){result, address, pointing->loads};
+        *load = (struct load){result, address, origin, pointing->loads};
         pointing->loads = load;
     }
     FOR_EACH_PTX_NAME (address, name)
         graph_connect(&pointing->graph, result, node_for(pointing, name), IS_BASE);
-    graph_connect(&pointing->graph, result, place_node(pointing, POINTERS_LOADED, 0), STEERING | POINTER_MEASURED);
+    graph_connect(&pointing->graph, result, place_node(pointing, POINTERS_LOADED, 0), STEERING);
 }
 
 /* Once IS_BASE has spread. */
 static void mark_tables(struct pointing *pointing)
 {
     for (struct load *load = pointing->loads; load; load = load->next) {
-        if ((load->result->marks & POINTER_MEASURED) && (load->result->marks & (POINTER_READ | POINTER_WRITTEN)))
-            graph_mark(&pointing->graph, place_node(pointing, POINTERS_LOADED, 0), POINTER_READ);
         if (!(load->result->marks & IS_BASE))
             continue;
         FOR_EACH_PTX_NAME (load->address, name) {
@@ -155,6 +171,21 @@ static void mark_tables(struct pointing *pointing)
             if (may_be_variable(pointing, name))
                 graph_mark(&pointing->graph, place_node(pointing, POINTERS_OF_VARIABLES, 0), POINTER_LEADS_ON);
         }
+    }
+}
+
+/* A loop from a loaded pointer to the same plus a length holds wherever that leads. One up to another pointer does not.
+ */
+static void mark_loaded_bounds(struct pointing *pointing)
+{
+    unsigned addresses = 0;
+    for (const struct load *load = pointing->loads; load; load = load->next)
+        addresses |= load->result->marks & IS_ADDRESS ? load->origin : 0;
+    for (const struct comparison *each = pointing->comparisons; each; each = each->next) {
+        unsigned left = each->left->marks, right = each->right->marks, either = left | right;
+        bool are_apart = (left & ORIGIN) && (right & ORIGIN) && (either & OF_A_LOAD) && !(left & right & OF_A_LOAD);
+        if (are_apart && (either & (addresses | IS_ADDRESS)))
+            graph_mark(&pointing->graph, place_node(pointing, POINTERS_LOADED, 0), POINTER_MEASURED);
     }
 }
 
@@ -206,7 +237,7 @@ static void follow_access(struct pointing *pointing, struct ptx_text opcode, str
     for (struct ptx_text operand; ptx_size(operand = ptx_take_operand(&operands)) > 0;) {
         if (ptx_has(operand, "[")) {
             unsigned use = has_had_address ? POINTER_READ : use_of_address(opcode);
-            mark_all(pointing, operand, use & POINTER_WRITTEN ? use | IS_BASE : use);
+            mark_all(pointing, operand, use | IS_ADDRESS | (use & POINTER_WRITTEN ? IS_BASE : 0));
             FOR_EACH_PTX_NAME (results, name)
                 follow_load(pointing, result_node(pointing, name), operand);
             results.end = results.at;
@@ -265,11 +296,22 @@ static void follow_arithmetic(struct pointing *pointing, struct ptx_text opcode,
     FOR_EACH_PTX_NAME (indices, name)
         graph_connect(&pointing->graph, to, node_for(pointing, name), OF_AN_INDEX);
     FOR_EACH_PTX_NAME (sources, name) {
-        graph_connect(&pointing->graph, to, node_for(pointing, name), EVERY_USE | IS_BASE | IS_STEERED);
+        graph_connect(&pointing->graph, to, node_for(pointing, name),
+                      EVERY_USE | IS_BASE | IS_ADDRESS | IS_STEERED | ORIGIN);
         if (may_be_variable(pointing, name))
             graph_connect(&pointing->graph, to, place_node(pointing, POINTERS_OF_VARIABLES, 0),
                           POINTER_LEADS_ON | STEERING);
     }
+}
+
+static void add_comparison(struct pointing *pointing, struct ptx_text left, struct ptx_text right)
+{
+    struct comparison *added = arena_allocate(&pointing->graph.arena, sizeof *added);
+    if (!added)
+        return;
+    *added = (struct comparison){node_for(pointing, ptx_take_name(&left)), node_for(pointing, ptx_take_name(&right)),
+                                 pointing->comparisons};
+    pointing->comparisons = added;
 }
 
 /* A comparison with a number, such as null, holds wherever the pointer leads. */
@@ -278,7 +320,10 @@ static void follow_measuring(struct pointing *pointing, struct ptx_text opcode, 
     struct ptx_text left = ptx_take_operand(&sources), right = ptx_take_operand(&sources);
     bool compares =
         ptx_starts_with(opcode, "setp.") || ptx_starts_with(opcode, "min.") || ptx_starts_with(opcode, "max.");
-    if (compares && ptx_has(left, "%") && ptx_has(right, "%"))
+    bool has_two = ptx_has(left, "%") && ptx_has(right, "%");
+    if (has_two && (compares || ptx_starts_with(opcode, "sub.")))
+        add_comparison(pointing, left, right);
+    if (compares && has_two)
         mark_all(pointing, (struct ptx_text){left.at, right.end}, POINTER_MEASURED);
     else if (ptx_starts_with(opcode, "sub."))
         mark_all(pointing, right, POINTER_MEASURED);
@@ -317,7 +362,8 @@ static void add_parameters(struct pointing *pointing, struct ptx_text parameters
 
 kiln_status pointers_note(const struct ptx_symbol *kernel, struct buffer *notes)
 {
-    struct pointing pointing = {.graph.backwards = EVERY_USE | IS_BASE, .steering.graph.backwards = STEERS};
+    struct pointing pointing = {.graph.backwards = EVERY_USE | IS_BASE | IS_ADDRESS,
+                                .steering.graph.backwards = STEERS};
     struct ptx_text body = kernel->body, opcode, operands;
     add_parameters(&pointing, kernel->parameters);
     const char *last = body.at;
@@ -327,6 +373,7 @@ kiln_status pointers_note(const struct ptx_symbol *kernel, struct buffer *notes)
     }
     graph_spread(&pointing.graph);
     mark_tables(&pointing);
+    mark_loaded_bounds(&pointing);
     mark_steering(&pointing);
 
     buffer_printf(notes, POINTERS_PREFIX "%.*s%c", (int)ptx_size(kernel->name), kernel->name.at, '\0');

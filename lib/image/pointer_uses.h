@@ -18,8 +18,7 @@ enum {
 /* In the place of a parameter's number. */
 enum {
     POINTERS_OF_VARIABLES = 65535, /* all variables. They escape if the kernel calls any function. */
-    /* All values of 64 bits that the kernel loads. POINTER_READ says that one is both measured and part of an address.
-     */
+    /* All pointers that the kernel loads. They are measured if one is held against a pointer from elsewhere. */
     POINTERS_LOADED = 65534,
 };
 

@@ -37,7 +37,7 @@ static void *place_in_copy(const struct passed *copy, const kiln_trial *trial, v
     for (size_t i = 0; i < trial->arg_count; i++)
         if ((uintptr_t)place - (uintptr_t)trial->args[i].value < trial->args[i].size)
             return (char *)copy->trial.args[i].value + ((uintptr_t)place - (uintptr_t)trial->args[i].value);
-    for (size_t left = copy->extras.upload_count; left > 0; left--) {
+    for (size_t left = copy->extras.upload_count; trial->extras && left > 0; left--) {
         uintptr_t offset = (uintptr_t)place - (uintptr_t)trial->extras->uploads[*holder].data;
         if (offset < copy->extras.uploads[*holder].size)
             return (char *)copy->extras.uploads[*holder].data + offset;
@@ -217,9 +217,9 @@ kiln_status passed_read(struct passed *out, const struct reach *reach, const kil
     TRY(buffer_status(&out->addresses));
     ordered_sort(out->addresses.data, count_of(out), sizeof(struct passed_address));
     /* The other end of a range may come from a variable or a table, and either end from a list. */
-    unsigned loaded = pointer_uses_at(reach->uses, POINTERS_LOADED, 0);
-    bool is_torn = (reader.measures && (reader.has_loose_bound || (loaded & POINTER_MEASURED))) ||
-                   (out->extras.upload_count > 0 && (loaded & POINTER_READ)) || has_doubtful_end(&reader);
+    bool has_loaded_bound = pointer_uses_at(reach->uses, POINTERS_LOADED, 0) & POINTER_MEASURED;
+    bool is_torn = (reader.measures && reader.has_loose_bound) ||
+                   (has_loaded_bound && (reader.measures || out->extras.upload_count > 0)) || has_doubtful_end(&reader);
     *obstacle = is_torn ? "an address may be the end of a range whose start is not known" : reader.obstacle;
     return KILN_OK;
 }

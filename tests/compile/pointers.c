@@ -119,6 +119,25 @@ TEST(memory_steers_a_kernel_if_a_branch_or_an_address_depends_on_it)
     }
 }
 
+TEST(a_loaded_pointer_is_measured_only_against_one_from_elsewhere)
+{
+    static const struct {
+        const char *body;
+        bool is_measured;
+    } cases[] = {
+        {"for (float *x = (float *)at[0] + i; x < (float *)at[1]; x += 32) *x *= 2;", true},
+        {"for (q += i; q < targets[0]; q += 32) *q *= 2;", true},
+        {"for (long j = i; j < targets[1] - targets[0]; j += 32) *q += targets[0][j];", true},
+        {"for (float *x = targets[i], *end = x + pair.n * *at; x < end; x += *at) *x *= 2;", false},
+        {"if (at[i] < at[0]) q[at[i]] = 1;", false},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        const char *note = note_for(cases[i].body);
+        if (!(pointer_uses_at(note, POINTERS_LOADED, 0) & MEASURED) == cases[i].is_measured)
+            fail_msg("%s has the note %s", cases[i].body, note);
+    }
+}
+
 TEST(anything_may_be_done_by_code_that_was_not_read)
 {
     const char *note;
@@ -134,6 +153,7 @@ int main(void)
         RIG_TEST(the_fields_of_a_struct_are_told_apart_unless_its_address_is_used),
         RIG_TEST(memory_that_holds_an_address_which_is_written_through_leads_on),
         RIG_TEST(memory_steers_a_kernel_if_a_branch_or_an_address_depends_on_it),
+        RIG_TEST(a_loaded_pointer_is_measured_only_against_one_from_elsewhere),
         RIG_TEST(anything_may_be_done_by_code_that_was_not_read),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
