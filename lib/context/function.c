@@ -44,16 +44,21 @@ static kiln_status read_kinds(const struct image *image, const char *symbol, str
                               struct function_info *info)
 {
     struct arena arena = {0};
-    struct buffer kinds = {0};
+    struct buffer joined = {0};
     const kiln_field *fields = NULL;
     bool has_struct = false;
     for (uint32_t i = 0; i < info->count; i++)
         has_struct |= info->slots[i].type == KILN_TYPE_OTHER;
     kiln_status status = has_struct ? fields_read(image, symbol, in_image, &arena, &fields) : KILN_OK;
-    for (uint32_t i = 0; status == KILN_OK && fields && i < info->count; i++)
-        fields_append_kinds(&fields[i], &kinds);
-    status = status == KILN_OK ? buffer_status(&kinds) : status;
-    info->kinds = kinds.data;
+    if (status == KILN_OK && fields) {
+        buffer_append(&joined, info->slots, info->count * sizeof *info->slots);
+        for (uint32_t i = 0; i < info->count; i++)
+            fields_append_kinds(&fields[i], &joined);
+        free(info->slots);
+        info->slots = (struct slot *)joined.data;
+        info->has_kinds = true;
+        status = buffer_status(&joined);
+    }
     arena_free(&arena);
     if (status != KILN_OK)
         function_info_free(info);
@@ -96,9 +101,7 @@ kiln_status function_info_read(const struct target *target, const struct device 
 void function_info_free(struct function_info *info)
 {
     free(info->slots);
-    free(info->kinds);
     info->slots = NULL;
-    info->kinds = NULL;
 }
 
 kiln_status function_check_args(const struct function *function, const kiln_arg *args, size_t count)

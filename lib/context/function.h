@@ -13,9 +13,9 @@ struct slot {
 struct function_info {
     cu_function handle;
     bool known; /* false on a driver before 12.4, which cannot list parameters: then the slots are the image's alone */
+    bool has_kinds; /* the slots are followed by what fields_append_kinds tells of each, if a struct is known */
     uint32_t count;
     struct slot *slots;
-    char *kinds; /* of each byte of the parameters, as fields_append_kinds tells them; NULL if no struct is known */
     uint32_t shared_limit, max_shared; /* of dynamic shared memory: as loaded, and as far as it can be raised */
 };
 

@@ -47,8 +47,10 @@ static uint32_t count_alike(const struct function_info *a, const struct function
 static bool find_other_kind(const struct function_info *a, const struct function_info *b, uint32_t *index,
                             uint32_t *offset)
 {
-    const char *one = a->kinds, *other = b->kinds;
-    for (*index = 0; one && other && *index < a->count; ++*index) {
+    if (!a->has_kinds || !b->has_kinds)
+        return false;
+    const char *one = (const char *)(a->slots + a->count), *other = (const char *)(b->slots + b->count);
+    for (*index = 0; *index < a->count; ++*index) {
         uint32_t size = a->slots[*index].size;
         if (a->slots[*index].type == KILN_TYPE_OTHER && memcmp(one, other, size) != 0)
             for (*offset = 0; *offset < size; ++*offset)

@@ -59,7 +59,7 @@ static kiln_status copy_trial(struct passed *out, const kiln_trial *trial)
         size += trial->args[i].size;
     for (size_t i = 0; i < upload_count; i++)
         size += out->extras.uploads[i].size;
-    char *next = out->memory = malloc(size + 1);
+    char *next = out->memory = calloc(1, size + 1);
     if (!next)
         return FAIL_NO_MEMORY();
 
