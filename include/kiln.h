@@ -390,8 +390,7 @@ typedef struct kiln_code {
     /* A cubin's; 0 for PTX. Registers, and stack with spills, are each thread's. Static shared memory is a block's. */
     uint64_t registers, local_bytes, shared_bytes;
     const kiln_field *fields; /* one for each parameter; NULL if none has anything within it, or that is not known */
-    /* One element of each of the program's variables that is known to hold structs, under the variable's
-     * name. */
+    /* One element of each of the program's variables that is known to hold structs, under the variable's name. */
     const kiln_field *variables;
     size_t variable_count;
 } kiln_code;

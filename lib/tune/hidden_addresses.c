@@ -87,7 +87,7 @@ static bool goes_on(const struct check *check)
 static kiln_status search_host(struct check *check, const char *bytes, size_t size)
 {
     for (size_t at = 0; at + sizeof(uint64_t) <= size && goes_on(check); at += sizeof(uint64_t))
-        TRY(search_word(check, reach_word_at(&(kiln_arg){.value = bytes}, at)));
+        TRY(search_word(check, reach_word_at(bytes, at)));
     return KILN_OK;
 }
 
@@ -112,7 +112,7 @@ static kiln_status search_behind(struct check *check, const kiln_arg *arg, size_
     for (size_t i = 0; extras && i < extras->upload_count; i++)
         if (extras->uploads[i].address == (const char *)arg->value + offset)
             return search_host(check, extras->uploads[i].data, extras->uploads[i].size);
-    uint64_t start = reach_word_at(arg, offset), end;
+    uint64_t start = reach_word_at(arg->value, offset), end;
     TRY(find_known_end(check, start, &end));
     return end ? search_device(check, start, end - start, true) : search_word(check, start);
 }
@@ -137,7 +137,7 @@ static kiln_status check_argument(struct check *check, size_t index)
         uint32_t type = reach_type_at(reach, index, at);
         bool may_write = is_wide_integer(type) ? uses & (POINTER_WRITTEN | POINTER_ESCAPES) : uses & POINTER_WRITTEN;
         if (may_write)
-            TRY(search_word(check, reach_word_at(arg, at)));
+            TRY(search_word(check, reach_word_at(arg->value, at)));
         if (uses & POINTER_LEADS_ON)
             TRY(search_behind(check, arg, at));
     }

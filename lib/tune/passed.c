@@ -99,7 +99,7 @@ static struct argument_word read_word(struct passed_reader *reader, size_t index
 {
     const struct reach *reach = reader->reach;
     const kiln_arg *arg = &reader->passed->trial.args[index];
-    uint64_t value = reach_word_at(arg, offset);
+    uint64_t value = reach_word_at(arg->value, offset);
     uint32_t type = reach_type_at(reach, index, offset);
     unsigned uses = pointer_uses_at(reach->uses, index, offset);
     bool is_listed = reach_is_listed(reader->desc, value);
@@ -190,7 +190,7 @@ static bool has_doubtful_end(const struct passed_reader *reader)
         size_t count = 0;
         bool may_be_end = false, starts_a_buffer = false;
         FOR_EACH_PASSED (reader->passed, address, end, end + (each->size > 0)) {
-            uint64_t value = reach_word_at(&(kiln_arg){.value = address->place}, 0);
+            uint64_t value = reach_word_at(address->place, 0);
             count += value == end;
             may_be_end |= value == end && (address->may_be_end || reader->measures);
             starts_a_buffer = address->starts_a_buffer;

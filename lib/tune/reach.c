@@ -1,9 +1,9 @@
 #include "tune/reach.h"
 
-uint64_t reach_word_at(const kiln_arg *arg, size_t offset)
+uint64_t reach_word_at(const void *bytes, size_t offset)
 {
     uint64_t word;
-    memcpy(&word, (const char *)arg->value + offset, sizeof word);
+    memcpy(&word, (const char *)bytes + offset, sizeof word);
     return word;
 }
 
@@ -47,7 +47,7 @@ static bool may_steer(const struct reach *reach, const kiln_buffer *buffer)
         return true;
     for (size_t i = 0; i < trial->arg_count; i++) {
         for (size_t at = 0; at + sizeof(uint64_t) <= trial->args[i].size; at += sizeof(uint64_t)) {
-            uint64_t word = reach_word_at(&trial->args[i], at);
+            uint64_t word = reach_word_at(trial->args[i].value, at);
             unsigned uses = pointer_uses_at(reach->uses, i, at);
             bool leads = word - (uintptr_t)buffer->address < buffer->size;
             is_passed |= leads;
@@ -71,7 +71,7 @@ unsigned reach_of(const struct reach *reach, const kiln_buffer *buffer)
         const kiln_arg *arg = &trial->args[i];
         uint32_t type = reach->function->info.slots[i].type;
         for (size_t at = 0; at + sizeof(uint64_t) <= arg->size; at += sizeof(uint64_t)) {
-            bool leads = reach_word_at(arg, at) - (uintptr_t)buffer->address < buffer->size;
+            bool leads = reach_word_at(arg->value, at) - (uintptr_t)buffer->address < buffer->size;
             flags |= !reach_is_plain(type) || (leads && !(type & KILN_TYPE_CONST)) ? REACH_MAY_WRITE : 0;
             if (!leads)
                 continue;
@@ -107,7 +107,7 @@ kiln_status reach_check_listed(const struct reach *reach, const kiln_tune_desc *
 {
     const kiln_trial *trial = reach->trial;
     for (size_t i = 0; i < trial->arg_count; i++)
-        if (is_writable_pointer(reach, i) && !reach_is_listed(desc, reach_word_at(&trial->args[i], 0)))
+        if (is_writable_pointer(reach, i) && !reach_is_listed(desc, reach_word_at(trial->args[i].value, 0)))
             return FAIL(KILN_ERROR_INVALID,
                         "the kernel may write through argument %zu, which lies in none of the tuning's buffers, and "
                         "so could not be restored. Name that array as written",

@@ -25,6 +25,6 @@ kiln_status reach_check_listed(const struct reach *reach, const kiln_tune_desc *
 bool reach_is_listed(const kiln_tune_desc *desc, uint64_t pointer);
 /* Whether its type shows that it leads to no other memory than what it points to. */
 bool reach_is_plain(uint32_t type);
-uint64_t reach_word_at(const kiln_arg *arg, size_t offset);
+uint64_t reach_word_at(const void *bytes, size_t offset);
 /* Of the parameter, or of its innermost field that lies there. */
 uint32_t reach_type_at(const struct reach *reach, size_t index, size_t offset);

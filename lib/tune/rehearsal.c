@@ -102,11 +102,11 @@ static kiln_status place_stand_ins(struct rehearsal *rehearsal, const struct tar
 {
     uint64_t size = RUN_OFF;
     TRY(find_surroundings(&rehearsal->stretches, target));
-    FOR_EACH_STRETCH (&rehearsal->stretches, stretch)
+    FOR_EACH_STRETCH (&rehearsal->stretches, stretch) {
         stretch->margin = margin_for(stretch, rehearsal->stretches.count);
-    FOR_EACH_STRETCH (&rehearsal->stretches, stretch)
         size += stretch->end - stretch->start + stretch->around[BEFORE] + stretch->around[AFTER] +
                 SIDES * stretch->margin + ALIGNMENT;
+    }
     TRY(make_room(rehearsal, target, size));
     uint64_t next = rehearsal->room;
     FOR_EACH_STRETCH (&rehearsal->stretches, stretch) {
@@ -121,7 +121,7 @@ static void move_addresses(struct rehearsal *rehearsal)
 {
     FOR_EACH_STRETCH (&rehearsal->stretches, stretch) {
         FOR_EACH_PASSED (&rehearsal->passed, address, stretch->start, stretch->end) {
-            uint64_t word = reach_word_at(&(kiln_arg){.value = address->place}, 0);
+            uint64_t word = reach_word_at(address->place, 0);
             memcpy(address->place, &(uint64_t){stretch->stand_in + (word - stretch->start)}, sizeof word);
         }
     }

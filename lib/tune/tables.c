@@ -14,7 +14,7 @@ static kiln_status fetch(struct tables *out, const struct data *data, const kiln
 {
     struct guarded *table = NULL;
     FOR_EACH_OUTPUT (data, buffer)
-        if (!buffer->is_variable && buffer->saved.address == reach_word_at(arg, offset) &&
+        if (!buffer->is_variable && buffer->saved.address == reach_word_at(arg->value, offset) &&
             buffer->saved.size > (table ? table->saved.size : 0))
             table = buffer;
     if (!table || table->saved.size > MOST_TABLE_BYTES)

@@ -117,9 +117,8 @@ static kiln_status settle_unchecked(struct tuning *tuning)
         return KILN_OK;
     common_log(&tuning->cache->common, KILN_LOG_WARNING,
                "tuning %s could not check its configurations, since the kernel changed nothing that is compared, or "
-               "too little. So "
-               "the first wins, and not the fastest. Tune afresh on data like the real; or, if it writes only "
-               "scratch, mark its inputs as read-only",
+               "too little. So the first wins, and not the fastest. Tune afresh on data like the real; or, if it "
+               "writes only scratch, mark its inputs as read-only",
                name_of(tuning->desc));
     TRY(candidate_hold(tuning, first));
     tuning->winner = first->is_excluded ? NULL : first;

@@ -29,32 +29,21 @@ static PyObject *write_variable(PyObject *module, PyObject *args)
     return succeeded(status) ? Py_NewRef(Py_None) : NULL;
 }
 
+/* With a kernel, a function's address comes as that kernel has it. */
 static PyObject *read_variable(PyObject *module, PyObject *args)
 {
     (void)module;
     kiln_program *program;
+    kiln_kernel *kernel = NULL;
     kiln_target target;
     const char *name;
     Py_buffer view;
     kiln_status status;
-    if (!PyArg_ParseTuple(args, "O&O&sw*", as_program, &program, as_target, &target, &name, &view))
+    if (!PyArg_ParseTuple(args, "O&O&sw*|O&", as_program, &program, as_target, &target, &name, &view, as_kernel,
+                          &kernel))
         return NULL;
-    WITHOUT_GIL(status = kiln_program_read(program, &target, name, view.buf, (size_t)view.len, 0));
-    PyBuffer_Release(&view);
-    return succeeded(status) ? Py_NewRef(Py_None) : NULL;
-}
-
-static PyObject *read_kernel_variable(PyObject *module, PyObject *args)
-{
-    (void)module;
-    kiln_kernel *kernel;
-    kiln_target target;
-    const char *name;
-    Py_buffer view;
-    kiln_status status;
-    if (!PyArg_ParseTuple(args, "O&O&sw*", as_kernel, &kernel, as_target, &target, &name, &view))
-        return NULL;
-    WITHOUT_GIL(status = kiln_kernel_read(kernel, &target, name, view.buf, (size_t)view.len, 0));
+    WITHOUT_GIL(status = kernel ? kiln_kernel_read(kernel, &target, name, view.buf, (size_t)view.len, 0)
+                                : kiln_program_read(program, &target, name, view.buf, (size_t)view.len, 0));
     PyBuffer_Release(&view);
     return succeeded(status) ? Py_NewRef(Py_None) : NULL;
 }
@@ -113,7 +102,6 @@ static PyObject *describe_device_array(PyObject *module, PyObject *object)
 PyMethodDef variable_calls[] = {
     {"write_variable", write_variable, METH_VARARGS, NULL},
     {"read_variable", read_variable, METH_VARARGS, NULL},
-    {"read_kernel_variable", read_kernel_variable, METH_VARARGS, NULL},
     {"is_pinned", is_pinned, METH_VARARGS, NULL},
     {"describe_variable", describe_variable, METH_VARARGS, NULL},
     {"describe_device_array", describe_device_array, METH_O, NULL},

@@ -102,7 +102,7 @@ class Variable:
     def read(self) -> bytes:
         """Waits for the device, and returns the variable's bytes."""
         content = bytearray(self.size)
-        _core.read_kernel_variable(self._kernel._handle(), self._device, self.name, content)
+        _core.read_variable(self._kernel.program._handle(), self._device, self.name, content, self._kernel._handle())
         return bytes(content)
 
     def write(self, data: Any) -> None:
