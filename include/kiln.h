@@ -714,6 +714,7 @@ typedef struct kiln_buffer {
     double relative, absolute; /* an element may be off by absolute + relative * |expected| */
     const char *name;          /* for messages; may be NULL */
     size_t gap; /* of a strided view: the most bytes between two rows. Stray writes are sought that much further off. */
+    uint64_t reserved[2];
 } kiln_buffer;
 
 /* How one configuration is launched. It is zero on entry. What it points to must last until the next callback of
@@ -763,8 +764,8 @@ typedef struct kiln_result {
 
 enum {
     KILN_TUNE_AFRESH = 1u << 0, /* use no stored result, and replace them */
-    /* The caller vouches that the buffers hold all that is written through addresses in tables, structs and integers.
-     * Without it, such an address or table that lies in no buffer fails the call. */
+    /* The caller vouches that the buffers hold all that any configuration writes. Without it, the call fails where kiln
+     * cannot check that, as for an address in a table, a struct or an integer that leads to no buffer. */
     KILN_TUNE_ALL_LISTED = 1u << 1,
 };
 

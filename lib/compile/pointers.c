@@ -157,7 +157,7 @@ static void follow_load(struct pointing *pointing, struct node *result, struct p
     }
     FOR_EACH_PTX_NAME (address, name)
         graph_connect(&pointing->graph, result, node_for(pointing, name), IS_BASE);
-    graph_connect(&pointing->graph, result, place_node(pointing, POINTERS_LOADED, 0), STEERING);
+    graph_connect(&pointing->graph, result, place_node(pointing, POINTERS_LOADED, 0), STEERING | POINTER_LEADS_ON);
 }
 
 /* Once IS_BASE has spread. */

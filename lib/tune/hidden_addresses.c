@@ -119,12 +119,12 @@ static kiln_status search_behind(struct check *check, const kiln_arg *arg, size_
 
 /* ---- Where they may be ---- */
 
-static kiln_status refuse(const char *holder)
+static kiln_status refuse(const char *holder, const char *holds)
 {
     return FAIL(KILN_ERROR_INVALID,
-                "%s holds a device address, and what the kernel writes through it could not be undone. Name all "
+                "%s %s a device address, and what the kernel writes through it could not be undone. Name all "
                 "that it writes as buffers, and set KILN_TUNE_ALL_LISTED",
-                holder);
+                holder, holds);
 }
 
 static kiln_status check_argument(struct check *check, size_t index)
@@ -143,7 +143,7 @@ static kiln_status check_argument(struct check *check, size_t index)
     }
     char name[32];
     snprintf(name, sizeof name, "argument %zu", index);
-    return check->has_found ? refuse(name) : KILN_OK;
+    return check->has_found ? refuse(name, "holds") : KILN_OK;
 }
 
 /* The code may do more with it than it is seen to. A workspace of bytes holds only what was left there. */
@@ -156,26 +156,39 @@ static bool may_be_table(const struct guarded *buffer)
            !(buffer->given.flags & KILN_BUFFER_SCRATCH);
 }
 
+/* In a function that it calls, or by an address that it finds behind a loaded one. */
+static bool may_write_through_unseen(const struct reach *reach)
+{
+    return (pointer_uses_at(reach->uses, POINTERS_OF_VARIABLES, 0) & POINTER_ESCAPES) ||
+           (pointer_uses_at(reach->uses, POINTERS_LOADED, 0) & POINTER_LEADS_ON);
+}
+
 static kiln_status check_buffer(struct check *check, const struct guarded *buffer)
 {
     /* Of a column that the code is followed to, a look at the start is enough. */
     uint64_t most = buffer->reach & POINTER_ESCAPES ? UINT64_MAX : MOST_STRANGERS * sizeof(uint64_t);
-    if (may_be_table(buffer) && !(buffer->given.flags & KILN_BUFFER_READ_ONLY))
-        TRY(search_device(check, buffer->saved.address, buffer->saved.size < most ? buffer->saved.size : most, false));
-    return check->has_found ? refuse(buffer->given.name) : KILN_OK;
+    if (!may_be_table(buffer) || (buffer->given.flags & KILN_BUFFER_READ_ONLY))
+        return KILN_OK;
+    TRY(search_device(check, buffer->saved.address, buffer->saved.size < most ? buffer->saved.size : most, false));
+    if (check->has_found)
+        return refuse(buffer->given.name, "holds");
+    bool is_cut_short = check->strangers_left == 0 && buffer->saved.size > MOST_STRANGERS * sizeof(uint64_t);
+    return is_cut_short && (buffer->reach & POINTER_ESCAPES) && may_write_through_unseen(check->reach)
+               ? refuse(buffer->given.name, "may hold")
+               : KILN_OK;
 }
 
-static kiln_status check_variable(struct check *check, struct copy *copy, bool is_table)
+static kiln_status check_variable(struct check *check, struct copy *copy)
 {
     uint64_t address;
     TRY(copy_address(&check->data->inspection.target->devices->driver, copy, &address));
-    TRY(search_device(check, address, copy->variable->size, is_table));
+    TRY(search_device(check, address, copy->variable->size, true));
     if (!check->has_found)
         return KILN_OK;
     struct buffer name = {0};
     buffer_printf(&name, "the variable ");
     global_append_name(copy->symbol, &name);
-    kiln_status status = refuse(buffer_text(&name));
+    kiln_status status = refuse(buffer_text(&name), "holds");
     buffer_free(&name);
     return status;
 }
@@ -192,7 +205,7 @@ static kiln_status check_all(struct check *check)
     if (uses & (POINTER_LEADS_ON | POINTER_ESCAPES))
         for (struct copy *each = reach->function->module->globals.copies; each; each = each->next_of_module)
             if (each->is_used)
-                TRY(check_variable(check, each, uses & POINTER_LEADS_ON));
+                TRY(check_variable(check, each));
     return KILN_OK;
 }
 

@@ -237,6 +237,12 @@ kiln_status rehearsal_prepare(struct rehearsal *rehearsal, const struct data *da
         TRY(place_stand_ins(rehearsal, data->inspection.target));
         obstacle = rehearsal->lacks_room ? "the device has no room" : NULL;
     }
+    if (obstacle && !(data->desc->flags & KILN_TUNE_ALL_LISTED))
+        return FAIL(
+            KILN_ERROR_INVALID,
+            "a write outside the buffers could not be caught or undone, since %s. If no configuration makes one, "
+            "name all that it writes as buffers, and set KILN_TUNE_ALL_LISTED",
+            obstacle);
     rehearsal->obstacle = obstacle ? obstacle : rehearsal->obstacle;
     if (obstacle || rehearsal->stretches.count == 0)
         return KILN_OK;

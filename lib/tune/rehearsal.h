@@ -17,7 +17,8 @@ struct rehearsal {
     const char *obstacle;    /* why the last that could not be rehearsed could not; or NULL */
 };
 
-/* Before the launch, and after it. `why` grows if the configuration is wrong. */
+/* Before the launch, and after it. `why` grows if the configuration is wrong. If there can be no rehearsal, the first
+ * fails, unless the caller has vouched for the buffers. */
 kiln_status rehearsal_prepare(struct rehearsal *rehearsal, const struct data *data, const struct reach *reach);
 kiln_status rehearsal_judge(const struct rehearsal *rehearsal, const struct data *data, struct buffer *why);
 void rehearsal_close(struct rehearsal *rehearsal, const struct target *target);

@@ -42,6 +42,8 @@ static kiln_status check_buffer(const kiln_buffer *buffer, size_t position)
     else if ((buffer->flags & ~(KILN_BUFFER_SCRATCH | KILN_BUFFER_TOLERANCE | KILN_BUFFER_READ_ONLY)) ||
              (buffer->type & ~TYPE_BITS))
         fault = "has unknown flags, or a type that is no type word";
+    else if (buffer->reserved[0] | buffer->reserved[1])
+        fault = "has a reserved field that is not zero";
     else if (!(buffer->relative >= 0 && buffer->absolute >= 0))
         fault = "has a tolerance that is negative or not a number";
     else if ((buffer->relative > 0 || buffer->absolute > 0) && !(buffer->flags & KILN_BUFFER_TOLERANCE))

@@ -128,7 +128,10 @@ kiln_status stretches_find(struct stretches *out, const struct data *data, const
     TRY(gather(out, data, passed));
     FOR_EACH_STRETCH (out, stretch)
         *obstacle = is_passed(stretch, passed) ? *obstacle : "no argument points into a buffer that may be written";
+    size_t count = out->count;
     leave_out_those_that_stay(out, data, passed);
+    if (out->count < count && !(data->desc->flags & KILN_TUNE_ALL_LISTED))
+        *obstacle = "a written buffer is also reached as a variable, within an input, or through an opaque struct";
     if (!*obstacle && out->count > 0)
         TRY(find_addresses(out, data, passed, &has_addresses));
     *obstacle = has_addresses ? "a buffer holds addresses in one that is written" : *obstacle;

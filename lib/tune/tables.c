@@ -1,6 +1,6 @@
 #include "tune/tables.h"
 
-enum { MOST_TABLE_BYTES = 8 << 20 };
+enum { MOST_TABLE_BYTES = 64 << 20 };
 
 static bool is_table(const struct reach *reach, size_t index, size_t offset)
 {

@@ -55,6 +55,7 @@ class Tuner(_core.Dispatcher):
         budget: search for this many seconds. By default, all configurations are tried, or a minute's worth if the axes
             span over 4,096.
         writes: of (*arguments), gives all arrays that the kernel writes through bare addresses, tables or tensor maps.
+            It vouches that nothing is written but those and the arguments.
         scratch: of (*arguments), gives the arrays, and each `Program.variable`, whose content may differ between
             configurations.
         progress: whether to draw a bar on standard error, or a function of (done, total, row). By default, there is a

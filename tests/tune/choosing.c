@@ -240,6 +240,9 @@ TEST(a_bad_description_is_refused)
     script.desc.prepare = NULL;
     assert_fails(tune(), KILN_ERROR_INVALID, "choose and prepare");
     script.desc = good;
+    script.buffers[1].reserved[1] = 1;
+    assert_fails(tune(), KILN_ERROR_INVALID, "buffer 1 has a reserved field");
+    script.buffers[1].reserved[1] = 0;
     script.buffers[1].relative = 0.1;
     assert_fails(tune(), KILN_ERROR_INVALID, "buffer 1 has a tolerance, but not KILN_BUFFER_TOLERANCE");
     assert_fails(kiln_tune(cache, &good, &(kiln_tuning){0}), KILN_ERROR_INVALID, "struct_size");

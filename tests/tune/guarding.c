@@ -17,7 +17,7 @@ TEST(each_launch_finds_the_data_as_the_caller_left_it)
 static unsigned long allocations_of_a_tuning(void)
 {
     unsigned long before = sim->calls("cuMemAllocAsync"), freed = sim->calls("cuMemFreeAsync");
-    script.desc.flags = KILN_TUNE_AFRESH;
+    script.desc.flags = KILN_TUNE_AFRESH | KILN_TUNE_ALL_LISTED;
     assert_ok(tune());
     assert_int_equal(sim->calls("cuMemFreeAsync") - freed, sim->calls("cuMemAllocAsync") - before);
     return sim->calls("cuMemAllocAsync") - before;
@@ -109,6 +109,7 @@ TEST(what_is_written_through_a_pointer_to_const_is_restored)
 TEST(a_full_device_has_its_copies_kept_on_the_host)
 {
     sim->fail_calls("cuMemAllocAsync", 1, 100, CUDA_ERROR_OUT_OF_MEMORY);
+    script.desc.flags = KILN_TUNE_ALL_LISTED;
     assert_ok(tune());
     assert_int_equal(script.dirty_runs, 0);
     assert_data_is_as_it_was();
@@ -357,6 +358,7 @@ TEST(scratch_excuses_no_other_output_from_being_checked)
     int *workspace = cell_in(primary);
     script.buffers[script.desc.buffer_count++] =
         (kiln_buffer){workspace, sizeof *workspace, .flags = KILN_BUFFER_SCRATCH};
+    script.desc.flags = KILN_TUNE_ALL_LISTED;
     where_the_data_shows_nothing_the_first_that_runs_wins(state);
 }
 

@@ -179,14 +179,15 @@ TEST(bytes_that_are_passed_to_a_function_may_be_a_table)
     assert_hidden_must_be_listed("table");
 }
 
-TEST(random_bytes_are_given_up_on_unless_they_lie_among_addresses)
+TEST(random_bytes_that_might_hide_an_address_are_refused)
 {
     begin("led_by_passed_bytes");
     LIST(table, KILN_TYPE_UINT8, 0);
     memset(memory->table, 0xa5, sizeof memory->table);
     memory->table[ENTRIES - 1] = (uintptr_t)memory->hidden;
-    assert_tunes();
-    memory->table[1000] = (uintptr_t)memory->x;
+    assert_fails(tune(), KILN_ERROR_INVALID, "table may hold a device address");
+    memory->table[1000] = (uintptr_t)memory->input;
+    LIST(input, KILN_TYPE_FLOAT32, KILN_BUFFER_READ_ONLY);
     assert_hidden_must_be_listed("table");
 }
 
@@ -261,7 +262,7 @@ int main(void)
         JOB_TEST(so_must_each_entry_of_a_table_whatever_its_type),
         JOB_TEST(a_table_must_itself_be_a_buffer),
         JOB_TEST(bytes_that_are_passed_to_a_function_may_be_a_table),
-        JOB_TEST(random_bytes_are_given_up_on_unless_they_lie_among_addresses),
+        JOB_TEST(random_bytes_that_might_hide_an_address_are_refused),
         JOB_TEST(a_variable_may_be_the_table),
         JOB_TEST(a_variable_may_lead_to_another),
         JOB_TEST(the_reference_does_not_run_before_a_refusal),

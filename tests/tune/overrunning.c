@@ -366,6 +366,7 @@ TEST(so_do_those_of_a_table_in_device_memory)
 TEST(what_a_tensor_map_leads_to_stays_and_the_rest_moves)
 {
     job.kernel = "touch_mapped";
+    job.desc.flags |= KILN_TUNE_ALL_LISTED;
     add_buffer(job.other, COUNT, 0);
     assert_the_stray_loses(COUNT, "past the end of x");
     assert_ptr_equal(job.first_other, job.other);
@@ -373,6 +374,10 @@ TEST(what_a_tensor_map_leads_to_stays_and_the_rest_moves)
 
 static void assert_nothing_moves(void)
 {
+    job.desc.flags &= ~(uint32_t)KILN_TUNE_ALL_LISTED;
+    assert_fails(tune(), KILN_ERROR_INVALID, "set KILN_TUNE_ALL_LISTED");
+    assert_null(job.first_x);
+    job.desc.flags |= KILN_TUNE_ALL_LISTED;
     assert_the_fastest_wins();
     assert_ptr_equal(job.first_x, job.x);
     assert_ptr_equal(job.first_other, job.other);
@@ -407,7 +412,6 @@ TEST(a_range_is_never_torn_from_an_end_that_might_be_something_else)
     assert_nothing_moves();
 
     job.kernel = "touch_backwards";
-    job.desc.flags |= KILN_TUNE_ALL_LISTED;
     job.other = job.x + COUNT;
     assert_nothing_moves();
     add_buffer(job.other, COUNT, 0);
@@ -437,10 +441,15 @@ TEST(nothing_moves_that_the_kernel_could_find_another_way)
     assert_nothing_moves();
 }
 
-TEST(a_device_with_no_room_for_stand_ins_tunes_without_them)
+TEST(a_device_with_no_room_for_stand_ins_tunes_only_if_the_caller_vouches)
 {
     sim->fail_calls("cuMemAllocAsync", 2, 100, CUDA_ERROR_OUT_OF_MEMORY);
-    assert_nothing_moves();
+    assert_fails(tune(), KILN_ERROR_INVALID, "the device has no room");
+    sim->fail_calls("cuMemAllocAsync", 2, 100, CUDA_ERROR_OUT_OF_MEMORY);
+    job.desc.flags |= KILN_TUNE_ALL_LISTED;
+    assert_the_fastest_wins();
+    assert_ptr_equal(job.first_x, job.x);
+    assert_ptr_equal(job.first_other, job.other);
 }
 
 int main(void)
@@ -467,7 +476,7 @@ int main(void)
         JOB_TEST(a_range_moves_with_its_end),
         JOB_TEST(a_range_is_never_torn_from_an_end_that_might_be_something_else),
         JOB_TEST(nothing_moves_that_the_kernel_could_find_another_way),
-        JOB_TEST(a_device_with_no_room_for_stand_ins_tunes_without_them),
+        JOB_TEST(a_device_with_no_room_for_stand_ins_tunes_only_if_the_caller_vouches),
     };
     return RIG_RUN(tests);
 }

@@ -316,6 +316,16 @@ def test_an_array_of_pointers_in_a_struct_may_be_a_list(make):
     assert states(tuning) == {32: "timed", 64: "wrong", 128: "timed"} and (memory(x) == 1).all()
 
 
+def test_a_launch_that_cannot_be_rehearsed_is_refused_until_writes_vouches_for_it(make):
+    x, unpassed = zeros(), zeros()
+    changes = {"launch": lambda c, x, n, _: {"grid": 1, "block": c.threads, "arguments": (x, n, 1)}}
+    with pytest.raises(ValueError, match="could not be caught or undone, since no argument points.* in writes="):
+        make(**changes)(x, 32, unpassed)
+    assert not memory(x).any()
+    make(**changes, writes=lambda *_: [])(x, 32, unpassed)
+    assert (memory(x) == 1).all()
+
+
 def test_a_tensor_map_may_be_written_through(make):
     x = zeros()
     with pytest.raises(ValueError, match=r"argument 4.*writes="):
