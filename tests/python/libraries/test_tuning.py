@@ -177,7 +177,8 @@ def test_a_variable_is_compared_unless_it_is_scratch(make, tunable, torch):
 
 @pytest.mark.parametrize("delays", [[2, 0, 1], [0, 2, 1]])
 def test_integers_that_hold_the_answer_hide_no_missing_write(make, tunable, torch, delays):
-    values, places = torch.arange(32, dtype=torch.int32, device="cuda"), torch.randperm(32, device="cuda").int()
+    values = torch.arange(32, dtype=torch.int32, device="cuda")
+    places = (5 * values + 3) % 32  # a cleared output would hold the answer if the last were 0
     tuner = make(
         space={"delay": delays},
         kernel=lambda c, *_: tunable.kernel("gather", c.delay),
